@@ -1,0 +1,20 @@
+"""One cell of the calibration table."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+ALPHA = 0.05
+
+
+@dataclass(frozen=True)
+class Cell:
+    test: str
+    """The question, such as `Two fixed models differ`. Cells of one test are pooled."""
+    design: str
+    """What the simulated data sets were like, such as `12 objects, 1 subject, heavy tails`."""
+    measure: Literal["false positives", "coverage", "power"]
+    """At a nominal 5%, or of a nominal 95% interval."""
+    hits: int
+    n_sets: int
+    method: str = "default"
+    """`default`, or what stands beside it on the same test and design: `paper`, `rsatoolbox` or `MNE`."""

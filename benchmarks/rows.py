@@ -1,0 +1,34 @@
+"""One row of the benchmark table, and the clock that measures it."""
+
+import resource
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Row:
+    work: str
+    peer: str
+    """The peer, and the fraction of the work on which it was timed."""
+    seconds: float
+    peer_seconds: float
+    """Scaled to the whole work."""
+    agreement: str
+    """How far the answers differ. A benchmark whose answers disagree raises instead."""
+    peak_gb: float | None = None
+    """Our peak memory, read before the peer runs."""
+
+
+def timed(function: Callable[[], T]) -> tuple[T, float]:
+    """The result, and the wall-clock seconds that it took."""
+    start = time.perf_counter()
+    return function(), time.perf_counter() - start
+
+
+def peak_gb() -> float:
+    """The most memory that this process has held. Each benchmark runs in a process of its own."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6

@@ -1,0 +1,501 @@
+# The pipeline, in the order that data flow. `run` in params.yaml says what each stage runs on.
+# Deps under shared/ are each script's imports: `make deps` rewrites them.
+# PYTHONPATH makes `dvc exp run --temp` use the experiment's own copy of the library.
+vars:
+  - python: PYTHONPATH=shared python
+  - derived: data/derived
+  - index: data/derived/index_study
+  - results: data/results
+
+stages:
+  # Studies and training images
+
+  download_example:
+    foreach: ${run.examples}
+    do:
+      cmd: ${python} stages/download_example.py --name ${item} --out data/raw/${item}
+      deps:
+        - stages/download_example.py
+      outs:
+        - data/raw/${item}
+
+  render_objects:
+    foreach: ${render_objects}
+    do:
+      cmd: ${python} stages/render_objects.py --name ${key} --out data/raw/${key}
+      deps:
+        - stages/render_objects.py
+      params:
+        - render_objects.${key}
+      outs:
+        - data/raw/${key}
+
+  render_fonts:
+    foreach: ${render_fonts}
+    do:
+      cmd: ${python} stages/render_fonts.py --name ${key} --out data/raw/${key}
+      deps:
+        - stages/render_fonts.py
+      params:
+        - render_fonts.${key}
+      outs:
+        - data/raw/${key}
+
+  render_characters:
+    foreach: ${render_characters}
+    do:
+      cmd: ${python} stages/render_characters.py --name ${key} --out data/raw/${key}
+      deps:
+        - stages/render_characters.py
+      params:
+        - render_characters.${key}
+      outs:
+        - data/raw/${key}
+
+  simulate_objects:
+    foreach: ${simulate_objects}
+    do:
+      cmd: >-
+        ${python} stages/simulate_objects.py --name ${key} --model ${derived}/models/${item.model}.zarr
+        --out data/raw/${key}
+      deps:
+        - ${derived}/models/${item.model}.zarr
+        - stages/simulate_objects.py
+      params:
+        - simulate_objects.${key}
+      outs:
+        - data/raw/${key}
+
+  simulate_characters:
+    foreach: ${simulate_characters}
+    do:
+      cmd: ${python} stages/simulate_characters.py --name ${key} --out data/raw/${key}
+      deps:
+        - stages/simulate_characters.py
+      params:
+        - simulate_characters.${key}
+      outs:
+        - data/raw/${key}
+
+  index_study:
+    foreach: ${studies}
+    do:
+      cmd: ${python} stages/index_study.py --study ${key} --out ${index}/${key}
+      deps:
+        - ${item.folder}
+        - stages/index_study.py
+      params:
+        - studies.${key}.folder
+      outs:
+        - ${index}/${key}
+
+  # Networks
+
+  train_cnn:
+    foreach: ${train_cnn}
+    do:
+      cmd: ${python} stages/train_cnn.py --name ${key} --out ${derived}/models/${key}.zarr
+      deps:
+        - ${item.images}
+        - stages/train_cnn.py
+      params:
+        - train_cnn.${key}
+      outs:
+        - ${derived}/models/${key}.zarr
+
+  load_model:
+    foreach: ${models}
+    do:
+      cmd: ${python} stages/load_model.py --name ${key} --out ${derived}/models/${key}.zarr
+      deps:
+        - stages/load_model.py
+      params:
+        - models.${key}
+      outs:
+        - ${derived}/models/${key}.zarr
+
+  load_own_model:
+    foreach: ${own_models}
+    do:
+      cmd: ${python} stages/load_own_model.py --name ${key} --out ${derived}/models/${key}.zarr
+      deps:
+        - ${item.code}
+        - ${item.weights}
+        - stages/load_own_model.py
+      params:
+        - own_models.${key}
+      outs:
+        - ${derived}/models/${key}.zarr
+
+  extract_layers:
+    matrix:
+      study: ${run.rsa}
+      model: ${run.rsa_models}
+    cmd: >-
+      ${python} stages/extract_layers.py --stimuli ${index}/${item.study}/stimuli.json
+      --model ${derived}/models/${item.model}.zarr
+      --out ${derived}/extract_layers/${item.study}/${item.model}.zarr
+    deps:
+      - ${index}/${item.study}/stimuli.json
+      - ${derived}/models/${item.model}.zarr
+      - stages/extract_layers.py
+    params:
+      - extract_layers
+    outs:
+      - ${derived}/extract_layers/${item.study}/${item.model}.zarr
+
+  extract_controls:
+    foreach: ${run.rsa}
+    do:
+      cmd: >-
+        ${python} stages/extract_controls.py --stimuli ${index}/${item}/stimuli.json
+        --out ${derived}/extract_layers/${item}/controls
+      deps:
+        - ${index}/${item}/stimuli.json
+        - stages/extract_controls.py
+      params:
+        - extract_controls
+        - extract_layers.background
+      outs:
+        - ${derived}/extract_layers/${item}/controls
+
+  # Where: fMRI
+
+  preprocess_fmri:
+    foreach: ${run.bold}
+    do:
+      cmd: >-
+        ${python} stages/preprocess_fmri.py --bold ${index}/${item.study}/${item.subject}/bold.json
+        --out ${derived}/preprocess_fmri/${item.study}/${item.subject}.zarr
+      deps:
+        - ${index}/${item.study}/${item.subject}/bold.json
+        - stages/preprocess_fmri.py
+      params:
+        - preprocess_fmri
+        - studies.${item.study}.bold
+      outs:
+        - ${derived}/preprocess_fmri/${item.study}/${item.subject}.zarr
+
+  define_rois:
+    foreach: ${run.bold}
+    do:
+      cmd: >-
+        ${python} stages/define_rois.py --bold ${derived}/preprocess_fmri/${item.study}/${item.subject}.zarr
+        --masks ${index}/${item.study}/${item.subject}/rois.json
+        --out ${derived}/define_rois/${item.study}/${item.subject}.zarr
+      deps:
+        - ${derived}/preprocess_fmri/${item.study}/${item.subject}.zarr
+        - ${index}/${item.study}/${item.subject}/rois.json
+        - stages/define_rois.py
+      params:
+        - define_rois
+        - studies.${item.study}.rois
+      outs:
+        - ${derived}/define_rois/${item.study}/${item.subject}.zarr
+
+  estimate_betas:
+    foreach: ${run.bold}
+    do:
+      cmd: >-
+        ${python} stages/estimate_betas.py --bold ${derived}/preprocess_fmri/${item.study}/${item.subject}.zarr
+        --rois ${derived}/define_rois/${item.study}/${item.subject}.zarr
+        --out ${derived}/estimate_betas/${item.study}/${item.subject}.zarr
+      deps:
+        - ${derived}/preprocess_fmri/${item.study}/${item.subject}.zarr
+        - ${derived}/define_rois/${item.study}/${item.subject}.zarr
+        - stages/estimate_betas.py
+      params:
+        - estimate_betas
+      outs:
+        - ${derived}/estimate_betas/${item.study}/${item.subject}.zarr
+
+  summarise_fmri:
+    foreach: ${run.fmri}
+    do:
+      cmd: >-
+        ${python} stages/summarise_fmri.py --study ${item} --bold ${derived}/preprocess_fmri/${item}
+        --rois ${derived}/define_rois/${item} --betas ${derived}/estimate_betas/${item}
+        --out ${results}/${item}/fmri.zarr
+      deps:
+        - ${derived}/preprocess_fmri/${item}
+        - ${derived}/define_rois/${item}
+        - ${derived}/estimate_betas/${item}
+        - stages/summarise_fmri.py
+      params:
+        - run.bold
+      outs:
+        - ${results}/${item}/fmri.zarr
+
+  select_voxels:
+    foreach: ${run.fmri}
+    do:
+      cmd: >-
+        ${python} stages/select_voxels.py --betas ${derived}/estimate_betas/${item}
+        --stimuli ${index}/${item}/stimuli.json --out ${derived}/responses/${item}.zarr
+      deps:
+        - ${derived}/estimate_betas/${item}
+        - ${index}/${item}/stimuli.json
+        - stages/select_voxels.py
+      params:
+        - run.bold
+        - select_voxels
+      outs:
+        - ${derived}/responses/${item}.zarr
+
+  import_responses:
+    foreach: ${run.given}
+    do:
+      cmd: >-
+        ${python} stages/import_responses.py --given ${index}/${item}/given.json
+        --out ${derived}/responses/${item}.zarr
+      deps:
+        - ${index}/${item}/given.json
+        - stages/import_responses.py
+      outs:
+        - ${derived}/responses/${item}.zarr
+
+  fit_rsa:
+    foreach: ${run.rsa}
+    do:
+      cmd: >-
+        ${python} stages/fit_rsa.py --responses ${derived}/responses/${item}.zarr
+        --layers ${derived}/extract_layers/${item} --stimuli ${index}/${item}/stimuli.json
+        --out ${results}/${item}/rsa.zarr
+      deps:
+        - ${derived}/responses/${item}.zarr
+        - ${derived}/extract_layers/${item}
+        - ${index}/${item}/stimuli.json
+        - stages/fit_rsa.py
+      params:
+        - fit_rsa
+        - run.rsa_models
+        - shuffle_labels
+      outs:
+        - ${results}/${item}/rsa.zarr
+
+  track_checkpoints:
+    foreach: ${run.checkpoints}
+    do:
+      cmd: >-
+        ${python} stages/track_checkpoints.py --responses ${derived}/responses/${item.study}.zarr
+        --model ${derived}/models/${item.model}.zarr --stimuli ${index}/${item.study}/stimuli.json
+        --out ${results}/${item.study}/checkpoints/${item.model}.zarr
+      deps:
+        - ${derived}/responses/${item.study}.zarr
+        - ${derived}/models/${item.model}.zarr
+        - ${index}/${item.study}/stimuli.json
+        - stages/track_checkpoints.py
+      params:
+        - track_checkpoints
+        - extract_layers.background
+        - shuffle_labels
+      outs:
+        - ${results}/${item.study}/checkpoints/${item.model}.zarr
+
+  decode_categories:
+    foreach: ${run.categories}
+    do:
+      cmd: >-
+        ${python} stages/decode_categories.py --responses ${derived}/responses/${item}.zarr
+        --stimuli ${index}/${item}/stimuli.json --out ${results}/${item}/categories.zarr
+      deps:
+        - ${derived}/responses/${item}.zarr
+        - ${index}/${item}/stimuli.json
+        - stages/decode_categories.py
+      params:
+        - decode_categories
+        - shuffle_labels
+      outs:
+        - ${results}/${item}/categories.zarr
+
+  decode_layer_categories:
+    foreach: ${run.layer_categories}
+    do:
+      cmd: >-
+        ${python} stages/decode_layer_categories.py --layers ${derived}/extract_layers/${item}
+        --stimuli ${index}/${item}/stimuli.json --out ${results}/${item}/layer_categories.zarr
+      deps:
+        - ${derived}/extract_layers/${item}
+        - ${index}/${item}/stimuli.json
+        - stages/decode_layer_categories.py
+      params:
+        - decode_categories
+        - run.rsa_models
+        - shuffle_labels
+      outs:
+        - ${results}/${item}/layer_categories.zarr
+
+  # When: MEG, EEG and behaviour
+
+  preprocess_meg:
+    foreach: ${run.meg}
+    do:
+      cmd: >-
+        ${python} stages/preprocess_meg.py --recording ${index}/${item.study}/${item.subject}/meg.json
+        --out ${derived}/preprocess_meg/${item.study}/${item.subject}.zarr
+      deps:
+        - ${index}/${item.study}/${item.subject}/meg.json
+        - stages/preprocess_meg.py
+      params:
+        - preprocess_meg
+        - studies.${item.study}.meg
+      outs:
+        - ${derived}/preprocess_meg/${item.study}/${item.subject}.zarr
+
+  decode_meg:
+    foreach: ${run.meg}
+    do:
+      cmd: >-
+        ${python} stages/decode_meg.py --epochs ${derived}/preprocess_meg/${item.study}/${item.subject}.zarr
+        --out ${derived}/decode_meg/${item.study}/${item.subject}.zarr
+      deps:
+        - ${derived}/preprocess_meg/${item.study}/${item.subject}.zarr
+        - stages/decode_meg.py
+      params:
+        - decode_meg
+        - studies.${item.study}.decode
+        - shuffle_labels
+      outs:
+        - ${derived}/decode_meg/${item.study}/${item.subject}.zarr
+
+  summarise_decoding:
+    foreach: ${run.decoding}
+    do:
+      cmd: >-
+        ${python} stages/summarise_decoding.py --study ${item} --scores ${derived}/decode_meg/${item}
+        --epochs ${derived}/preprocess_meg/${item} --out ${results}/${item}/decoding.zarr
+      deps:
+        - ${derived}/decode_meg/${item}
+        - ${derived}/preprocess_meg/${item}
+        - stages/summarise_decoding.py
+      params:
+        - summarise_decoding
+        - run.meg
+      outs:
+        - ${results}/${item}/decoding.zarr
+
+  localize_sources:
+    foreach: ${run.sources}
+    do:
+      cmd: >-
+        ${python} stages/localize_sources.py --anatomy ${index}/${item}/anatomy.json
+        --epochs ${derived}/preprocess_meg/${item} --decoding ${results}/${item}/decoding.zarr
+        --out ${results}/${item}/sources.zarr
+      deps:
+        - ${index}/${item}/anatomy.json
+        - ${derived}/preprocess_meg/${item}
+        - ${results}/${item}/decoding.zarr
+        - stages/localize_sources.py
+      params:
+        - localize_sources
+        - run.meg
+        - shuffle_labels
+      outs:
+        - ${results}/${item}/sources.zarr
+
+  fit_behaviour:
+    foreach: ${run.behaviour}
+    do:
+      cmd: >-
+        ${python} stages/fit_behaviour.py --behaviour ${index}/${item}/behaviour.json
+        --out ${results}/${item}/behaviour.zarr
+      deps:
+        - ${index}/${item}/behaviour.json
+        - stages/fit_behaviour.py
+      params:
+        - shuffle_labels
+      outs:
+        - ${results}/${item}/behaviour.zarr
+
+  # When: networks seen through virtual sensors
+
+  extract_trials:
+    matrix:
+      study: ${run.sensors}
+      model: ${run.sensor_models}
+    cmd: >-
+      ${python} stages/extract_layers.py --stimuli ${index}/${item.study}/stimuli.json
+      --model ${derived}/models/${item.model}.zarr
+      --out ${derived}/extract_trials/${item.study}/${item.model}.zarr
+    deps:
+      - ${index}/${item.study}/stimuli.json
+      - ${derived}/models/${item.model}.zarr
+      - stages/extract_layers.py
+    params:
+      - extract_layers
+    outs:
+      - ${derived}/extract_trials/${item.study}/${item.model}.zarr
+
+  project_sensors:
+    matrix:
+      study: ${run.sensors}
+      model: ${run.sensor_models}
+    cmd: >-
+      ${python} stages/project_sensors.py --layers ${derived}/extract_trials/${item.study}/${item.model}.zarr
+      --stimuli ${index}/${item.study}/stimuli.json --out ${results}/${item.study}/sensors/${item.model}.zarr
+    deps:
+      - ${derived}/extract_trials/${item.study}/${item.model}.zarr
+      - ${index}/${item.study}/stimuli.json
+      - stages/project_sensors.py
+    params:
+      - project_sensors
+      - shuffle_labels
+    outs:
+      - ${results}/${item.study}/sensors/${item.model}.zarr
+
+  run_toy_models:
+    foreach: ${run.toy_models}
+    do:
+      cmd: >-
+        ${python} stages/run_toy_models.py --stimuli ${index}/${item}/stimuli.json
+        --out ${results}/${item}/toy_models.zarr
+      deps:
+        - ${index}/${item}/stimuli.json
+        - stages/run_toy_models.py
+      params:
+        - run_toy_models
+        - shuffle_labels
+      outs:
+        - ${results}/${item}/toy_models.zarr
+
+  score_order:
+    foreach: ${run.order}
+    do:
+      cmd: >-
+        ${python} stages/score_order.py --decoding ${results}/${key}/decoding.zarr
+        --sensors ${results}/${item}/sensors --out ${results}/${key}/order.zarr
+      deps:
+        - ${results}/${key}/decoding.zarr
+        - ${results}/${item}/sensors
+        - stages/score_order.py
+      params:
+        - run.sensor_models
+      outs:
+        - ${results}/${key}/order.zarr
+
+  # Results
+
+  collect_metrics:
+    cmd: ${python} stages/collect_metrics.py --results ${results} --out metrics --intervals intervals.json
+    deps:
+      - ${results}
+      - stages/collect_metrics.py
+    params:
+      - run
+    outs:
+      - intervals.json:
+          cache: false
+    metrics:
+      - metrics:
+          cache: false
+
+  report:
+    cmd: ${python} stages/report.py --results ${results} --out data/report
+    deps:
+      - ${results}
+      - stages/report.py
+    params:
+      - run
+      - shuffle_labels
+    outs:
+      - data/report

@@ -1,0 +1,34 @@
+"""The error that users see."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Problems in the user's files or parameters, each naming the place, the cause and the remedy."""
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "\n".join(self.problems)
+
+
+def refuse(problems: Iterable[str]) -> None:
+    """Raise all of `problems` at once, if there are any."""
+    if found := list(problems):
+        raise InputError(*found)
+
+
+def listing(names: Iterable[object], limit: int = 12) -> str:
+    """`a, b, c and 9 more`, for messages."""
+    texts = [str(name) for name in names]
+    rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + rest if texts else "none"
+
+
+def spelling_hint(word: str, choices: Iterable[str]) -> str:
+    """` Did you mean 'x'?`, or nothing where no choice is close."""
+    close = get_close_matches(word, list(choices), n=1)
+    return f" Did you mean '{close[0]}'?" if close else ""

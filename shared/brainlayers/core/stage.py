@@ -1,0 +1,30 @@
+"""What every stage script shares: its common options, and errors without a traceback."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from brainlayers.core.errors import InputError
+
+PARAMS = Path("params.yaml")
+Params = Annotated[Path, typer.Option(help="The parameter file.")]
+Out = Annotated[Path, typer.Option(help="Where to write the result.")]
+
+
+def run(main: Callable[..., None]) -> None:
+    """Run a function as a stage's command line."""
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+    app.command()(main)
+    run_app(app)
+
+
+def run_app(app: typer.Typer) -> None:
+    try:
+        app()
+    except InputError as error:
+        for problem in error.problems:
+            print(f"error: {problem}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,174 @@
+"""The one writer and reader of zarr stores. docs/stores.md describes the format."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+import zarr
+from pydantic_core import to_jsonable_python
+
+from brainlayers.core.atomic import atomic_folder
+from brainlayers.core.errors import InputError
+
+FORMAT_VERSION = 1
+_HEADER = "brainlayers"
+_LIBRARIES = ("brainlayers", "numpy", "scipy", "scikit-learn", "torch", "timm", "mne", "nilearn", "zarr")
+
+
+class Source(Protocol):
+    """An input of a stage: a store, or a part of a study."""
+
+    @property
+    def path(self) -> Path: ...
+    @property
+    def study(self) -> str | None: ...
+    @property
+    def simulated(self) -> bool: ...
+
+
+class Store:
+    """A finished store, opened read-only. It must be of the given `kind`, if one is given."""
+
+    def __init__(self, path: Path | str, kind: str | None = None) -> None:
+        self.path = Path(path)
+        try:
+            self._root = zarr.open_group(self.path, mode="r")
+            self.attrs: dict[str, Any] = self._root.attrs.asdict()
+            header = self.attrs.pop(_HEADER)
+        except (FileNotFoundError, NotADirectoryError, KeyError, json.JSONDecodeError) as error:
+            raise InputError(f"{path} is not a finished store. Run `dvc repro` to make it.") from error
+        if header["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format version {header['format_version']}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade brainlayers."
+            )
+        if kind not in (None, header["kind"]):
+            raise InputError(f"{path} holds {header['kind']}, but this step needs {kind}.")
+        self.kind: str = header["kind"]
+        self.study: str | None = header["study"]
+        self.simulated: bool = header["simulated"]
+        self.settings: dict[str, Any] = header["settings"]
+        self.provenance: dict[str, Any] = header["provenance"]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._root
+
+    def read(self, name: str) -> xr.Dataset:
+        """Labelled arrays, in memory."""
+        as_stored: dict[str, Any] = {
+            "mask_and_scale": False,
+            "decode_times": False,
+            "decode_timedelta": False,
+        }
+        data = xr.load_dataset(self.path, engine="zarr", group=name, consolidated=False, **as_stored)
+        return _with_text_as_objects(data)
+
+    def table(self, name: str) -> pd.DataFrame:
+        data = self.read(name)
+        columns = {}
+        for number, title in enumerate(data.attrs["columns"]):
+            column = pd.Series(data[f"column{number}"].values)
+            columns[title] = column.replace("", None).astype("str") if column.dtype.kind == "O" else column
+        return pd.DataFrame(columns)
+
+    def array(self, name: str) -> zarr.Array[Any]:
+        """An array made by `create_array`, left on disk."""
+        return zarr.open_array(self.path, path=name, mode="r")
+
+    def file(self, name: str) -> Path:
+        return self.path / "files" / name
+
+
+class StoreWriter:
+    """A store being written. `attrs` takes anything that JSON can hold, numpy values too."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._root = zarr.create_group(folder)
+        self.attrs: dict[str, Any] = {}
+
+    def write(self, name: str, data: xr.Dataset) -> None:
+        """Labelled arrays, as a group that `xarray.open_zarr` opens."""
+        data = _with_text_as_objects(data).drop_encoding()
+        encoding = {key: {"_FillValue": None} for key, v in data.variables.items() if v.dtype.kind == "f"}
+        data.to_zarr(self._folder, group=name, mode="a", consolidated=False, encoding=encoding)
+
+    def write_table(self, name: str, table: pd.DataFrame) -> None:
+        """The columns of `table`, without its index. Missing text is stored as empty text."""
+        # Titles are the user's text, so they cannot name files.
+        columns = {f"column{number}": ("row", _plain(table[title])) for number, title in enumerate(table)}
+        self.write(name, xr.Dataset(columns, attrs={"columns": [str(title) for title in table]}))
+
+    def create_array(self, name: str, dims: Sequence[str], **layout: Any) -> zarr.Array[Any]:
+        """An array too large for memory, to fill in pieces. `layout` is zarr's shape, dtype, chunks, shards."""
+        return self._root.create_array(name, dimension_names=tuple(dims), **layout)
+
+    def file(self, name: str) -> Path:
+        """Where to save a file in one of the field's own formats, such as NIfTI or FIF."""
+        self._root.require_group("files")
+        path = self._folder / "files" / name
+        if not path.resolve().is_relative_to(self._folder.resolve()):
+            raise InputError(f"{name!r} cannot name a file. Use letters, digits, '_' and '-'.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
+
+
+@contextmanager
+def write_store(
+    path: Path, kind: str, inputs: Sequence[Source] = (), settings: Mapping[str, object] | None = None
+) -> Iterator[StoreWriter]:
+    """Write a store that appears at `path` only when the block has succeeded.
+
+    It inherits its study from the first of `inputs` that has one, and is simulated if any of them is.
+    `settings` maps each section's name to the settings that ran.
+    """
+    with atomic_folder(path, marker="zarr.json") as folder:
+        writer = StoreWriter(folder)
+        yield writer
+        # The header goes in last, so even the hidden draft is refused. It has no clock time, so that
+        # equal results have equal hashes and DVC skips what follows them.
+        header = {
+            "format_version": FORMAT_VERSION,
+            "kind": kind,
+            "study": next((source.study for source in inputs if source.study), None),
+            "simulated": any(source.simulated for source in inputs),
+            "settings": settings or {},
+            "provenance": {
+                "inputs": [source.path.as_posix() for source in inputs],
+                "versions": {library: version(library) for library in _LIBRARIES},
+            },
+        }
+        attrs = to_jsonable_python({**writer.attrs, _HEADER: header}, fallback=lambda value: value.tolist())
+        zarr.open_group(folder, mode="r+").attrs.update(json.loads(json.dumps(attrs), parse_constant=_null))
+
+
+def _null(_not_a_number: str) -> None:
+    return None
+
+
+def _plain(column: pd.Series) -> Any:
+    if not pd.api.types.is_numeric_dtype(column):
+        return np.array(
+            ["" if pd.isna(value) else str(value) for value in column], dtype=np.dtypes.StringDType
+        )
+    return column.to_numpy(float, na_value=np.nan) if column.hasnans else column.to_numpy()
+
+
+def _with_text_as_objects(data: xr.Dataset) -> xr.Dataset:
+    """Zarr has no standard type for fixed-width text, and pandas none for numpy's variable-width text."""
+
+    def convert(variable: xr.Variable) -> Any:
+        values = variable.values
+        return variable.dims, values.astype(object) if values.dtype.kind in "UT" else values, variable.attrs
+
+    return xr.Dataset(
+        {name: convert(array.variable) for name, array in data.data_vars.items()},
+        {name: convert(array.variable) for name, array in data.coords.items()},
+        data.attrs,
+    )

@@ -1,0 +1,105 @@
+"""The store of a network's responses to a study's stimuli. Reading it needs no torch."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from zarr.codecs import BloscCodec
+
+from brainlayers.core.arrays import Array
+from brainlayers.core.errors import InputError, listing
+from brainlayers.core.store import Store, StoreWriter
+
+KIND = "layers"
+_CHUNK_POSITIONS = 2**14
+_BLOCK_VALUES = 2**25
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One layer on disk, with its rows in the order that the reader asked for."""
+
+    name: str
+    values: zarr.Array[Any]
+    rows: Array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """channels × …, for one stimulus."""
+        return self.values.shape[1:]
+
+    def blocks(self, max_values: int = _BLOCK_VALUES) -> Iterator[Array]:
+        """stimuli × channels × positions, float32, a run of channels at a time."""
+        n_stimuli, n_channels = self.values.shape[:2]
+        chunk = self.values.chunks[1]
+        fitting = max(1, max_values // (n_stimuli * prod(self.shape[1:])))
+        step = fitting // chunk * chunk or fitting
+        for start in range(0, n_channels, step):
+            block = np.asarray(self.values[:, start : start + step])
+            yield block.reshape(n_stimuli, block.shape[1], -1)[self.rows]
+
+
+class LayerStore(Store):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, KIND)
+        self.model: str = self.attrs["model"]
+        self.description: str = self.attrs["description"]
+        self.stimuli: list[str] = self.attrs["stimuli"]
+        self.layer_names: list[str] = self.attrs["layers"]
+
+    def layers(self, stimuli: Sequence[str]) -> list[Layer]:
+        """Every layer, first to last, joined to `stimuli` by ID."""
+        row_of = {stimulus: row for row, stimulus in enumerate(self.stimuli)}
+        if missing := [stimulus for stimulus in stimuli if stimulus not in row_of]:
+            raise InputError(f"{self.path} has no response to {listing(missing)}. Add them to stimuli.tsv.")
+        rows = np.array([row_of[stimulus] for stimulus in stimuli])
+        return [Layer(name, self.array(f"layers/{name}"), rows) for name in self.layer_names]
+
+
+class LayerWriter:
+    """Streams batches of responses into a store of `KIND`, in the order of `stimuli`.
+
+    `description` says what the model is, in words fit for the report.
+    """
+
+    def __init__(self, store: StoreWriter, model: str, description: str, stimuli: Sequence[str]) -> None:
+        self._store = store
+        self._n_stimuli = len(stimuli)
+        self._arrays: dict[str, zarr.Array[Any]] = {}
+        self._filled: dict[str, int] = {}
+        store.attrs.update(model=model, description=description, stimuli=list(stimuli), layers=[])
+
+    def append(self, layer: str, batch: Array) -> None:
+        """`batch` is stimuli × channels × …. The first batch's length sets the size of the layer's files."""
+        if layer not in self._arrays:
+            self._create(layer, batch)
+        start = self._filled[layer]
+        self._arrays[layer][start : start + len(batch)] = batch
+        self._filled[layer] += len(batch)
+
+    def _create(self, layer: str, batch: Array) -> None:
+        # A shard is one batch, which is how it is written. A chunk is a few channels, which is how it is read.
+        n_images, n_channels, *grid = batch.shape
+        channels = min(n_channels, max(1, _CHUNK_POSITIONS // prod(grid)))
+        self._arrays[layer] = self._store.create_array(
+            f"layers/{layer}",
+            ["stimulus", "channel", *(f"position{axis}" for axis in range(len(grid)))],
+            shape=(self._n_stimuli, n_channels, *grid),
+            dtype="float32",
+            chunks=(n_images, channels, *grid),
+            shards=(n_images, -(-n_channels // channels) * channels, *grid),
+            compressors=BloscCodec(cname="lz4", shuffle="shuffle"),
+        )
+        self._filled[layer] = 0
+        self._store.attrs["layers"].append(layer)
+
+
+def open_models(folder: Path, networks: Sequence[str]) -> list[LayerStore]:
+    """A study's `networks`, then its control models, from the folder that extraction wrote."""
+    # The controls are one stage's output, so nothing stale can lie among them.
+    controls = sorted((folder / "controls").glob("*.zarr"))
+    return [LayerStore(path) for path in [*(folder / f"{name}.zarr" for name in networks), *controls]]

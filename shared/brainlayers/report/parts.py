@@ -1,0 +1,39 @@
+"""What a section of the report is made of. All text is plain: the page escapes it."""
+
+from dataclasses import dataclass, field
+
+import pandas as pd
+from matplotlib.figure import Figure as Canvas
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    """Names its files; unique within the section."""
+    canvas: Canvas
+    caption: str
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    """Names its TSV file; unique within the section."""
+    rows: pd.DataFrame
+    """Tidy, with numbers as numbers. Columns named `p` or `p_…` are shown as p-values."""
+    caption: str
+
+
+@dataclass
+class Section:
+    """One result store, told to a reader. The page adds the study's name and the label `simulated`."""
+
+    title: str
+    findings: list[str] = field(default_factory=list)
+    """A few plain sentences for the top of the page, the main one first."""
+    blocks: list[str | Figure | Table] = field(default_factory=list)
+    exclusions: list[str] = field(default_factory=list)
+    """What was left out or could not be computed, and why."""
+    methods: str = ""
+    """A paragraph built from the settings that ran."""
+    references: list[str] = field(default_factory=list)
+    """The works that `methods` cites."""

@@ -1,0 +1,37 @@
+"""A part of a study, such as one subject's BOLD runs, as stages receive it from `index_study`."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from brainlayers.core.errors import InputError
+
+DESCRIPTION_FILE = "dataset_description.json"
+
+
+@dataclass(frozen=True)
+class Part:
+    path: Path
+    """The index file that describes this part."""
+    study: str
+    folder: Path
+    """The study folder, which is only ever read."""
+    simulated: bool = False
+    subject: str = ""
+    """Such as `sub-01`; empty for a part of the whole study."""
+
+
+def read_part(path: Path) -> Part:
+    try:
+        entry = json.loads(path.read_text(encoding="utf-8"))
+        return Part(path, entry["study"], Path(entry["folder"]), entry["simulated"], entry["subject"])
+    except (OSError, ValueError, KeyError) as error:
+        raise InputError(f"{path} is not an index file. Make it with stages/index_study.py.") from error
+
+
+def describe_study(folder: Path, name: str, *, simulated: bool = False, credit: str = "") -> None:
+    """Write the BIDS description of a study that the pipeline makes."""
+    description = {"Name": name, "BIDSVersion": "1.10.0", "DatasetType": "raw", "Simulated": simulated}
+    if credit:
+        description["HowToAcknowledge"] = credit
+    (folder / DESCRIPTION_FILE).write_text(json.dumps(description, indent=2) + "\n", encoding="utf-8")

@@ -1,0 +1,85 @@
+"""Reading the tables that people save from editors and spreadsheets."""
+
+import csv
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from brainlayers.core.errors import InputError, listing, refuse, spelling_hint
+
+_MISSING = {"", "n/a", "N/A"}
+_NOT_A_NUMBER = {"na", "nan", "#n/a"}
+
+
+def read_table(path: Path, required: Sequence[str] = ()) -> pd.DataFrame:
+    """A table of text, indexed by line number, with titles such as `Stim File` turned into `stim_file`.
+
+    Tabs, semicolons or commas separate the cells. Empty cells and BIDS's `n/a` are missing; `007` and
+    `NA` stay as they are.
+    """
+    rows = _read_rows(path)
+    if not rows:
+        raise InputError(f"{path} is empty. It should start with a row of column titles.")
+    header_line, header = next(iter(rows.items()))
+    del rows[header_line]
+    titles = [column_name(title) for title in header]
+    while not titles[-1]:
+        titles.pop()
+    refuse(
+        f"{path}, line {header_line}: there is no column '{name}' among {listing(titles)}. The first row "
+        f"must hold the column titles.{spelling_hint(name, titles)}"
+        for name in required
+        if name not in titles
+    )
+    refuse(
+        f"{path}, line {header_line}: the column '{title}' appears twice. Rename or remove one."
+        for title in sorted(set(titles))
+        if title and titles.count(title) > 1
+    )
+    if ragged := [line for line, row in rows.items() if any(row[len(titles) :])]:
+        raise InputError(f"{path}, line {listing(ragged)}: more cells than the {len(titles)} column titles.")
+    cells = [
+        [None if cell in _MISSING else cell for cell in (row + [""] * len(titles))[: len(titles)]]
+        for row in rows.values()
+    ]
+    table = pd.DataFrame(cells, index=pd.Index(list(rows), name="line"), columns=titles, dtype="str")
+    return table.drop(columns="", errors="ignore")
+
+
+def column_name(title: str) -> str:
+    return re.sub(r"\s+", "_", title.strip().lower())
+
+
+def numbers(table: pd.DataFrame, column: str, path: Path) -> pd.Series:
+    """A column of `read_table` as floats, with NaN where it is missing."""
+    text = table[column].mask(table[column].str.lower().isin(_NOT_A_NUMBER))
+    values = pd.to_numeric(text, errors="coerce").astype(float)
+    wrong = text[text.notna() & ~np.isfinite(values)]
+    if len(wrong):
+        raise InputError(
+            f"{path}, line {listing(wrong.index)}: {column} is {wrong.iloc[0]!r}, but should be a number such "
+            "as 1234.5, with a decimal point and no unit."
+        )
+    return values
+
+
+def _read_rows(path: Path) -> dict[int, list[str]]:
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    except UnicodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
+    header = next((line for line in lines if line.strip()), "")
+    separator = next((mark for mark in "\t;," if mark in header), "\t")
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        rows = {reader.line_num: [cell.strip() for cell in row] for row in reader}
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, line {reader.line_num}: {error}. Look for a stray quotation mark."
+        ) from error
+    return {line: row for line, row in rows.items() if any(row)}

@@ -1,0 +1,15 @@
+from typing import Annotated
+
+import typer
+
+from brainlayers.core.stage import Out, run
+from brainlayers.examples.studies import write_example
+
+
+def main(name: Annotated[str, typer.Option(help="objects92, haxby or meg_sample.")], out: Out) -> None:
+    """Download a real example, check its hash, and write it as a study folder."""
+    write_example(name, out)
+
+
+if __name__ == "__main__":
+    run(main)
