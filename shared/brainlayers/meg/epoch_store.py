@@ -1,0 +1,88 @@
+"""The store of one subject's epochs. Reading it needs no mne."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+import xarray as xr
+
+from brainlayers.core.arrays import Array
+from brainlayers.core.errors import InputError
+from brainlayers.core.store import Store, StoreWriter
+
+KIND = "epochs"
+INFO_FILE = "sensors-info.fif"
+
+Lock = Literal["stimulus", "response"]
+
+
+@dataclass(frozen=True)
+class Quality:
+    origin: Literal["raw", "epochs"]
+    """Whether the epochs were cut here or came ready."""
+    bad_channels: list[str]
+    """Marked or found, in any run. The Maxwell filter rebuilds them; without it they are left out."""
+    dropped_trials: dict[str, int]
+    """How many, by reason."""
+    rank: int
+    """The number of independent signals among the sensors."""
+    steps: list[str]
+    """What was done to the data, in order, as phrases for a methods paragraph."""
+    notes: list[str] = field(default_factory=list)
+    """Sentences on whatever else a reader should know."""
+
+
+class EpochStore(Store):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, KIND)
+        self.subject: str = self.attrs["subject"]
+        self.locks: list[Lock] = self.attrs["locks"]
+        self.quality = Quality(**self.attrs["quality"])
+
+    def epochs(self, lock: Lock = "stimulus") -> xr.DataArray:
+        """trial × sensor × time, float32 in T, T/m or V; `time` in seconds, `channel_type` along `sensor`.
+
+        Response-locked epochs hold only the trials that have a response.
+        """
+        if lock not in self.locks:
+            raise InputError(
+                f"{self.path} has no {lock}-locked epochs. They need response_time in the events."
+            )
+        return self.read(lock)["data"]
+
+    def trials(self) -> pd.DataFrame:
+        """The bookkeeping, indexed by trial, in the order of recording.
+
+        `run` and `block` are always there, as text. A block lies within one run, and is the whole run
+        where the study names no blocks. `onset`, `response_time` and `stimulus_id` are there if known.
+        """
+        return self.table("trials").set_index("trial")
+
+    def features(self) -> pd.DataFrame:
+        """What could be decoded, indexed by trial: floats or text, missing on trials that lack the feature."""
+        return self.table("features").set_index("trial")
+
+
+def labelled(
+    values: Array, trials: Array, sensors: list[str], types: list[str], times: Array
+) -> xr.DataArray:
+    """trials × sensors × times, as the store holds them."""
+    coords = {"trial": trials, "sensor": sensors, "channel_type": ("sensor", types), "time": times.round(9)}
+    return xr.DataArray(values.astype("float32", copy=False), coords, ("trial", "sensor", "time"))
+
+
+def write_epochs(
+    store: StoreWriter,
+    subject: str,
+    epochs: dict[Lock, xr.DataArray],
+    trials: pd.DataFrame,
+    features: pd.DataFrame,
+    quality: Quality,
+) -> None:
+    """Fill a store of `KIND`. The tables are indexed by the trials of `epochs["stimulus"]`."""
+    for lock, data in epochs.items():
+        store.write(lock, xr.Dataset({"data": data}))
+    store.write_table("trials", trials.reset_index(names="trial"))
+    store.write_table("features", features.reset_index(names="trial"))
+    store.attrs.update(subject=subject, locks=list(epochs), quality=asdict(quality))
