@@ -1,8 +1,7 @@
 # The pipeline, in the order that data flow. `run` in params.yaml says what each stage runs on.
-# Deps under shared/ are each script's imports: `make deps` rewrites them.
-# PYTHONPATH makes `dvc exp run --temp` use the experiment's own copy of the library.
+# Deps under shared/ are each script's imports: `make generated` rewrites them.
 vars:
-  - python: PYTHONPATH=shared python
+  - python: stages/python
   - derived: data/derived
   - index: data/derived/index_study
   - results: data/results
@@ -264,6 +263,23 @@ stages:
       deps:
         - ${derived}/responses/${item}.zarr
         - ${derived}/extract_layers/${item}
+        - ${index}/${item}/stimuli.json
+        - stages/fit_rsa.py
+      params:
+        - fit_rsa
+        - run.rsa_models
+        - shuffle_labels
+      outs:
+        - ${results}/${item}/rsa.zarr
+
+  fit_ceilings:
+    foreach: ${run.ceilings}
+    do:
+      cmd: >-
+        ${python} stages/fit_rsa.py --responses ${derived}/responses/${item}.zarr
+        --stimuli ${index}/${item}/stimuli.json --out ${results}/${item}/rsa.zarr
+      deps:
+        - ${derived}/responses/${item}.zarr
         - ${index}/${item}/stimuli.json
         - stages/fit_rsa.py
       params:

@@ -1,4 +1,4 @@
-"""The entries of `run` in params.yaml that group stages follow. They never glob: dropped outputs stay on disk."""
+"""The entries of `run` that group stages follow. They never glob, since dropped outputs stay on disk."""
 
 from pathlib import Path
 

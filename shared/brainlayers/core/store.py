@@ -15,10 +15,11 @@ from pydantic_core import to_jsonable_python
 
 from brainlayers.core.atomic import atomic_folder
 from brainlayers.core.errors import InputError
+from brainlayers.core.version import __version__
 
 FORMAT_VERSION = 1
 _HEADER = "brainlayers"
-_LIBRARIES = ("brainlayers", "numpy", "scipy", "scikit-learn", "torch", "timm", "mne", "nilearn", "zarr")
+_LIBRARIES = ("numpy", "scipy", "scikit-learn", "torch", "timm", "mne", "nilearn", "zarr")
 
 
 class Source(Protocol):
@@ -30,6 +31,8 @@ class Source(Protocol):
     def study(self) -> str | None: ...
     @property
     def simulated(self) -> bool: ...
+    @property
+    def credit(self) -> str: ...
 
 
 class Store:
@@ -53,6 +56,7 @@ class Store:
         self.kind: str = header["kind"]
         self.study: str | None = header["study"]
         self.simulated: bool = header["simulated"]
+        self.credit: str = header.get("credit", "")
         self.settings: dict[str, Any] = header["settings"]
         self.provenance: dict[str, Any] = header["provenance"]
 
@@ -106,7 +110,7 @@ class StoreWriter:
         self.write(name, xr.Dataset(columns, attrs={"columns": [str(title) for title in table]}))
 
     def create_array(self, name: str, dims: Sequence[str], **layout: Any) -> zarr.Array[Any]:
-        """An array too large for memory, to fill in pieces. `layout` is zarr's shape, dtype, chunks, shards."""
+        """An array too large for memory, to fill in pieces. `layout` is zarr's: shape, dtype, chunks…"""
         return self._root.create_array(name, dimension_names=tuple(dims), **layout)
 
     def file(self, name: str) -> Path:
@@ -125,7 +129,7 @@ def write_store(
 ) -> Iterator[StoreWriter]:
     """Write a store that appears at `path` only when the block has succeeded.
 
-    It inherits its study from the first of `inputs` that has one, and is simulated if any of them is.
+    It inherits its study and the data's credit from `inputs`, and is simulated if any of them is.
     `settings` maps each section's name to the settings that ran.
     """
     with atomic_folder(path, marker="zarr.json") as folder:
@@ -138,9 +142,11 @@ def write_store(
             "kind": kind,
             "study": next((source.study for source in inputs if source.study), None),
             "simulated": any(source.simulated for source in inputs),
+            "credit": next((source.credit for source in inputs if source.credit), ""),
             "settings": settings or {},
             "provenance": {
                 "inputs": [source.path.as_posix() for source in inputs],
+                "release": __version__,
                 "versions": {library: version(library) for library in _LIBRARIES},
             },
         }

@@ -82,7 +82,7 @@ class LayerWriter:
         self._filled[layer] += len(batch)
 
     def _create(self, layer: str, batch: Array) -> None:
-        # A shard is one batch, which is how it is written. A chunk is a few channels, which is how it is read.
+        # A shard is one batch, as it is written. A chunk is a few channels, as it is read.
         n_images, n_channels, *grid = batch.shape
         channels = min(n_channels, max(1, _CHUNK_POSITIONS // prod(grid)))
         self._arrays[layer] = self._store.create_array(

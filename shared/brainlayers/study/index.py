@@ -8,9 +8,9 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 from brainlayers.core.atomic import atomic_folder
 from brainlayers.core.errors import InputError
@@ -41,36 +41,50 @@ def find_parts(folder: Path) -> dict[str, list[Path]]:
     return parts
 
 
+def subjects_with(kind: str, parts: Iterable[str]) -> list[str]:
+    """The subjects that have a part of this kind, `bold` or `meg`."""
+    return sorted(part.partition("/")[0] for part in parts if part.endswith(f"/{kind}"))
+
+
 def write_index(study: str, folder: Path, out: Path) -> None:
     """One JSON file per part under `out`."""
-    parts = find_parts(folder)
-    sidecars = parts.pop("sidecars", [])
-    table = parts.setdefault("stimuli", [])[:]
-    if table and "stim_file" in (stimuli := read_stimuli(folder)):
-        parts["stimuli"] += [Path(file) for file in stimuli["stim_file"]]
-    for subject in {part.split("/")[0] for part in parts if part.endswith("/bold")}:
-        parts.setdefault(f"{subject}/rois", [])
-        parts[f"{subject}/rois"] += parts.get("roi_labels", [])
-    parts.pop("roi_labels", None)
-    simulated = is_simulated(folder)
+    about = {"study": study, "folder": folder.as_posix(), **_description(folder)}
+    parts = _files_read(folder)
     with atomic_folder(out) as draft:
         for part, files in progress(parts.items(), f"Indexing {study}", len(parts)):
-            subject, _, kind = part.rpartition("/")
-            shared = {"bold": sidecars + table, "meg": sidecars + table, "given": table}.get(kind, [])
-            if kind in ("bold", "meg"):
-                shared = shared + parts.get(f"{subject}/sidecars", [])
-            entry = {"study": study, "folder": folder.as_posix(), "simulated": simulated, "subject": subject}
-            hashes = {file.as_posix(): _hash(folder / file) for file in files + shared}
+            hashes = {file.as_posix(): _hash(folder / file) for file in files}
+            entry = {**about, "subject": part.rpartition("/")[0], "files": hashes}
             path = draft / f"{part}.json"
             path.parent.mkdir(exist_ok=True)
-            path.write_text(json.dumps({**entry, "files": hashes}, indent=1), encoding="utf-8")
+            path.write_text(json.dumps(entry, indent=1), encoding="utf-8")
 
 
-def is_simulated(folder: Path) -> bool:
+def _files_read(folder: Path) -> dict[str, list[Path]]:
+    """Each part's own files, and those that it shares with others."""
+    own = defaultdict(list, find_parts(folder))
+    table = own["stimuli"]
+    images = read_stimuli(folder).get("stim_file", []) if table else []
+    parts = {part: own[part] for part in ("given", "behaviour", "anatomy") if part in own}
+    parts["stimuli"] = table + [Path(file) for file in images]
+    if "given" in parts:
+        parts["given"] += table
+    for kind in ("bold", "meg"):
+        for subject in subjects_with(kind, own):
+            sidecars = own["sidecars"] + own[f"{subject}/sidecars"]
+            parts[f"{subject}/{kind}"] = own[f"{subject}/{kind}"] + sidecars + table
+    for subject in subjects_with("bold", own):
+        parts[f"{subject}/rois"] = own[f"{subject}/rois"] + own["roi_labels"]
+    return parts
+
+
+def _description(folder: Path) -> dict[str, object]:
     path = folder / DESCRIPTION_FILE
     try:
-        description: Any = json.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
-        return bool(description.get("Simulated", False))
+        fields = json.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
+        return {
+            "simulated": fields.get("Simulated") is True,
+            "credit": str(fields.get("HowToAcknowledge", "")),
+        }
     except (ValueError, AttributeError) as error:
         raise InputError(f"{path} is not a JSON object: {error}") from error
 

@@ -19,13 +19,15 @@ class Part:
     simulated: bool = False
     subject: str = ""
     """Such as `sub-01`; empty for a part of the whole study."""
+    credit: str = ""
 
 
 def read_part(path: Path) -> Part:
     try:
         entry = json.loads(path.read_text(encoding="utf-8"))
-        return Part(path, entry["study"], Path(entry["folder"]), entry["simulated"], entry["subject"])
-    except (OSError, ValueError, KeyError) as error:
+        del entry["files"]
+        return Part(path, folder=Path(entry.pop("folder")), **entry)
+    except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is not an index file. Make it with stages/index_study.py.") from error
 
 

@@ -60,8 +60,8 @@ def numbers(table: pd.DataFrame, column: str, path: Path) -> pd.Series:
     wrong = text[text.notna() & ~np.isfinite(values)]
     if len(wrong):
         raise InputError(
-            f"{path}, line {listing(wrong.index)}: {column} is {wrong.iloc[0]!r}, but should be a number such "
-            "as 1234.5, with a decimal point and no unit."
+            f"{path}, line {listing(wrong.index)}: {column} is {wrong.iloc[0]!r}, but should be a number "
+            "such as 1234.5, with a decimal point and no unit."
         )
     return values
 
@@ -77,9 +77,9 @@ def _read_rows(path: Path) -> dict[int, list[str]]:
     separator = next((mark for mark in "\t;," if mark in header), "\t")
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        rows = {reader.line_num: [cell.strip() for cell in row] for row in reader}
+        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:
         raise InputError(
             f"{path}, line {reader.line_num}: {error}. Look for a stray quotation mark."
         ) from error
-    return {line: row for line, row in rows.items() if any(row)}
+    return {line: row for line, row in rows if any(row)}

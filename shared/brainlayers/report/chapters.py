@@ -1,0 +1,62 @@
+"""One chapter for each study, with a section for each of its results."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import matplotlib
+
+from brainlayers.core.progress import progress
+from brainlayers.core.store import Store
+from brainlayers.report.parts import Section
+from brainlayers.report.sections import (
+    behaviour,
+    categories,
+    checkpoints,
+    decoding,
+    fmri,
+    order,
+    rsa,
+    sensors,
+    sources,
+    toy_models,
+)
+from brainlayers.report.style import RC
+
+BUILDERS: dict[str, Callable[[Store], Section]] = {
+    "behaviour": behaviour.build,
+    "categories": categories.build,
+    "checkpoints": checkpoints.build,
+    "decoding": decoding.build,
+    "fmri": fmri.build,
+    "order": order.build,
+    "rsa": rsa.build,
+    "sensors": sensors.build,
+    "sources": sources.build,
+    "toy_models": toy_models.build,
+}
+
+
+@dataclass
+class Chapter:
+    study: str
+    simulated: bool = False
+    credit: str = ""
+    sections: dict[str, Section] = field(default_factory=dict)
+    """By a name fit for files and links, such as `haxby-categories`."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.study} (simulated)" if self.simulated else self.study
+
+
+def build_chapters(results: Mapping[str, Store]) -> list[Chapter]:
+    """Real studies first, otherwise in the order of `results`."""
+    chapters: dict[str, Chapter] = {}
+    with matplotlib.rc_context(RC):
+        for name, store in progress(results.items(), "Drawing", len(results)):
+            study = name.partition("/")[0]
+            chapter = chapters.setdefault(study, Chapter(study))
+            chapter.simulated |= store.simulated
+            chapter.credit = chapter.credit or store.credit
+            chapter.sections[name.replace("/", "-")] = BUILDERS[store.kind](store)
+    return sorted(chapters.values(), key=lambda chapter: chapter.simulated)

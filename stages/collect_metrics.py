@@ -1,0 +1,24 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from brainlayers.core.params import read_settings
+from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.results.metrics import write_metrics
+from brainlayers.results.planned import open_results
+from brainlayers.results.settings import RunSettings
+
+
+def main(
+    results: Annotated[Path, typer.Option(help="The folder of result stores, by study.")],
+    intervals: Annotated[Path, typer.Option(help="Where to write the scores' 95% intervals.")],
+    out: Out,
+    params: Params = PARAMS,
+) -> None:
+    """Write the results' headline numbers as JSON, for git and `dvc metrics diff`."""
+    write_metrics(open_results(results, read_settings(params, "run", RunSettings)), out, intervals)
+
+
+if __name__ == "__main__":
+    run(main)

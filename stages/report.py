@@ -1,0 +1,26 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from brainlayers.core.params import read_settings
+from brainlayers.core.plan import shuffles_labels
+from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.report.chapters import build_chapters
+from brainlayers.report.page import write_report
+from brainlayers.results.planned import open_results
+from brainlayers.results.settings import RunSettings
+
+
+def main(
+    results: Annotated[Path, typer.Option(help="The folder of result stores, by study.")],
+    out: Out,
+    params: Params = PARAMS,
+) -> None:
+    """Write one self-contained HTML page, with its figures and tables as files beside it."""
+    stores = open_results(results, read_settings(params, "run", RunSettings))
+    write_report(build_chapters(stores), out, shuffled=shuffles_labels(params))
+
+
+if __name__ == "__main__":
+    run(main)

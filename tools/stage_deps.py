@@ -1,0 +1,59 @@
+"""Keep each stage's library deps in dvc.yaml equal to what its script imports."""
+
+import ast
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+LIBRARY = ROOT / "shared"
+_SCRIPT_DEPS = re.compile(r"^( +- )(stages/\w+\.py)\n(?:\1shared/.*\n)*", re.MULTILINE)
+
+
+def imported_files(script: Path) -> set[Path]:
+    """The library modules that `script` imports, directly or not, also inside functions."""
+    found: set[Path] = set()
+    waiting = [script]
+    while waiting:
+        for node in ast.walk(ast.parse(waiting.pop().read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom):
+                modules = [str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)]
+            elif isinstance(node, ast.Import):
+                modules = [alias.name for alias in node.names]
+            else:
+                continue
+            files = {LIBRARY / f"{module.replace('.', '/')}.py" for module in modules}
+            waiting += (new := {file for file in files - found if file.is_file()})
+            found |= new
+    return found
+
+
+def library_deps(script: Path) -> list[str]:
+    """The imported files, with a folder in place of its modules where all of them are imported."""
+    files = imported_files(script)
+    deps = set()
+    for file in files:
+        whole = [
+            folder
+            for folder in file.parents
+            if folder.is_relative_to(LIBRARY / "brainlayers")
+            and (folder.name == "core" or _modules(folder) <= files)
+        ]
+        deps.add(whole[-1] if whole else file)
+    return sorted(dep.relative_to(ROOT).as_posix() for dep in deps)
+
+
+def with_current_deps(pipeline: str) -> str:
+    def lines(match: re.Match[str]) -> str:
+        bullet, script = match.groups()
+        return "".join(f"{bullet}{dep}\n" for dep in [script, *library_deps(ROOT / script)])
+
+    return _SCRIPT_DEPS.sub(lines, pipeline)
+
+
+def _modules(folder: Path) -> set[Path]:
+    return {file for file in folder.rglob("*.py") if file.name != "__init__.py"}
+
+
+if __name__ == "__main__":
+    path = ROOT / "dvc.yaml"
+    path.write_text(with_current_deps(path.read_text(encoding="utf-8")), encoding="utf-8")
