@@ -1,0 +1,39 @@
+"""The store of one subject's responses to the main experiment, by ROI, before any voxel is selected."""
+
+from pathlib import Path
+
+import xarray as xr
+
+from brainlayers.core.store import Store, StoreWriter
+
+KIND = "betas"
+
+
+class BetaStore(Store):
+    """`attrs["notes"]` says what was left out, and why."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, KIND)
+        self.subject: str = self.attrs["subject"]
+        self.rois: list[str] = self.attrs["rois"]
+
+    def patterns(self, roi: str) -> xr.Dataset:
+        """Betas in percent of each voxel's mean. `stimulus` holds IDs, and `unit` flat indices of the grid.
+
+        - `responses`, stimulus × unit, from all runs. Never NaN.
+        - `halves`, half × stimulus × unit, each denoised and fitted on its own runs. NaN in both halves for
+          a stimulus that is not in both, such as one shown in a single run.
+        - `repeats`, repeat × stimulus × unit, fitted run by run; NaN where a repeat lacks the stimulus. A
+          repeat is one run, or several whole runs with no stimulus in common, and is labelled with them.
+        - `reliability`, by unit: the correlation of the halves over stimuli.
+
+        Where no stimulus is shown in two runs, there is only `responses`.
+        """
+        return self.read(f"roi{self.rois.index(roi)}")
+
+
+def write_roi(store: StoreWriter, roi: str, patterns: xr.Dataset) -> None:
+    # An ROI's name is the user's text, so its group is named by number.
+    rois = store.attrs.setdefault("rois", [])
+    store.write(f"roi{len(rois)}", patterns)
+    rois.append(roi)

@@ -1,0 +1,49 @@
+"""Settings of `preprocess_fmri`."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from brainlayers.core.params import Settings
+
+
+class BoldStudy(Settings):
+    """`studies.<name>.bold`: which runs are which."""
+
+    task: str | None = None
+    """The main experiment's BIDS task. Null takes the only one that is neither retinotopy nor localizer."""
+    retinotopy: tuple[str, ...] = ()
+    """The BIDS tasks of the wedge and ring runs."""
+    localizer: str | None = None
+    """The BIDS task of the category localizer."""
+    source: Literal["raw", "fmriprep"] | None = None
+    """Which images to read. Null takes fMRIPrep's where the study has them."""
+    space: str | None = None
+    """Which of fMRIPrep's spaces to read, such as `T1w`, or `native`. Null takes the only one."""
+
+    @model_validator(mode="after")
+    def _tasks_differ(self) -> Self:
+        tasks = [task for task in (self.task, self.localizer, *self.retinotopy) if task]
+        if len(set(tasks)) < len(tasks):
+            raise ValueError(
+                "task, localizer and retinotopy must name different tasks. ROIs chosen on the main "
+                "experiment's own runs would make its results circular."
+            )
+        return self
+
+
+class PreprocessSettings(Settings):
+    """`preprocess_fmri`."""
+
+    motion_correction: bool = True
+    """Align every raw volume, of every session, to the first one of the main experiment."""
+    retroicor: bool = True
+    """Remove pulse and breathing from raw runs that have a BIDS physio file."""
+    notch: bool = False
+    """Remove the flicker at the Nyquist frequency that tSENSE leaves in raw runs."""
+    smoothing_fwhm: float = Field(0.0, ge=0, le=20)
+    """Gaussian smoothing of every run, in mm."""
+    mask_threshold: float = Field(0.2, gt=0, lt=1)
+    """The brain is brighter than this share of the mean image's 99th percentile. fMRIPrep has its own mask."""
+    confounds: tuple[str, ...] = ("trans_[xyz]", "rot_[xyz]")
+    """Columns of fMRIPrep's confounds for every GLM, with wildcards. Non-steady-state volumes always join."""
