@@ -1,0 +1,58 @@
+"""Image operations that the control models share."""
+
+from typing import Literal
+
+import numpy as np
+from scipy import fft
+
+from brainlayers.core.arrays import Array
+
+
+class FilterBank:
+    """Convolves square images of `size` with `kernels`, filters × k × k with k odd, by FFT.
+
+    Beyond its `border`, an image is zero ("constant") or mirrored ("symmetric").
+    """
+
+    def __init__(self, kernels: Array, size: int, border: Literal["constant", "symmetric"]) -> None:
+        self._border = border
+        self._reach = kernels.shape[-1] // 2
+        self._shape = (fft.next_fast_len(size + 2 * self._reach, real=True),) * 2
+        self._inside = slice(2 * self._reach, 2 * self._reach + size)
+        self._spectra = fft.rfft2(kernels.astype(np.float32), self._shape)
+
+    def __call__(self, image: Array) -> Array:
+        """filters × size × size."""
+        spectrum = fft.rfft2(np.pad(image.astype(np.float32), self._reach, self._border), self._shape)
+        # One axis at a time, so that the margin's rows are dropped before the second transform.
+        rows = fft.ifft(spectrum * self._spectra, axis=1, overwrite_x=True)[:, self._inside]
+        return fft.irfft(rows, self._shape[1], axis=2)[..., self._inside]
+
+
+def gabor(width: int, angle: float, wavelength: float, sigma: float, aspect: float = 1.0) -> Array:
+    """An even Gabor patch, width × width, on a disc, with zero mean and unit length.
+
+    Lengths are in pixels. The wave runs at `angle` radians; `aspect` below 1 lengthens its crests.
+    """
+    y, x = np.indices((width, width)) - width // 2
+    across, along = x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle)
+    envelope = np.exp(-(across**2 + (aspect * along) ** 2) / (2 * sigma**2))
+    patch = envelope * np.cos(2 * np.pi * across / wavelength)
+    disc = np.hypot(x, y) <= width / 2
+    patch = (patch - patch[disc].mean()) * disc
+    return patch / np.linalg.norm(patch)
+
+
+def pool(maps: Array, grid: int) -> Array:
+    """Means of … × size × size `maps` in grid × grid raised-cosine windows that overlap by half."""
+    size = maps.shape[-1]
+    offsets = (np.arange(size) + 0.5) * grid / size - (np.arange(grid)[:, None] + 0.5)
+    windows = np.cos(np.pi / 2 * offsets.clip(-1, 1)) ** 2
+    windows = (windows / windows.sum(axis=1, keepdims=True)).astype(np.float32)
+    return windows @ maps @ windows.T
+
+
+def standardize(image: Array) -> Array:
+    """Zero mean and unit variance; a blank image becomes zeros."""
+    centred = image.astype(np.float64) - image.mean(dtype=np.float64)
+    return (centred / max(centred.std(), 1e-6)).astype(np.float32)

@@ -1,0 +1,19 @@
+"""The `extract_controls` section."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, RootModel
+
+from brainlayers.core.params import Settings
+
+Control = Literal["pixels", "v1_like", "v2_like", "hmax", "animacy"]
+GreyLevel = RootModel[Annotated[int, Field(ge=0, le=255)]]
+
+
+class ControlSettings(Settings):
+    models: tuple[Control, ...] = ("pixels", "v1_like", "v2_like", "hmax", "animacy")
+    """The control models that stand beside the networks. `animacy` needs an `animate` column in stimuli.tsv."""
+    hmax_prototypes: int = Field(400, ge=4, le=10_000)
+    """How many patches HMAX takes from the stimuli, and so its number of output units."""
+    seed: int = Field(0, ge=0)
+    """Decides which patches those are."""

@@ -1,0 +1,26 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from brainlayers.controls.extraction import write_controls
+from brainlayers.controls.settings import ControlSettings, GreyLevel
+from brainlayers.core.params import read_settings
+from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.study.parts import read_part
+
+
+def main(
+    stimuli: Annotated[Path, typer.Option(help="The study's stimuli.json, from index_study.")],
+    out: Out,
+    params: Params = PARAMS,
+) -> None:
+    """Run the control models on a study's stimuli, and write one layer store for each into a folder."""
+    settings = read_settings(params, "extract_controls", ControlSettings)
+    background = read_settings(params, "extract_layers.background", GreyLevel).root
+    for model, reason in write_controls(read_part(stimuli), settings, background, out).items():
+        print(f"Skipped the {model} model: {reason}.")
+
+
+if __name__ == "__main__":
+    run(main)
