@@ -74,7 +74,7 @@ def report_continuously(observer: Observer, n_repeats: int, rng: np.random.Gener
 
 
 def judge_pairs(observer: Observer, n_repeats: int, rng: np.random.Generator) -> pd.DataFrame:
-    """Experiment 2: `evidence` and `other_evidence`, equal or one level apart, and whether judged the `same`."""
+    """Experiment 2: `evidence` and `other_evidence`, at most a level apart, and the answer `same`."""
     pairs = np.r_[np.c_[_LEVELS, _LEVELS], np.c_[_LEVELS[:-1], _LEVELS[1:]]]
     shown = rng.permuted(rng.permutation(np.repeat(pairs, n_repeats, axis=0)), axis=1)
     same = np.ptp(perceive(observer, shown, rng), axis=1) < _SAME_CRITERION
