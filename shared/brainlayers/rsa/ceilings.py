@@ -1,0 +1,58 @@
+"""Noise ceilings: how well any model could do, given how far the data agree with themselves."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from brainlayers.core.arrays import Array
+from brainlayers.rsa.permutation import agreement_p
+from brainlayers.rsa.scoring import Fold, bootstrap_scores, mean_of, mean_of_others, standard_ranks, whole
+
+
+def noise_ceilings(rdms: Array, halves: Array | None, test_sets: Sequence[Array], counts: Array) -> Array:
+    """The lower and the upper ceiling on the pairs of `test_sets`, each with its interval's ends: 2 × 3.
+
+    Each of subjects × pairs is compared with the mean ranks of the others (lower) or of all (upper). A lone
+    subject's ceilings come from `halves`, 2 × 1 × pairs: their correlation, and the true model's expected
+    correlation with the whole data. With neither, they are NaN.
+    """
+    if len(rdms) > 1:
+        ranks = standard_ranks(rdms)
+        references = [mean_of_others(ranks), mean_of(ranks)[None]]
+        return _estimates([_folds(reference, rdms, test_sets) for reference in references], counts)
+    if halves is None:
+        return np.full((2, 3), np.nan)
+    lower = _estimates([_folds(halves[0], halves[1], test_sets)], counts)[0]
+    return np.stack([lower, np.sqrt(spearman_brown(lower))])
+
+
+def split_half(halves: Array | None, counts: Array) -> Array:
+    """The mean over subjects of the correlation between their `halves`, and its interval's ends."""
+    return np.full(3, np.nan) if halves is None else _estimates([whole(halves[0], halves[1])], counts)[0]
+
+
+def spearman_brown(half: Array) -> Array:
+    """The reliability of the whole data, from the correlation between its halves."""
+    half = np.maximum(half, 0)
+    return 2 * half / (1 + half)
+
+
+def ceiling_p(rdms: Array, halves: Array | None, n_permutations: int, seed: int) -> float:
+    """One-sided p that the lower ceiling is zero; NaN where there is no ceiling."""
+    if len(rdms) > 1:
+        return agreement_p(standard_ranks(rdms), n_permutations, seed)
+    return np.nan if halves is None else agreement_p(standard_ranks(halves[:, 0]), n_permutations, seed)
+
+
+def _folds(reference: Array, rdms: Array, test_sets: Sequence[Array]) -> list[Fold]:
+    return [Fold(pairs, reference[:, pairs], rdms[:, pairs]) for pairs in test_sets]
+
+
+def _estimates(comparisons: list[list[Fold]], counts: Array) -> Array:
+    # A ceiling describes the subjects in hand, so its interval is over objects alone.
+    scores = bootstrap_scores(comparisons, counts)
+    group = replace(
+        scores, by_subject=scores.mean[:, None], resampled=scores.resampled.mean(axis=1, keepdims=True)
+    )
+    return np.column_stack([group.mean, group.interval().clip(-1, 1)])

@@ -1,0 +1,119 @@
+"""Making RDMs. They are kept condensed: one entry for each pair of objects, in the order of `pair_objects`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import isqrt
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from brainlayers.core.arrays import Array
+from brainlayers.core.errors import InputError
+
+# Differences below this share are rounding error, and must not break ties.
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class LayerRdms:
+    unweighted: Array
+    """pairs: 1 − Pearson's r over all units; NaN where an object's pattern is constant."""
+    channels: Array
+    """pairs × channels: Euclidean distance over each channel's positions."""
+    n_dropped: int
+    """How many units were left out because they are not finite."""
+
+
+def pair_objects(n_objects: int) -> tuple[Array, Array]:
+    """The first and the second object of each pair."""
+    first, second = np.triu_indices(n_objects, 1)
+    return first, second
+
+
+def count_objects(n_pairs: int) -> int:
+    return (1 + isqrt(1 + 8 * n_pairs)) // 2
+
+
+def condensed(rdms: Array) -> Array:
+    """… × n × n as … × pairs."""
+    return rdms[..., *pair_objects(rdms.shape[-1])]
+
+
+def square(rdms: Array) -> Array:
+    """… × pairs as … × n × n, with a diagonal of zeros."""
+    n_objects = count_objects(rdms.shape[-1])
+    first, second = pair_objects(n_objects)
+    matrices = np.zeros((*rdms.shape[:-1], n_objects, n_objects), rdms.dtype)
+    matrices[..., first, second] = matrices[..., second, first] = rdms
+    return matrices
+
+
+def varies(rdms: Array) -> Array:
+    """Whether each of … × pairs has two different entries, without which it correlates with nothing."""
+    return np.fmax.reduce(rdms, axis=-1) > np.fmin.reduce(rdms, axis=-1)
+
+
+def checked_rdms(rdms: Array, name: str) -> Array:
+    """A caller's RDMs, count × n × n or one n × n, as count × pairs."""
+    rdms = np.asarray(rdms, dtype=float)
+    if rdms.ndim not in (2, 3) or rdms.shape[-1] != rdms.shape[-2] or rdms.shape[-1] < 3 or not rdms.size:
+        raise InputError(f"{name} has shape {rdms.shape}, but should be count × n × n, with n at least 3.")
+    rdms = rdms.reshape(-1, *rdms.shape[-2:])
+    if np.isinf(rdms).any():
+        raise InputError(f"{name} holds infinite values. Mark missing cells with NaN.")
+    upper, lower = condensed(rdms), condensed(rdms.mT)
+    if (np.abs(upper - lower) > 1e-4 * np.fmax.reduce(np.abs(upper), axis=None)).any():
+        raise InputError(f"{name} is not symmetric. Give both triangles of each RDM the same values.")
+    rdms = np.where(np.isnan(upper), lower, upper)
+    if not varies(rdms).all():
+        raise InputError(f"{name}[{np.argmin(varies(rdms))}] is constant or empty. Leave it out.")
+    return rdms
+
+
+def average_objects(values: Array, object_of: Array, n_objects: int) -> Array:
+    """stimuli × … as objects × …. A stimulus of object −1 is left out, and an object with none is NaN."""
+    used = np.flatnonzero(object_of >= 0)
+    members = csr_array((np.ones(len(used), values.dtype), (object_of[used], used)), (n_objects, len(values)))
+    with np.errstate(invalid="ignore"):
+        means = members @ values.reshape(len(values), -1) / members.sum(axis=1)[:, None]
+    return means.reshape(n_objects, *values.shape[1:])
+
+
+def correlation_rdm(patterns: Array) -> Array:
+    """1 − Pearson's r between the rows of objects × units."""
+    patterns = patterns.astype(float)
+    return _correlation_distances(patterns @ patterns.T, patterns.sum(axis=1), patterns.shape[1])
+
+
+def layer_rdms(blocks: Iterable[Array], object_of: Array) -> LayerRdms:
+    """The RDMs of a layer given as blocks of stimuli × channels × positions, averaged over each object."""
+    n_objects = object_of.max() + 1
+    gram, sums = np.zeros((n_objects, n_objects)), np.zeros(n_objects)
+    channels, n_units, n_dropped = [], 0, 0
+    for block in blocks:
+        patterns = average_objects(block, object_of, n_objects).astype(float)
+        finite = np.isfinite(patterns.sum(axis=0))
+        patterns[:, ~finite] = 0
+        n_units += int(finite.sum())
+        n_dropped += int((~finite).sum())
+        by_channel = patterns.transpose(1, 0, 2)
+        grams = by_channel @ by_channel.mT
+        channels.append(_euclidean_distances(grams).astype(np.float32))
+        gram += grams.sum(axis=0)
+        sums += patterns.sum(axis=(1, 2))
+    return LayerRdms(_correlation_distances(gram, sums, n_units), np.concatenate(channels).T, n_dropped)
+
+
+def _correlation_distances(gram: Array, sums: Array, n_units: int) -> Array:
+    covariance = gram - np.outer(sums, sums) / max(n_units, 1)
+    variance = np.diag(covariance)
+    spread = np.sqrt(np.where(variance > _ROUNDING * np.diag(gram), variance, np.nan))
+    return np.round(1 - condensed(covariance / np.outer(spread, spread)), 10)
+
+
+def _euclidean_distances(grams: Array) -> Array:
+    first, second = pair_objects(grams.shape[-1])
+    lengths = np.diagonal(grams, axis1=1, axis2=2)
+    total = lengths[:, first] + lengths[:, second]
+    squared = total - 2 * grams[:, first, second]
+    return np.sqrt(np.where(squared > _ROUNDING * total, squared, 0))

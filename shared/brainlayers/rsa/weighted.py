@@ -1,0 +1,125 @@
+"""Weighted RSA: a layer's channels reweighted by ridge, and scored on held-out objects and subjects."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from brainlayers.core.arrays import Array
+from brainlayers.core.errors import InputError
+from brainlayers.core.limits import require_memory
+from brainlayers.rsa.permutation import draw_orders, permutation_p, permuted_pairs
+from brainlayers.rsa.rdms import checked_rdms, count_objects, layer_rdms, varies
+from brainlayers.rsa.ridge import MIN_OBJECTS_RIDGE, ChannelRidge, Split, draw_splits, held_out_pairs
+from brainlayers.rsa.scoring import (
+    Fold,
+    bootstrap_fitted_scores,
+    mean_of,
+    mean_of_others,
+    spearman,
+    standard_ranks,
+    whole,
+)
+from brainlayers.stats.bootstrap import object_counts
+
+
+@dataclass(frozen=True)
+class WeightedFit:
+    score: float
+    """Spearman's r on held-out objects, as a mean over folds and held-out subjects."""
+    p: float
+    """One-sided, against a model that is unrelated to these subjects' RDMs."""
+    p_within_category: float
+    """Against a model that shares only their categories; NaN without categories."""
+    interval: tuple[float, float]
+    """95%, over subjects and objects; NaN with too few objects."""
+
+
+def weighted_rsa(
+    features: Array,
+    rdms: Array,
+    *,
+    categories: Sequence[object] | None = None,
+    n_permutations: int = 1000,
+    n_bootstrap: int = 1000,
+    seed: int = 0,
+) -> WeightedFit:
+    """Fit `features`, stimuli × channels × …, to `rdms`, subjects × n × n. Each stimulus is one object."""
+    features, brain = np.asarray(features, dtype=float), checked_rdms(rdms, "rdms")
+    n = count_objects(brain.shape[1])
+    if features.ndim < 2 or len(features) != n:
+        raise InputError(f"features has shape {features.shape}, but should be {n} stimuli × channels × ….")
+    if categories is not None and len(categories) != n:
+        raise InputError(
+            f"There are {len(categories)} categories, but should be one for each of {n} stimuli."
+        )
+    if n < MIN_OBJECTS_RIDGE:
+        raise InputError(
+            f"Holding out objects needs at least {MIN_OBJECTS_RIDGE} of them, and there are {n}."
+        )
+    require_ridge_memory(n, features.shape[1], "features")
+    channels = layer_rdms([features.reshape(n, features.shape[1], -1)], np.arange(n)).channels
+    if not varies(channels.T).any():
+        raise InputError("features are the same for every stimulus, or not finite, so nothing can be fitted.")
+    splits = draw_splits(n, n_folds=5, n_repeats=5, seed=seed)
+    ridge = ChannelRidge(channels, splits)
+    scores = bootstrap_fitted_scores(ridge_folds(ridge, splits, [brain]), object_counts(n, n_bootstrap, seed))
+    labels = None if categories is None else np.array([str(category) for category in categories])
+    p = {
+        name: float(permutation_p(permuted_fits(ridge, [brain], orders))[0])
+        for name, orders in null_orders(n, labels, n_permutations, seed).items()
+    }
+    low, high = scores.interval()[0].clip(-1, 1).tolist()
+    return WeightedFit(float(scores.mean[0]), p["p"], p.get("p_within_category", np.nan), (low, high))
+
+
+def score_layer(features: Array, object_of: Array, brains: Sequence[Array], seed: int = 0) -> Array:
+    """ROIs × 2: the unweighted and the weighted score of stimuli × channels × …, with no test.
+
+    Each of `brains` is subjects × pairs. A layer that is constant scores zero; too few objects give NaN.
+    """
+    rdms = layer_rdms([features.reshape(*features.shape[:2], -1)], object_of)
+    scores = np.full((len(brains), 2), np.nan)
+    scores[:, 0] = [spearman(whole(rdms.unweighted, brain)).mean() for brain in brains]
+    if (n_objects := object_of.max() + 1) >= MIN_OBJECTS_RIDGE:
+        splits = draw_splits(n_objects, n_folds=5, n_repeats=5, seed=seed)
+        folds = ridge_folds(ChannelRidge(rdms.channels, splits), splits, brains)
+        scores[:, 1] = [spearman(own).mean() for own in folds]
+    return scores
+
+
+def ridge_folds(ridge: ChannelRidge, splits: Sequence[Split], brains: Sequence[Array]) -> list[list[Fold]]:
+    """For each ROI's subjects × pairs, every subject's test pairs as predicted from the other subjects."""
+    # A cell that no training subject has stands at the mean rank. It is never scored.
+    targets = np.nan_to_num(np.vstack([mean_of_others(standard_ranks(brain)) for brain in brains]))
+    tests = list(zip(held_out_pairs(splits), ridge.predict(targets), strict=True))
+    ends = np.cumsum([len(brain) for brain in brains])
+    return [
+        [Fold(pairs, predicted[end - len(brain) : end], brain[:, pairs]) for pairs, predicted in tests]
+        for brain, end in zip(brains, ends, strict=True)
+    ]
+
+
+def null_orders(n_objects: int, categories: Array | None, n_permutations: int, seed: int) -> dict[str, Array]:
+    """The orders of objects for the test `p`, and for `p_within_category` where categories allow it."""
+    groups = {"p": np.zeros(n_objects)}
+    if categories is not None and 1 < len(set(categories)) < n_objects:
+        groups["p_within_category"] = categories
+    return {name: draw_orders(labels, n_permutations, seed) for name, labels in groups.items()}
+
+
+def permuted_fits(ridge: ChannelRidge, brains: Sequence[Array], orders: Array) -> Array:
+    """ROIs × orders: how well a refit predicts the subjects' mean ranks with their objects in each order."""
+    means = [np.nan_to_num(mean_of(standard_ranks(brain))).astype(np.float32) for brain in brains]
+    return np.hstack(
+        [[ridge.held_out_covariance(mean[pairs]) for mean in means] for pairs in permuted_pairs(orders)]
+    )
+
+
+def require_ridge_memory(n_objects: int, n_channels: int, layer: str) -> None:
+    n_pairs = n_objects * (n_objects - 1) // 2
+    require_memory(
+        48 * n_pairs * n_channels + 600 * min(n_channels, n_pairs) ** 2,
+        f"Reweighting the {n_channels} channels of {layer} over {n_objects} objects",
+        "Group the images into objects with the column `object` of stimuli.tsv, or choose narrower layers.",
+    )
