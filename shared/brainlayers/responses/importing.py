@@ -1,0 +1,63 @@
+"""From the RDMs and responses in a study folder to the response store."""
+
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from brainlayers.core.errors import InputError, listing
+from brainlayers.core.store import write_store
+from brainlayers.responses.given import GivenRdms, read_given
+from brainlayers.responses.patterns import from_repeats, usable
+from brainlayers.study.parts import Part
+from brainlayers.study.response_store import KIND, write_patterns, write_rdms
+
+
+def import_responses(part: Part, out: Path) -> None:
+    given = read_given(part.folder)
+    notes = [f"Not read, for their names or formats: {listing(given.unread)}."] if given.unread else []
+    with write_store(out, KIND, [part]) as store:
+        for roi, rdms in given.rdms.items():
+            if (labelled := _usable_rdms(rdms, roi, notes)) is not None:
+                write_rdms(store, roi, labelled)
+        for roi, subjects in given.responses.items():
+            patterns = {}
+            for subject, responses in subjects.items():
+                data = from_repeats(responses.values, responses.stimuli)
+                if (kept := usable(data, f"{roi} of {subject}", notes)) is not None:
+                    patterns[subject] = kept
+            if patterns:
+                write_patterns(store, roi, patterns)
+        if "rois" not in store.attrs:
+            raise InputError(f"{part.folder} has no ROI with usable data.", *notes)
+        store.attrs["notes"] = notes
+
+
+def _usable_rdms(given: GivenRdms, roi: str, notes: list[str]) -> xr.DataArray | None:
+    """One RDM for each subject, in order of stimulus ID, less the subjects and stimuli that have no data."""
+    if given.were_similarities:
+        notes.append(f"{roi}: the matrices held similarities, and were subtracted from their diagonal.")
+    diagonal = np.eye(len(given.stimuli), dtype=bool)
+    rdms = xr.DataArray(
+        np.where(diagonal, np.nan, given.values),
+        {"subject": given.subjects, "stimulus": given.stimuli, "other_stimulus": given.stimuli},
+    )
+    if len(set(given.subjects)) < len(given.subjects):
+        # Sessions of one person are not independent subjects.
+        notes.append(f"{roi}: RDMs of the same subject were averaged.")
+        rdms = rdms.groupby("subject").mean()
+    cells = rdms.values.reshape(len(rdms), -1)
+    varies = np.fmax.reduce(cells, axis=1) > np.fmin.reduce(cells, axis=1)
+    if not varies.all():
+        flat = listing(rdms["subject"].values[~varies])
+        notes.append(f"{roi} of {flat} is left out: the RDM is constant or NaN.")
+    if not varies.any():
+        return None
+    rdms = rdms[varies]
+    known = ~np.isnan(rdms.values)
+    shown = known.any(axis=(0, 1))
+    if not shown.all():
+        notes.append(f"{roi}: no RDM has values for {listing(rdms['stimulus'].values[~shown])}.")
+    if n_missing := np.count_nonzero(~(known | diagonal)[:, shown][:, :, shown]) // 2:
+        notes.append(f"{roi}: {n_missing} dissimilarities are NaN, and take no part in comparisons.")
+    return rdms.where(~diagonal, 0)[:, shown, shown].sortby(["subject", "stimulus", "other_stimulus"])

@@ -1,0 +1,20 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from brainlayers.core.stage import Out, run
+from brainlayers.responses.importing import import_responses
+from brainlayers.study.parts import read_part
+
+
+def main(
+    given: Annotated[Path, typer.Option(help="The study's given.json, from index_study.")],
+    out: Out,
+) -> None:
+    """Check and label a study's own rdms/<ROI>.{npy,npz,mat,h5} and responses/sub-<id>/<ROI>.npy."""
+    import_responses(read_part(given), out)
+
+
+if __name__ == "__main__":
+    run(main)
