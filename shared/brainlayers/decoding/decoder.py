@@ -1,0 +1,203 @@
+"""The one decoder, for the time samples of a brain and the layers of a network alike."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from brainlayers.core.arrays import Array
+from brainlayers.core.errors import InputError
+from brainlayers.core.limits import require_memory
+from brainlayers.decoding.ranks import rank_scores
+from brainlayers.decoding.solvers import fit_logistic, fit_ridge, standardise
+from brainlayers.stats.threads import in_threads
+
+Folds = Sequence[tuple[Array, Array]]
+
+# Time samples are fitted in blocks of about this many values, which stay in the processor's cache.
+_BLOCK_VALUES = 1_000_000
+
+
+def temporal_generalization(
+    data: Array, targets: Mapping[str, Array], folds: Folds, *, alpha: float = 1.0, c: float = 1.0
+) -> dict[str, Array]:
+    """Train a decoder at each time and test it at every time.
+
+    `data` is trials × sensors × times, and `folds` holds (train, test) trial indices. Sensors are z-scored
+    on each fold's training trials. A boolean target gets logistic regression (inverse penalty `c`) and
+    AUC; text, the mean AUC of each class against the rest; a float, ridge regression (penalty `alpha`)
+    and Spearman's r, on the trials where it is not NaN.
+
+    Returns name → train times × test times, the mean over the folds in which the target varies.
+    """
+    scores = {}
+    for decoders in _fit_by_known_trials(data, targets, folds, alpha, c):
+        scores |= decoders.generalization()
+    return {name: scores[name] for name in targets}
+
+
+def decode_over_time(
+    data: Array, targets: Mapping[str, Array], folds: Folds, *, alpha: float = 1.0, c: float = 1.0
+) -> dict[str, Array]:
+    """The diagonal of `temporal_generalization`, without the cost of the rest: name → times."""
+    scores = {}
+    for decoders in _fit_by_known_trials(data, targets, folds, alpha, c):
+        scores |= decoders.scores_by_fold()
+    return {name: scores[name].mean(axis=0) for name in targets}
+
+
+class Decoders:
+    """A fitted decoder for each fold, target and time. Trials that are in no fold are never read."""
+
+    def __init__(
+        self, data: Array, targets: Mapping[str, Array], folds: Folds, *, alpha: float = 1.0, c: float = 1.0
+    ) -> None:
+        self._data, self._folds = data, folds
+        n_trials, n_sensors, n_times = data.shape
+        used = np.unique(np.concatenate([trials for fold in folds for trials in fold]))
+        contrasts = [(name, row) for name, values in targets.items() for row in _contrasts(values, used)]
+        self._truths = [truth for _, truth in contrasts]
+        self._rows = {name: [row for row, (of, _) in enumerate(contrasts) if of == name] for name in targets}
+        self._usable = {name: self._usable_folds(name) for name in targets}
+        require_memory(
+            data.nbytes
+            + 16 * len(contrasts) * n_times * (len(folds) * n_sensors + n_times)
+            + 200 * n_sensors**2,
+            f"Decoding {n_trials} trials × {n_sensors} sensors × {n_times} times",
+            "Resample the epochs, shorten them, or decode fewer features.",
+        )
+        size = max(1, _BLOCK_VALUES // (max(n_trials, n_sensors) * n_sensors))
+        self._blocks = [slice(start, start + size) for start in range(0, n_times, size)]
+        fits = in_threads(lambda block: self._fit(block, alpha, c), self._blocks)
+        # Both are folds × contrasts × times (× sensors), and apply to the data as they came.
+        self._weights = np.concatenate([weights for weights, _ in fits], axis=2)
+        self._intercepts = np.concatenate([intercepts for _, intercepts in fits], axis=2)
+
+    def generalization(self) -> dict[str, Array]:
+        """name → train times × test times, the mean over folds."""
+        blocks = in_threads(self._generalize, self._blocks)
+        return {name: np.concatenate([block[name] for block in blocks]).T for name in self._rows}
+
+    def scores_by_fold(self) -> dict[str, Array]:
+        """name → folds × times, for the folds in which the target varies."""
+        blocks = in_threads(self._score_diagonal, self._blocks)
+        return {name: np.concatenate([block[name] for block in blocks], axis=1) for name in self._rows}
+
+    def predictions(self, name: str) -> Array:
+        """Held-out predictions, trials × times: log-odds for a boolean target. NaN for untested trials."""
+        (row,) = self._rows[name]
+        predictions = np.full(self._data.shape[::2], np.nan)
+        for fold in self._usable[name]:
+            test = self._folds[fold][1]
+            weighted = np.einsum("nst,ts->nt", self._data[test], self._weights[fold, row], dtype=float)
+            predictions[test] = weighted + self._intercepts[fold, row]
+        return predictions
+
+    def _usable_folds(self, name: str) -> list[int]:
+        usable = [
+            number
+            for number, fold in enumerate(self._folds)
+            if all(len(np.unique(self._truths[row][part])) > 1 for row in self._rows[name] for part in fold)
+        ]
+        if not usable:
+            raise InputError(
+                f"'{name}' cannot be decoded: no fold has all its classes, or two of its values, among both "
+                "the training and the test trials."
+            )
+        return usable
+
+    def _read(self, block: slice) -> Array:
+        """times × trials × sensors."""
+        return np.ascontiguousarray(self._data[:, :, block].transpose(2, 0, 1))
+
+    def _fit(self, block: slice, alpha: float, c: float) -> tuple[Array, Array]:
+        samples = self._read(block)
+        shape = (len(self._folds), len(self._truths), len(samples))
+        weights, intercepts = np.zeros((*shape, samples.shape[2]), np.float32), np.zeros(shape)
+        for fold, (train, test) in enumerate(self._folds):
+            rows = [row for name, rows in self._rows.items() if fold in self._usable[name] for row in rows]
+            if not rows:
+                continue
+            z, mean, gain = standardise(samples[:, train])
+            if not (np.isfinite(mean).all() and np.isfinite(samples[:, test]).all()):
+                raise InputError("The data hold NaN or infinite values. Drop those trials or sensors first.")
+            gram = z.mT @ z
+            for is_boolean in (True, False):
+                if chosen := [row for row in rows if (self._truths[row].dtype == bool) == is_boolean]:
+                    y = np.stack([self._truths[row][train] for row in chosen])
+                    if is_boolean:
+                        w, b = fit_logistic(z, gram, y, c)
+                    else:
+                        w, b = fit_ridge(z, gram, y, alpha), y.mean(axis=1, keepdims=True)
+                    weights[fold, chosen] = (w * gain).swapaxes(0, 1)
+                    intercepts[fold, chosen] = (b - (w * gain) @ mean.mT)[..., 0].T
+        return weights, intercepts
+
+    def _test_sets(self, block: slice) -> Iterator[tuple[str, int, Array]]:
+        """Each target's folds, with their times × sensors × test trials, centred to keep the precision."""
+        samples = self._read(block)
+        for fold, (_, test) in enumerate(self._folds):
+            if names := [name for name, usable in self._usable.items() if fold in usable]:
+                tested = samples[:, test]
+                centred = (tested - tested.mean(axis=1, keepdims=True, dtype=float)).astype(np.float32)
+                yield from ((name, fold, centred.mT) for name in names)
+
+    def _generalize(self, block: slice) -> dict[str, Array]:
+        scores: dict[str, list[Array]] = {name: [] for name in self._rows}
+        for name, fold, tested in self._test_sets(block):
+            for row in self._rows[name]:
+                truth = self._truths[row][self._folds[fold][1]]
+                scores[name].append(rank_scores(self._weights[fold, row] @ tested, truth))
+        return {name: np.mean(each, axis=0) for name, each in scores.items()}
+
+    def _score_diagonal(self, block: slice) -> dict[str, Array]:
+        scores: dict[str, list[Array]] = {name: [] for name in self._rows}
+        for name, fold, tested in self._test_sets(block):
+            test = self._folds[fold][1]
+            by_class = [
+                rank_scores((self._weights[fold, row, block, None] @ tested)[:, 0], self._truths[row][test])
+                for row in self._rows[name]
+            ]
+            scores[name].append(np.mean(by_class, axis=0))
+        return {name: np.stack(each) for name, each in scores.items()}
+
+
+def _contrasts(values: Array, used: Array) -> list[Array]:
+    """What is fitted for a target: itself, or each of its classes against the rest."""
+    if values.dtype.kind in "bf":
+        return [values]
+    classes = np.unique(values[used])
+    return [values == label for label in (classes[1:] if len(classes) == 2 else classes)]
+
+
+def _fit_by_known_trials(
+    data: Array, targets: Mapping[str, Array], folds: Folds, alpha: float, c: float
+) -> Iterator[Decoders]:
+    """Decoders for each set of targets that are known on the same trials."""
+    data = np.asarray(data)
+    if data.ndim != 3 or not data.size:
+        raise InputError(f"The data have shape {data.shape}, but should be trials × sensors × times.")
+    trials = np.arange(len(data))
+    folds = [(trials[train], trials[test]) for train, test in folds]
+    if not folds or any(np.intersect1d(train, test).size for train, test in folds):
+        raise InputError("folds should be a list of (train, test) indices, with no trial in both.")
+    groups: dict[bytes, dict[str, Array]] = {}
+    for name, target in targets.items():
+        values = _checked_target(name, np.asarray(target), len(data))
+        known = np.isfinite(values) if values.dtype.kind == "f" else np.ones(len(data), bool)
+        groups.setdefault(known.tobytes(), {})[name] = values
+    for key, group in groups.items():
+        known = np.frombuffer(key, bool)
+        yield Decoders(data, group, [(a[known[a]], b[known[b]]) for a, b in folds], alpha=alpha, c=c)
+
+
+def _checked_target(name: str, values: Array, n_trials: int) -> Array:
+    if values.shape != (n_trials,):
+        raise InputError(
+            f"'{name}' has shape {values.shape}, but should have one value for each of {n_trials} trials."
+        )
+    if values.dtype.kind not in "bf" and not all(isinstance(value, str) for value in values):
+        raise InputError(
+            f"'{name}' holds {values.dtype}, which could mean classes or amounts. Give booleans or text for "
+            "classes, and floats for amounts."
+        )
+    return values

@@ -1,0 +1,146 @@
+import numpy as np
+import pytest
+from mne.decoding import GeneralizingEstimator
+from scipy.stats import spearmanr
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import make_scorer, roc_auc_score
+from sklearn.model_selection import KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
+
+from brainlayers.core.errors import InputError
+from brainlayers.decoding import decoder
+from brainlayers.decoding.decoder import Decoders, decode_over_time, temporal_generalization
+from brainlayers.decoding.ranks import rank_scores
+
+
+def recording(n_trials=120, n_sensors=12, rank=12, n_times=3, strength=0.5, seed=0):
+    rng = np.random.default_rng(seed)
+    targets = {"side": rng.random(n_trials) < 0.3, "level": rng.integers(8, size=n_trials) / 7}
+    sources = rng.standard_t(4, (n_trials, rank, n_times))
+    for values in targets.values():
+        sources += strength * values[:, None, None] * rng.normal(size=(rank, n_times))
+    data = np.einsum("nrt,rs->nst", sources, rng.normal(size=(rank, n_sensors)))
+    return data, targets, list(KFold(3, shuffle=True, random_state=0).split(data))
+
+
+def logistic(c=1.0):
+    return make_pipeline(StandardScaler(), LogisticRegression(C=c, solver="newton-cholesky", tol=1e-9))
+
+
+def oracle(data, target, folds, alpha=1.0, c=1.0):
+    if target.dtype == bool:
+        model, scoring = logistic(c), "roc_auc"
+    else:
+        model = make_pipeline(StandardScaler(), Ridge(alpha))
+        scoring = make_scorer(lambda truth, guess: spearmanr(truth, guess).statistic)
+    estimator = GeneralizingEstimator(model, scoring, verbose="error")
+    return np.mean([estimator.fit(data[a], target[a]).score(data[b], target[b]) for a, b in folds], axis=0)
+
+
+@pytest.mark.parametrize(
+    ("shape", "penalties"),
+    [
+        ({}, {}),
+        ({}, {"alpha": 300.0, "c": 0.001}),
+        ({"n_sensors": 150, "rank": 150, "strength": 0.2}, {}),
+        ({"n_sensors": 60, "rank": 8}, {"alpha": 0.001, "c": 100.0}),
+        ({"strength": 5.0}, {}),
+    ],
+    ids=["plain", "strong penalty", "more sensors than trials", "rank-deficient", "separable"],
+)
+def test_generalization_matches_mne(shape, penalties):
+    data, targets, folds = recording(**shape)
+    scores = temporal_generalization(data, targets, folds, **penalties)
+    for name, target in targets.items():
+        np.testing.assert_allclose(scores[name], oracle(data, target, folds, **penalties), atol=0.002)
+
+
+def test_units_offsets_and_constant_sensors_change_nothing():
+    data, targets, folds = recording()
+    scaled = (data + 100) * np.tile([1e-15, 1e-12, 1e-6], 4)[:, None]
+    flat = np.broadcast_to(np.array([0, 0.1])[:, None], (len(data), 2, 3))
+    expected = temporal_generalization(data, targets, folds)
+    found = temporal_generalization(np.hstack([scaled, flat]).astype(np.float32), targets, folds)
+    for name in targets:
+        np.testing.assert_allclose(found[name], expected[name], atol=0.002)
+
+
+def test_a_time_without_signal_scores_exactly_chance():
+    data, targets, folds = recording()
+    data[:, :, 0] = 3.0
+    scores = temporal_generalization(data, targets, folds)
+    for name, chance in (("side", 0.5), ("level", 0.0)):
+        np.testing.assert_allclose([scores[name][0], scores[name][:, 0]], chance, atol=1e-12)
+
+
+def test_held_out_log_odds_match_scikit_learn():
+    data, targets, folds = recording()
+    predictions = Decoders(data, targets, folds).predictions("side")
+    train, test = folds[1]
+    expected = logistic().fit(data[train, :, 2], targets["side"][train]).decision_function(data[test, :, 2])
+    np.testing.assert_allclose(predictions[test, 2], expected, atol=0.005)
+
+
+def test_the_diagonal_variant_and_any_blocks_or_threads_agree(monkeypatch):
+    data, targets, folds = recording(n_times=7)
+    whole = temporal_generalization(data, targets, folds)
+    monkeypatch.setattr(decoder, "_BLOCK_VALUES", 3000)
+    with threadpool_limits(1):
+        serial = decode_over_time(data, targets, folds)
+    with threadpool_limits(2):
+        threaded = decode_over_time(data, targets, folds)
+    for name in targets:
+        np.testing.assert_array_equal(serial[name], threaded[name])
+        np.testing.assert_allclose(serial[name], np.diag(whole[name]), atol=0.002)
+
+
+def test_three_classes_give_the_mean_auc_of_each_against_the_rest():
+    data, targets, folds = recording()
+    kind = np.array(["low", "middle", "high"])[np.digitize(targets["level"], [0.3, 0.7])]
+    expected = np.mean([oracle(data, kind == label, folds) for label in set(kind)], axis=0)
+    np.testing.assert_allclose(temporal_generalization(data, {"k": kind}, folds)["k"], expected, atol=0.002)
+
+
+def test_an_amount_is_decoded_on_the_trials_that_have_it():
+    data, targets, folds = recording()
+    targets["level"][::4] = np.nan
+    known = [(a[a % 4 > 0], b[b % 4 > 0]) for a, b in folds]
+    scores = temporal_generalization(data, targets, folds)
+    np.testing.assert_allclose(scores["level"], oracle(data, targets["level"], known), atol=0.002)
+
+
+@pytest.mark.parametrize("n_trials", [7, 64, 1024, 1500])
+@pytest.mark.parametrize("decimals", [0, 6], ids=["ties", "no ties"])
+def test_rank_scores_match_scipy_and_scikit_learn(n_trials, decimals):
+    rng = np.random.default_rng(1)
+    amount = (np.arange(n_trials) % 5).astype(float)
+    predictions = (rng.normal(size=(4, n_trials)) + 0.3 * amount - 0.6).round(decimals)
+    r = [spearmanr(row, amount).statistic for row in predictions]
+    auc = [roc_auc_score(amount > 2, row) for row in predictions]
+    np.testing.assert_allclose(rank_scores(predictions, amount), r, atol=1e-4)
+    np.testing.assert_allclose(rank_scores(predictions, amount > 2), auc, atol=1e-4)
+
+
+def test_bad_input_is_refused_with_the_cause():
+    data, targets, folds = recording()
+    holed = data.copy()
+    holed[5, 3, 1] = np.nan
+    for arguments, cause in [
+        ((data[0], targets, folds), "trials × sensors × times"),
+        ((holed, targets, folds), "NaN"),
+        ((data, {"short": targets["side"][1:]}, folds), "each of 120 trials"),
+        ((data, {"code": targets["side"].astype(int)}, folds), "classes or amounts"),
+        ((data, {"same": np.ones(120, bool)}, folds), "no fold has all its classes"),
+        ((data, targets, [(np.arange(100), np.arange(90, 120))]), "no trial in both"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            temporal_generalization(*arguments)
+
+
+def test_a_job_too_large_for_memory_is_refused_first():
+    _, targets, folds = recording()
+    endless = np.broadcast_to(np.float32(0), (120, 306, 2_000_000))
+    with pytest.raises(InputError, match="GB of memory"):
+        temporal_generalization(endless, targets, folds)
