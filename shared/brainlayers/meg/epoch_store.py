@@ -60,7 +60,7 @@ class EpochStore(Store):
         return self.table("trials").set_index("trial")
 
     def features(self) -> pd.DataFrame:
-        """What could be decoded, indexed by trial: floats or text, missing on trials that lack the feature."""
+        """What could be decoded, indexed by trial: floats or text, missing on trials that lack it."""
         return self.table("features").set_index("trial")
 
 

@@ -1,0 +1,46 @@
+"""Cutting continuous data into epochs, on a time grid that does not depend on the recording's rate."""
+
+from math import ceil, floor
+
+import numpy as np
+from scipy.interpolate import make_interp_spline
+
+from brainlayers.core.arrays import Array
+
+# Samples cut on each side of an epoch, so that interpolation has no edge to deal with.
+_MARGIN = 6
+
+
+def time_grid(window: tuple[float, float], rate: float) -> Array:
+    """Seconds within `window`, one of them exactly 0."""
+    return np.arange(ceil(round(window[0] * rate, 6)), floor(round(window[1] * rate, 6)) + 1) / rate
+
+
+def fits(onsets: Array, times: Array, rate: float, n_samples: int) -> Array:
+    """Which `onsets`, in seconds from the first sample, leave room for an epoch. NaN leaves none."""
+    lags, samples = _lags(times, rate), np.round(onsets * rate)
+    return (samples + lags[0] >= 0) & (samples + lags[-1] < n_samples)
+
+
+def overlaps(onsets: Array, times: Array, spans: Array) -> Array:
+    """Which epochs touch any of `spans`, which is spans × (start, stop) in seconds."""
+    starts, stops = onsets[:, None] + times[0], onsets[:, None] + times[-1]
+    return ((starts <= spans[:, 1]) & (stops >= spans[:, 0])).any(axis=1)
+
+
+def cut(data: Array, rate: float, onsets: Array, times: Array) -> Array:
+    """trials × sensors × `times`, from sensors × samples that hold nothing too fast for `times`.
+
+    A quintic spline resamples them. Unlike Fourier resampling it is local, so nothing late rings into the
+    baseline, and it needs no whole ratio between the rates.
+    """
+    lags = _lags(times, rate)
+    weights = make_interp_spline(lags / rate, np.eye(len(lags)), k=5)(times).T
+    epochs = np.empty((len(onsets), len(data), len(times)))
+    for trial, sample in enumerate(np.round(onsets * rate).astype(int)):
+        epochs[trial] = data[:, sample + lags[0] : sample + lags[-1] + 1] @ weights
+    return epochs
+
+
+def _lags(times: Array, rate: float) -> Array:
+    return np.arange(floor(times[0] * rate) - _MARGIN, ceil(times[-1] * rate) + _MARGIN + 1)

@@ -1,0 +1,25 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from brainlayers.core.params import read_settings
+from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.meg.preprocess import preprocess
+from brainlayers.meg.settings import MegStudy, PreprocessMeg
+from brainlayers.study.parts import read_part
+
+
+def main(
+    recording: Annotated[Path, typer.Option(help="A subject's meg.json, from index_study.")],
+    out: Out,
+    params: Params = PARAMS,
+) -> None:
+    """Clean one subject's raw MEG or EEG and cut it into epochs, or take in the subject's ready epochs."""
+    part = read_part(recording)
+    study = read_settings(params, f"studies.{part.study}.meg", MegStudy)
+    preprocess(part, study, read_settings(params, "preprocess_meg", PreprocessMeg), out)
+
+
+if __name__ == "__main__":
+    run(main)
