@@ -1,0 +1,54 @@
+"""Showing images to a network, a batch at a time."""
+
+from collections.abc import Iterator, Sequence
+from math import prod
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+
+from brainlayers.core.arrays import Array
+from brainlayers.core.limits import require_memory
+from brainlayers.core.progress import progress
+from brainlayers.networks.model_store import Preprocessing
+from brainlayers.networks.models import Network
+from brainlayers.networks.taps import tap
+from brainlayers.study.images import MID_GREY, load_image
+
+_BATCH_VALUES = 2**25
+_LARGEST_BATCH = 32
+
+
+def activations(
+    network: Network, paths: Sequence[Path], background: int = MID_GREY
+) -> Iterator[dict[str, Array]]:
+    """For each batch of `paths`, in order: layer → images × channels × …, float32, first layer first."""
+    size = _batch_size(network)
+    preprocessing = network.recipe.preprocessing
+    for start in progress(range(0, len(paths), size), f"Showing images to {network.name}"):
+        images = [preprocess(path, preprocessing, background) for path in paths[start : start + size]]
+        responses = tap(network.module, network.recipe, torch.from_numpy(np.stack(images)).to(network.device))
+        yield {layer: values.cpu().numpy() for layer, values in responses.items()}
+
+
+def all_activations(network: Network, paths: Sequence[Path], background: int = MID_GREY) -> dict[str, Array]:
+    """layer → images × channels × …, all in memory."""
+    n_bytes = 2 * 4 * len(paths) * sum(map(prod, network.shapes.values()))
+    require_memory(n_bytes, f"Holding {network.name}'s layers", "Use fewer layers or fewer images.")
+    batches = list(activations(network, paths, background))
+    return {layer: np.concatenate([batch[layer] for batch in batches]) for layer in batches[0]}
+
+
+def preprocess(path: Path, preprocessing: Preprocessing, background: int) -> Array:
+    """3 × size × size. The whole image is kept, in its own proportions, since that is what subjects saw."""
+    method = Image.Resampling[preprocessing.interpolation.upper()]
+    image = ImageOps.pad(load_image(path, background), (preprocessing.size,) * 2, method, (background,) * 3)
+    mean, std = (np.array(values, np.float32) for values in (preprocessing.mean, preprocessing.std))
+    return np.ascontiguousarray(((np.asarray(image, np.float32) / 255 - mean) / std).transpose(2, 0, 1))
+
+
+def _batch_size(network: Network) -> int:
+    # Layers that are not tapped take memory too, in proportion to the input.
+    values = max(sum(map(prod, network.shapes.values())), 32 * network.recipe.preprocessing.size**2)
+    return min(max(1, _BATCH_VALUES // values), _LARGEST_BATCH)

@@ -1,0 +1,70 @@
+"""Settings of `load_model` and `load_own_model`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from brainlayers.core.errors import refuse
+from brainlayers.core.params import Settings
+
+Layers = Annotated[list[str], Field(min_length=1)]
+Spread = Annotated[float, Field(gt=0)]
+
+
+class ModelSettings(Settings):
+    architecture: str
+    """A timm name, such as `vgg16.tv_in1k`; or `ventral`, the fMRI paper's network, untrained."""
+    pretrained: bool = True
+    """Whether to download the published weights. If not, the weights are random."""
+    width: float = Field(1, gt=0, le=2)
+    """For `ventral` only: the number of filters in each stage, as a share of the paper's."""
+    input_size: Annotated[int, Field(ge=8, le=2048)] | None = None
+    """Pixels to which each stimulus is scaled; null for the model's own size."""
+    layers: Layers | None = None
+    """Names of the modules to tap; null for the end of each of the model's stages."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Fixes the weights of a network that is not pretrained."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.architecture == "ventral" and self.pretrained:
+            raise ValueError("ventral has no published weights. Set pretrained to false, or use train_cnn.")
+        if self.architecture != "ventral" and self.width != 1:
+            raise ValueError(f"width applies only to ventral, not to {self.architecture}. Remove it.")
+        return self
+
+
+class OwnModelSettings(Settings):
+    code: str
+    """A Python file that defines the network. It is run, so use only code that you trust."""
+    factory: str
+    """The function or class in `code` that returns the `torch.nn.Module`."""
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    """Keyword arguments for `factory`."""
+    weights: str
+    """The network's state dict, as `.safetensors` or from `torch.save`. Only tensors are read from it."""
+    layers: Layers
+    """Names of the modules to tap, as `named_modules()` gives them."""
+    input_size: int = Field(224, ge=8, le=2048)
+    """Pixels to which each stimulus is scaled."""
+    mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
+    """Subtracted from red, green and blue, which run from 0 to 1. The default is ImageNet's."""
+    std: tuple[Spread, Spread, Spread] = (0.229, 0.224, 0.225)
+    """Red, green and blue are then divided by these."""
+    interpolation: Literal["bilinear", "bicubic", "lanczos", "nearest"] = "bilinear"
+    """How stimuli are scaled."""
+
+
+def check_own_model(settings: OwnModelSettings, place: str) -> None:
+    """Refuse what can be seen to be wrong without running the user's code."""
+    refuse(_problems(settings, place))
+
+
+def _problems(settings: OwnModelSettings, place: str) -> Iterator[str]:
+    for key, file in {"code": settings.code, "weights": settings.weights}.items():
+        if not Path(file).is_file():
+            yield f"{place}.{key}: there is no file {file}. Give its path from the project's folder."
+    if not settings.code.endswith(".py"):
+        yield f"{place}.code is {settings.code}, but should be a Python file ending in .py."

@@ -1,0 +1,30 @@
+"""The networks that a name is enough to make: timm's, and the fMRI paper's before training."""
+
+from torch import nn
+
+from brainlayers.networks.architectures import initialise
+from brainlayers.networks.model_settings import ModelSettings
+from brainlayers.networks.model_store import Recipe
+from brainlayers.networks.paper_models import build_paper_model, paper_recipe, paper_title
+
+_PAPER_INPUT_SIZE = 120
+_PIXEL_SCALE = 64
+
+
+def create_model(settings: ModelSettings, place: str) -> tuple[nn.Module, Recipe, str]:
+    """The network, its recipe and its description. `place` names the settings in errors."""
+    untrained = f"untrained, with random weights (seed {settings.seed})"
+    if settings.architecture == "ventral":
+        size = settings.input_size or _PAPER_INPUT_SIZE
+        recipe = paper_recipe("ventral", settings.layers, _PIXEL_SCALE, width=settings.width, input_size=size)
+        network = build_paper_model(recipe)
+        initialise(network, "he", settings.seed)
+        return network, recipe, f"{paper_title(recipe)}, {untrained}"
+
+    # timm takes seconds to import.
+    from brainlayers.networks.timm_models import create_timm_model
+
+    network, recipe = create_timm_model(settings, place)
+    if settings.pretrained:
+        return network, recipe, f"timm's {recipe.architecture}, with its published weights"
+    return network, recipe, f"timm's {recipe.architecture.split('.')[0]}, {untrained}"

@@ -1,0 +1,35 @@
+"""The recipe of one of the papers' own networks, trained or not."""
+
+from torch import nn
+
+from brainlayers.networks.architectures import ARCHITECTURES, MAIN_LAYERS, TITLES
+from brainlayers.networks.model_store import Preprocessing, Recipe
+from brainlayers.study.images import MID_GREY
+
+
+def paper_recipe(
+    architecture: str, layers: list[str] | None, pixel_scale: float, **arguments: float
+) -> Recipe:
+    """`arguments` are those of the architecture's function, and must include `input_size`."""
+    preprocessing = Preprocessing(
+        size=int(arguments["input_size"]),
+        mean=(MID_GREY / 255,) * 3,
+        std=(pixel_scale / 255,) * 3,
+        interpolation="bilinear",
+    )
+    return Recipe(
+        source="paper",
+        architecture=architecture,
+        arguments=arguments,
+        layers=layers or MAIN_LAYERS[architecture],
+        preprocessing=preprocessing,
+    )
+
+
+def build_paper_model(recipe: Recipe) -> nn.Module:
+    return ARCHITECTURES[recipe.architecture](**recipe.arguments)
+
+
+def paper_title(recipe: Recipe) -> str:
+    width = recipe.arguments["width"]
+    return TITLES[recipe.architecture] + ("" if width == 1 else f" at {width:.0%} width")
