@@ -44,7 +44,7 @@ class Store:
             self._root = zarr.open_group(self.path, mode="r")
             self.attrs: dict[str, Any] = self._root.attrs.asdict()
             header = self.attrs.pop(_HEADER)
-        except (FileNotFoundError, NotADirectoryError, KeyError, json.JSONDecodeError) as error:
+        except (FileNotFoundError, NotADirectoryError, KeyError, ValueError) as error:
             raise InputError(f"{path} is not a finished store. Run `dvc repro` to make it.") from error
         if header["format_version"] > FORMAT_VERSION:
             raise InputError(

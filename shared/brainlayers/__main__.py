@@ -1,0 +1,3 @@
+from brainlayers.project.cli import main
+
+main()

@@ -1,0 +1,122 @@
+"""The `brainlayers` command. Each subcommand imports what it needs, so that all of them start quickly."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from brainlayers.core.errors import InputError, listing, refuse
+from brainlayers.core.stage import PARAMS, run_app
+
+app = typer.Typer(
+    help="Which layer of which network matches which part of the brain, and when?",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    examples: Annotated[bool, typer.Option("--examples", help="Enter the example studies.")] = False,
+) -> None:
+    """Create a study repository: git, DVC, the stages and the library."""
+    from brainlayers.project.repository import create
+
+    create(folder, examples=examples)
+    print(f"Created {folder}. In it, run {'`make`' if examples else '`brainlayers add NAME FOLDER`'}.")
+
+
+@app.command()
+def add(
+    name: Annotated[str, typer.Argument(help="What to call the study: letters, digits, '_' and '-'.")],
+    folder: Annotated[Path, typer.Argument(help="The study folder. It is only ever read.")],
+) -> None:
+    """Inspect a study folder and enter it in params.yaml. Run it again when subjects come or go."""
+    from brainlayers.project.studies import add_study
+
+    for line in add_study(_repository(), name, folder):
+        print(line)
+    print("Next: `brainlayers check`, then `dvc repro`.")
+
+
+@app.command()
+def remove(name: Annotated[str, typer.Argument(help="A name under `studies`.")]) -> None:
+    """Take a study out of params.yaml. No data are deleted."""
+    from brainlayers.project.studies import remove_study
+
+    remove_study(_repository(), name)
+
+
+@app.command()
+def check() -> None:
+    """List every problem in the parameters and inputs, before any computing."""
+    from brainlayers.project.checks import find_problems
+
+    _repository()
+    refuse(find_problems(PARAMS))
+    print("No problems in the parameters or inputs.")
+
+
+@app.command()
+def repro() -> None:
+    """Like `dvc repro`, with independent stages side by side on the workers in BRAINLAYERS_WORKERS."""
+    from brainlayers.project.scheduling import reproduce
+
+    reproduce(_repository())
+
+
+@app.command()
+def diff(
+    old: Annotated[str, typer.Argument(metavar="[REV]", help="A git revision or an experiment.")] = "HEAD",
+    new: Annotated[str | None, typer.Argument(help="Another one, in place of the workspace.")] = None,
+    fail: Annotated[bool, typer.Option("--fail", help="Exit with 1 if a conclusion changed.")] = False,
+) -> None:
+    """Print, in Markdown, the conclusions that changed: a best layer, a significance, a score's interval."""
+    from brainlayers.project.experiments import conclusions_since
+    from brainlayers.results.conclusions import as_markdown
+
+    changes = conclusions_since(_repository(), old, new)
+    print(as_markdown(changes))
+    raise typer.Exit(1 if fail and changes else 0)
+
+
+@app.command("try")
+def try_preset(
+    preset: Annotated[Path, typer.Argument(help="A file with one `dvc exp run -S` argument a line.")],
+    show_diff: Annotated[bool, typer.Option("--diff/--no-diff", help="Print the metrics diff.")] = True,
+) -> None:
+    """Run a preset as an experiment. The workspace keeps its parameters and results."""
+    from brainlayers.project.experiments import run_preset
+    from brainlayers.project.shell import dvc_aloud
+
+    report = run_preset(_repository(), preset)
+    if show_diff:
+        dvc_aloud(_repository(), "metrics", "diff", "HEAD", preset.stem)
+    print((report / "findings.txt").read_text(encoding="utf-8"))
+    print(f"Report: {report / 'index.html'}")
+
+
+@app.command()
+def upgrade() -> None:
+    """Move this study repository to the installed release, keeping your parameters and edits."""
+    from brainlayers.project import repository
+
+    result = repository.upgrade(_repository())
+    print(f"Updated {len(result.updated)} files. New parameters: {listing(result.new_parameters)}.")
+    refuse(
+        f"{name}: both you and the release changed it. Your version is kept; settle any <<<<<<< marks in it."
+        for name in result.conflicts
+    )
+    print("Review with `git diff`, commit, then run `make`.")
+
+
+def _repository() -> Path:
+    if not (PARAMS.is_file() and Path("dvc.yaml").is_file()):
+        raise InputError("Run this at the top of a study repository. `brainlayers init DIR` creates one.")
+    return Path.cwd()
+
+
+def main() -> None:
+    run_app(app)

@@ -1,0 +1,79 @@
+"""Editing params.yaml while keeping its comments and layout."""
+
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+
+from brainlayers.core.params import read_params
+from brainlayers.project.release import checkout
+
+# Sections whose keys are the user's own names, each with a stage of its own.
+NAMED_SECTIONS = (
+    "studies",
+    "models",
+    "own_models",
+    "train_cnn",
+    "render_objects",
+    "render_fonts",
+    "render_characters",
+    "simulate_objects",
+    "simulate_characters",
+)
+
+
+def load(path: Path) -> Any:
+    read_params(path)  # Explains a file that cannot be read.
+    return _yaml().load(path.read_text(encoding="utf-8"))
+
+
+def save(params: Any, path: Path) -> None:
+    text = StringIO()
+    _yaml().dump(params, text)
+    draft = path.with_name(f".{path.name}.partial")
+    draft.write_text(text.getvalue(), encoding="utf-8")
+    draft.replace(path)
+
+
+def with_examples() -> Any:
+    return load(checkout() / "params.yaml")
+
+
+def without_studies() -> Any:
+    """This release's defaults, with nothing to run."""
+    params = with_examples()
+    for section in NAMED_SECTIONS:
+        params[section] = {}
+    for key, entries in params["run"].items():
+        params["run"][key] = {} if isinstance(entries, dict) else []
+    return params
+
+
+def on_one_line(value: dict[str, Any] | list[Any]) -> Any:
+    node = CommentedMap(value) if isinstance(value, dict) else CommentedSeq(value)
+    node.fa.set_flow_style()
+    return node
+
+
+def add_missing(params: Any, defaults: Any, prefix: str = "") -> list[str]:
+    """Give `params` every parameter that only `defaults` has, and return their names."""
+    added = []
+    for key, default in defaults.items():
+        if key not in params:
+            params[key] = default
+            added.append(prefix + key)
+        elif isinstance(default, dict) and isinstance(params[key], dict):
+            added += add_missing(params[key], default, f"{prefix}{key}.")
+    return added
+
+
+def _yaml() -> YAML:
+    yaml = YAML()
+    yaml.preserve_quotes = True
+    yaml.width = 110
+    yaml.representer.add_representer(
+        type(None), lambda r, _: r.represent_scalar("tag:yaml.org,2002:null", "null")
+    )
+    return yaml

@@ -1,0 +1,56 @@
+import pytest
+
+from brainlayers.study.index import write_index
+from brainlayers.study.parts import describe_study, read_part
+
+FILES = [
+    "a.png",
+    "behaviour.tsv",
+    "epochs/sub-10-epo.fif",
+    "rois/sub-01/V1.nii",
+    "sub-01/ses-1/func/sub-01_task-a_bold.nii",
+    "derivatives/fmriprep/sub-02/func/sub-02_task-a_desc-preproc_bold.nii",
+    "task-a_bold.json",
+]
+
+
+@pytest.fixture
+def study(tmp_path):
+    folder = tmp_path / "my study"
+    for name in FILES:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text("1")
+    (folder / "stimuli.tsv").write_text("stimulus_id\tstim_file\na\ta.png\n")
+    return folder
+
+
+def index(study):
+    out = study.with_name("index")
+    write_index("toy", study, out)
+    return {path.relative_to(out).as_posix(): path.read_text() for path in out.rglob("*.json")}
+
+
+@pytest.mark.parametrize(
+    ("edited", "changed"),
+    [
+        ("a.png", {"stimuli.json"}),
+        ("rois/sub-01/V1.nii", {"sub-01/rois.json"}),
+        (FILES[4], {"sub-01/bold.json"}),
+        (FILES[5], {"sub-02/bold.json"}),
+        ("task-a_bold.json", {"sub-01/bold.json", "sub-02/bold.json", "sub-10/meg.json"}),
+        ("epochs/sub-1-epo.fif", {"sub-1/meg.json"}),
+        ("participants.tsv", set()),
+        ("epochs/._sub-10-epo.fif", set()),
+    ],
+)
+def test_an_edit_changes_only_the_parts_that_read_the_file(study, edited, changed):
+    before = index(study)
+    (study / edited).write_text("2")
+    assert {part for part, text in index(study).items() if before.get(part) != text} == changed
+
+
+def test_a_part_knows_its_study(study):
+    describe_study(study, "toy", simulated=True)
+    index(study)
+    part = read_part(study.with_name("index") / "sub-02/bold.json")
+    assert (part.study, part.folder, part.subject, part.simulated) == ("toy", study, "sub-02", True)
