@@ -1,9 +1,11 @@
 """Cleaning one continuous run: filters, bad channels and the Maxwell filter."""
 
+from itertools import pairwise, product
 from typing import Any
 
 import mne
 import numpy as np
+from scipy.signal import oaconvolve
 
 from brainlayers.core.errors import InputError
 from brainlayers.meg.head import MAGNETOMETER_SCALE, head_centre
@@ -12,6 +14,7 @@ from brainlayers.meg.sensors import odd_channels, unexplained_channels
 from brainlayers.meg.settings import PreprocessMeg
 
 CALIBRATION, CROSS_TALK = "acq-calibration_meg.dat", "acq-crosstalk_meg.fif"
+_CHANNELS_AT_ONCE = 16
 # MaxFilter's origin when no head was measured, in the helmet's coordinates.
 _HELMET_CENTRE = (0.0, 0.013, -0.006)
 
@@ -23,9 +26,19 @@ def awaits_maxwell(info: mne.Info) -> bool:
 
 
 def filter_band(raw: mne.io.BaseRaw, settings: PreprocessMeg) -> None:
-    """MNE's default zero-phase FIR filter, in place."""
-    low_pass = settings.low_pass if settings.low_pass < raw.info["sfreq"] / 2 else None
-    raw.filter(settings.high_pass, low_pass, picks="all")
+    """MNE's default zero-phase FIR filter, in place, on each unbroken stretch.
+
+    It gives what `raw.filter` gives, several times faster, by convolving many channels at once.
+    """
+    rate = raw.info["sfreq"]
+    low_pass = settings.low_pass if settings.low_pass < rate / 2 else None
+    taps = mne.filter.create_filter(None, rate, settings.high_pass, low_pass)
+    joins = [note["onset"] for note in raw.annotations if note["description"].lower().startswith("edge")]
+    edges = np.unique([0, *np.round((np.array(joins) - raw.first_time) * rate).astype(int), raw.n_times])
+    for (start, stop), first in product(pairwise(edges), range(0, len(raw.ch_names), _CHANNELS_AT_ONCE)):
+        block = np.s_[first : min(first + _CHANNELS_AT_ONCE, len(raw.ch_names)), start:stop]
+        padded = np.pad(raw[block][0], [(0, 0), (len(taps) // 2,) * 2], "reflect", reflect_type="odd")
+        raw[block] = oaconvolve(padded, taps[None], "valid", axes=1)
 
 
 def find_bad_channels(raw: mne.io.BaseRaw, run: Run) -> None:

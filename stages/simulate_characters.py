@@ -1,0 +1,21 @@
+from typing import Annotated
+
+import typer
+
+from brainlayers.core.params import read_settings
+from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.simulate.characters.settings import SimulateCharacters
+from brainlayers.simulate.characters.study import write_study
+
+
+def main(
+    name: Annotated[str, typer.Option(help="An entry under `simulate_characters` in the parameter file.")],
+    out: Out,
+    params: Params = PARAMS,
+) -> None:
+    """Simulate the MEG paper's study: raw 306-channel recordings, forward models and behaviour."""
+    write_study(name, read_settings(params, f"simulate_characters.{name}", SimulateCharacters), out)
+
+
+if __name__ == "__main__":
+    run(main)
