@@ -44,6 +44,6 @@ class PreprocessSettings(Settings):
     smoothing_fwhm: float = Field(0.0, ge=0, le=20)
     """Gaussian smoothing of every run, in mm."""
     mask_threshold: float = Field(0.2, gt=0, lt=1)
-    """The brain is brighter than this share of the mean image's 99th percentile. fMRIPrep has its own mask."""
+    """In raw runs, the brain is brighter than this share of the mean image's 99th percentile."""
     confounds: tuple[str, ...] = ("trans_[xyz]", "rot_[xyz]")
     """Columns of fMRIPrep's confounds for every GLM, with wildcards. Non-steady-state volumes always join."""

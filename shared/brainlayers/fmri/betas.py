@@ -1,0 +1,166 @@
+"""One subject's betas: the HRF delay, then GLMdenoise on all runs and on each half of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from brainlayers.core.arrays import Array
+from brainlayers.core.errors import InputError, listing
+from brainlayers.core.limits import require_memory
+from brainlayers.core.progress import progress
+from brainlayers.core.store import StoreWriter
+from brainlayers.fmri.beta_settings import BetaSettings
+from brainlayers.fmri.beta_store import write_roi
+from brainlayers.fmri.bold_store import BoldStore, StoredRun
+from brainlayers.fmri.design import design_matrix, nuisance_basis, peak_response
+from brainlayers.fmri.glmdenoise import (
+    N_BEST_VOXELS,
+    NEEDS_REPEATS,
+    Denoised,
+    glmdenoise,
+    has_repeats,
+    reduce_runs,
+)
+from brainlayers.fmri.normal_equations import cross_validate
+from brainlayers.fmri.splits import pack_runs, split_runs
+
+DELAYS = np.arange(-6.0, 7.0)
+_DELAY_VOXELS = 3000
+_MIN_RESPONSE = 0.3  # Of a whole response's height: a run that ends sooner has not measured it.
+_MIN_STIMULI = 3  # For a correlation.
+
+
+@dataclass(frozen=True)
+class _Experiment:
+    runs: list[StoredRun]
+    stimuli: pd.Index
+    height: float
+    """Of the response to one event of the usual duration, so that a beta is the peak of such a response."""
+
+    def designs(self, delay: float) -> list[Array]:
+        designs = (
+            design_matrix(run.times - delay, run.events, self.stimuli) / self.height for run in self.runs
+        )
+        return [design.astype(np.float32) * (design.max(axis=0) > _MIN_RESPONSE) for design in designs]
+
+
+def estimate_betas(bold: BoldStore, masks: xr.DataArray, settings: BetaSettings, store: StoreWriter) -> None:
+    """Write the betas of each ROI in `masks` (roi × voxel). The noise pool is drawn from the whole brain."""
+    if not np.array_equal(masks["voxel"], bold.voxels["voxel"]):
+        raise InputError(f"The ROIs were not defined on {bold.path}. Run define_rois again.")
+    runs, voxels = bold.runs("main"), np.flatnonzero(masks.any("roi"))
+    events = pd.concat([run.events for run in runs])
+    check_repeats(bold.subject, [run.events for run in runs], settings)
+    experiment = _Experiment(
+        runs, pd.Index(sorted(set(events["name"]))), peak_response(events["duration"].median())
+    )
+
+    delay = settings.hrf_delay
+    if delay is None:
+        scores = _score_delays(experiment, voxels)
+        delay = float(DELAYS[np.argmax(scores)])
+        store.write_table("delays", pd.DataFrame({"delay": DELAYS, "r2": scores}))
+    designs = experiment.designs(delay)
+    data, store.attrs["fit"] = _fit_all(runs, designs, voxels, settings.max_components)
+    data = data.assign_coords(stimulus=experiment.stimuli.to_numpy(str), unit=masks["voxel"].values[voxels])
+    if has_repeats(designs):
+        data["halves"], store.attrs["halves"] = _fit_halves(runs, designs, voxels, settings.max_components)
+        data["reliability"] = _reliability(data["halves"].values)
+    data, notes = _without_unmeasured(data)
+    store.attrs.update(subject=bold.subject, hrf_delay=delay, n_stimuli=data.sizes["stimulus"], notes=notes)
+    for roi, mask in zip(masks["roi"].values, masks.values, strict=True):
+        write_roi(store, str(roi), data.isel(unit=mask[voxels]))
+
+
+def check_repeats(subject: str, events: list[pd.DataFrame], settings: BetaSettings) -> None:
+    """Refuse cross-validation if the `events` of the main runs repeat nothing."""
+    names = pd.concat([run["name"].drop_duplicates() for run in events])
+    if names.is_unique and (settings.max_components or settings.hrf_delay is None):
+        raise InputError(
+            f"{subject}: {NEEDS_REPEATS} For a plain GLM, set max_components and hrf_delay to 0 under "
+            "estimate_betas."
+        )
+
+
+def _score_delays(experiment: _Experiment, voxels: Array) -> Array:
+    """For each of `DELAYS`, the mean cross-validated R² of the best voxels, without denoising."""
+    sample = voxels[:: -(-len(voxels) // _DELAY_VOXELS)]
+    series = [np.asarray(run.series)[:, sample] for run in experiment.runs]
+    bases = [nuisance_basis(len(run.times), run.tr, run.confounds) for run in experiment.runs]
+    scores = np.full(len(DELAYS), -np.inf)
+    for number, delay in progress(enumerate(DELAYS), "Choosing the HRF delay", len(DELAYS)):
+        if has_repeats(designs := experiment.designs(delay)):
+            r2 = cross_validate(reduce_runs(series, designs, bases)[0], len(experiment.stimuli))[0]
+            scores[number] = np.sort(r2)[-min(N_BEST_VOXELS, -(-len(r2) // 2)) :].mean()
+    return scores
+
+
+def _denoise(runs: list[StoredRun], designs: list[Array], max_components: int) -> Denoised:
+    series, trs, confounds = zip(*((run.series, run.tr, run.confounds) for run in runs), strict=True)
+    return glmdenoise(series, designs, trs, max_components if has_repeats(designs) else 0, confounds)
+
+
+def _fit_all(
+    runs: list[StoredRun], designs: list[Array], voxels: Array, max_components: int
+) -> tuple[xr.Dataset, dict[str, object]]:
+    """`responses` and `repeats` of `voxels`, and how the denoising went."""
+    groups = pack_runs(_shown(designs))
+    shape = (len(groups), designs[0].shape[1], len(voxels))
+    require_memory(
+        12 * np.prod(shape, dtype=float), "Keeping each run's betas", "Give masks for fewer voxels."
+    )
+    fit = _denoise(runs, designs, max_components)
+    data = xr.Dataset({"responses": (("stimulus", "unit"), fit.betas[:, voxels])})
+    if has_repeats(designs):
+        repeats = np.full(shape, np.nan, np.float32)
+        for repeat, group in zip(repeats, groups, strict=True):
+            for number in group:
+                stimuli, betas = fit.run_betas(number, voxels)
+                repeat[stimuli] = betas
+        labels = ["+".join(runs[number].name for number in group) for group in groups]
+        data["repeats"] = xr.DataArray(repeats, {"repeat": labels}, ("repeat", "stimulus", "unit"))
+    return data, {"components": fit.n_components, "noise_pool": int(fit.noise_pool.sum()), "curve": fit.curve}
+
+
+def _fit_halves(
+    runs: list[StoredRun], designs: list[Array], voxels: Array, max_components: int
+) -> tuple[xr.DataArray, list[dict[str, object]]]:
+    """half × stimulus × unit, and each half's runs and components. The halves share only the HRF delay."""
+    sides = split_runs(_shown(designs))
+    halves, details = [], []
+    for half in (0, 1):
+        own = np.flatnonzero(sides == half)
+        fit = _denoise([runs[n] for n in own], [designs[n] for n in own], max_components)
+        halves.append(fit.betas[:, voxels])
+        details.append({"runs": [runs[n].name for n in own], "components": fit.n_components})
+    paired = np.where(np.isnan(halves).any(axis=0), np.nan, halves)
+    return xr.DataArray(paired, {"half": [0, 1]}, ("half", "stimulus", "unit")), details
+
+
+def _shown(designs: list[Array]) -> Array:
+    return np.array([design.any(axis=0) for design in designs])
+
+
+def _reliability(halves: Array) -> xr.DataArray:
+    """By unit; NaN if the halves have too few stimuli."""
+    halves = halves[:, ~np.isnan(halves[0, :, 0])]
+    if halves.shape[1] < _MIN_STIMULI:
+        return xr.DataArray(np.full(halves.shape[2], np.nan, np.float32), dims="unit")
+    first, second = (halves - halves.mean(axis=1, keepdims=True)) / halves.std(axis=1, keepdims=True)
+    return xr.DataArray((first * second).mean(axis=0), dims="unit")
+
+
+def _without_unmeasured(data: xr.Dataset) -> tuple[xr.Dataset, list[str]]:
+    """Without the stimuli that have no beta, and notes on those and on the ones missing from the halves."""
+    notes = []
+    measured = data["responses"].notnull().all("unit").values
+    if len(late := data["stimulus"].values[~measured]):
+        notes.append(f"Stimuli shown only in the last seconds of a run were dropped: {listing(late)}.")
+    data = data.isel(stimulus=measured)
+    if "halves" not in data:
+        notes.append("No stimulus is shown in two runs, so there is no reliability.")
+    elif len(single := data["stimulus"].values[data["halves"].isnull().values[0, :, 0]]):
+        notes.append(f"{len(single)} stimuli are not in both halves of the runs: {listing(single)}.")
+    return data, notes

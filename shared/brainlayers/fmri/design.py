@@ -1,0 +1,59 @@
+"""The regressors of the general linear models."""
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import orth
+from scipy.special import gammainc
+
+from brainlayers.core.arrays import Array
+
+IMPULSE = 0.1
+"""The seconds given to an event of no duration."""
+_HRF_SECONDS = 32.0
+
+
+def response(times: Array, onsets: Array, durations: Array) -> Array:
+    """times × events: each event's boxcar convolved with the canonical double gamma, all in seconds.
+
+    The convolution is a difference of two integrals, so onsets need not lie on the grid of `times`.
+    """
+    elapsed = times[:, None] - onsets
+    return _step_response(elapsed) - _step_response(elapsed - np.maximum(durations, IMPULSE))
+
+
+def peak_response(duration: float) -> float:
+    """The height of `response` for one event alone."""
+    return float(response(np.arange(0, _HRF_SECONDS, 0.1), np.zeros(1), np.array([duration])).max())
+
+
+def design_matrix(times: Array, events: pd.DataFrame, conditions: pd.Index) -> Array:
+    """times × conditions, from events with an `onset`, a `duration` and the `name` of their condition."""
+    design = np.zeros((len(times), len(conditions)))
+    responses = response(times, events["onset"].to_numpy(), events["duration"].to_numpy())
+    np.add.at(design.T, conditions.get_indexer(events["name"]), responses.T)
+    return design
+
+
+def polynomials(n_volumes: int, degree: int) -> Array:
+    """time × (degree + 1)."""
+    return np.polynomial.legendre.legvander(np.linspace(-1, 1, n_volumes), degree)
+
+
+def nuisance_basis(n_volumes: int, tr: float, confounds: Array | None = None) -> Array:
+    """time × regressors, orthonormal: drift of degree 0 to half the run's minutes, and any `confounds`."""
+    columns = polynomials(n_volumes, int(n_volumes * tr / 120 + 0.5))
+    if confounds is not None:
+        varying = confounds[:, np.ptp(confounds, axis=0) > 0]
+        columns = np.hstack([columns, (varying - varying.mean(axis=0)) / varying.std(axis=0)])
+    return orth(columns)
+
+
+def project_out(basis: Array, series: Array) -> Array:
+    """`series` (time × anything) without the span of an orthonormal `basis`, in its own precision."""
+    basis = basis.astype(series.dtype)
+    return series - basis @ (basis.T @ series)
+
+
+def _step_response(elapsed: Array) -> Array:
+    seconds = np.linspace(0, _HRF_SECONDS, 3201)
+    return np.interp(elapsed, seconds, gammainc(6, seconds) - gammainc(16, seconds) / 6)

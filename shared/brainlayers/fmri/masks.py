@@ -1,0 +1,77 @@
+"""Reading the user's masks, label images and search regions onto the grid of the BOLD data."""
+
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+
+from brainlayers.core.arrays import Array
+from brainlayers.core.errors import InputError, listing, refuse
+from brainlayers.fmri.bids import reading_nifti
+from brainlayers.fmri.grid import Grid, nearest
+from brainlayers.study.tables import numbers, read_table
+
+_SCANNER, _FIRST_TEMPLATE = 1, 3  # NIfTI's sform codes.
+
+
+def read_masks(folder: Path, subject: str, grid: Grid) -> dict[str, Array]:
+    """Each ROI under rois/<subject>, as whether each voxel of the grid is in it."""
+    return _read_folder(folder / "rois" / subject, grid)
+
+
+def read_search_regions(folder: Path, subject: str, grid: Grid) -> dict[str, Array]:
+    """Likewise. A subject's own regions replace those that all subjects share."""
+    return _read_folder(folder / "rois/search", grid) | _read_folder(
+        folder / "rois" / subject / "search", grid
+    )
+
+
+def _read_folder(folder: Path, grid: Grid) -> dict[str, Array]:
+    masks: dict[str, Array] = {}
+    problems: list[str] = []
+    for path in sorted([*folder.glob("[!.]*.nii"), *folder.glob("[!.]*.nii.gz")]):
+        try:
+            found = _read_image(path, grid)
+        except InputError as error:
+            problems += error.problems
+            continue
+        problems += [f"{path}: another file defines {roi} too. Keep one." for roi in found if roi in masks]
+        masks |= found
+    refuse(problems)
+    return masks
+
+
+def _read_image(path: Path, grid: Grid) -> dict[str, Array]:
+    with reading_nifti(path):
+        image = nib.load(path)
+        volume = np.nan_to_num(image.get_fdata(dtype=np.float32))
+    if volume.ndim < 3 or np.prod(volume.shape[3:]) > 1:
+        raise InputError(f"{path} has shape {volume.shape}, but a mask is one 3-D volume.")
+    values = nearest(volume.reshape(volume.shape[:3]), grid.points(image.affine))
+    from_template = image.header["sform_code"] >= _FIRST_TEMPLATE and grid.space_code == _SCANNER
+    if from_template and not np.allclose(image.affine, grid.affine, atol=1e-3):
+        raise InputError(f"{path} is in a template's space, and the runs in the scanner's. Register it.")
+    if volume.any() and not values.any():
+        raise InputError(
+            f"{path} misses the brain in the BOLD data, so it is probably in another space. Register it to "
+            "the first run, or remove it."
+        )
+    name = path.name.removesuffix(".gz").removesuffix(".nii")
+    tables = [table for folder in path.parents[:2] if (table := folder / f"{name}.tsv").exists()]
+    if tables:
+        return {roi: np.isin(values.round(), labels) for roi, labels in _read_labels(tables[0]).items()}
+    if len(levels := np.unique(volume[volume != 0])) > 1:
+        raise InputError(
+            f"{path} holds the values {listing(levels, limit=4)}. Threshold it to 0 and 1 or, if it is a "
+            f"label image, add {name}.tsv with the columns index and name."
+        )
+    return {name: values != 0}
+
+
+def _read_labels(path: Path) -> dict[str, list[float]]:
+    """The labels of each name. Rows that share a name, such as two hemispheres, make one ROI."""
+    table = read_table(path, required=["index", "name"])
+    if len(lines := table.index[table[["index", "name"]].isna().any(axis=1)]):
+        raise InputError(f"{path}, line {listing(lines)}: index or name is empty.")
+    labels = numbers(table, "index", path)
+    return {str(name): list(rows) for name, rows in labels[labels != 0].groupby(table["name"], sort=False)}

@@ -1,0 +1,149 @@
+"""Rigid motion by robust Gauss-Newton steps on image intensities (Nestares and Heeger 2000).
+
+A pose is the 4 × 4 matrix that takes a world position in the reference to where that tissue lies in a volume.
+Each step moves the reference, so its gradients are computed once, and a step costs one interpolation.
+"""
+
+import numpy as np
+from scipy.ndimage import center_of_mass, gaussian_filter
+from scipy.spatial.transform import Rotation
+
+from brainlayers.core.arrays import Array
+from brainlayers.fmri.grid import transformed
+from brainlayers.fmri.spline import evaluate, interpolate, pad
+
+HEAD_RADIUS = 50.0
+_COARSE_BLUR, _FINE_BLUR = 2.0, 0.5  # In voxels.
+_MIN_SLICES = 5  # Along a thinner axis, motion cannot be told from what enters the slab.
+_N_POINTS = 10_000
+_MAX_STEPS = 50
+_SETTLED_MM = 0.005
+_OUTLIER = 5.0  # Residuals of this many times their median count half.
+_REFERENCE_VOLUMES = 20
+
+
+class Aligner:
+    """Finds the poses of volumes, given a 3-D `reference` and its `affine`."""
+
+    def __init__(self, reference: Array, affine: Array) -> None:
+        self._coarse, self._fine = (_Level(reference, affine, blur) for blur in (_COARSE_BLUR, _FINE_BLUR))
+
+    def poses(self, volumes: Array, affine: Array) -> tuple[Array, float]:
+        """The poses of time × x × y × z, and the median correlation of these volumes with the reference."""
+        pose = self._coarse.match_centres(volumes[0], affine)
+        pose, _ = self._coarse.refine(volumes[0], affine, pose)
+        poses, fits = [], []
+        for volume in volumes:
+            pose, fit = self._fine.refine(volume, affine, pose)
+            poses.append(pose)
+            fits.append(fit)
+        return np.array(poses), float(np.median(fits))
+
+
+def steady_reference(volumes: Array, affine: Array) -> Array:
+    """The first of `volumes`, with less noise: the mean of the early ones, aligned to it."""
+    early = volumes[:_REFERENCE_VOLUMES]
+    poses, _ = Aligner(early[0], affine).poses(early, affine)
+    positions = transformed(affine, np.argwhere(np.ones(early.shape[1:])))
+    return resample(early, affine, poses, positions).mean(axis=0).reshape(early.shape[1:])
+
+
+def resample(volumes: Array, affine: Array, poses: Array, positions: Array) -> Array:
+    """time × points: the signal of the tissue that lies at world `positions` (n × 3) in the reference."""
+    series = np.empty((len(volumes), len(positions)), np.float32)
+    for time, matrix in enumerate(np.linalg.inv(affine) @ poses):
+        series[time] = interpolate(volumes[time], transformed(matrix, positions))
+    return series
+
+
+def grid_centre(shape: tuple[int, ...], affine: Array) -> Array:
+    return transformed(affine, (np.array(shape) - 1) / 2)
+
+
+def motion_parameters(poses: Array, centre: Array) -> Array:
+    """time × 6: shifts of `centre` in mm, then turns about it in degrees, each along x, y and z."""
+    turns = poses[:, :3, :3]
+    shifts = turns @ centre + poses[:, :3, 3] - centre
+    return np.hstack([shifts, Rotation.from_matrix(turns).as_euler("xyz", degrees=True)])
+
+
+def framewise_displacement(parameters: Array) -> Array:
+    """The mm moved since the volume before (Power et al. 2012); NaN for the first."""
+    steps = np.abs(np.diff(parameters, axis=0, prepend=np.nan))
+    return steps[:, :3].sum(axis=1) + HEAD_RADIUS * np.radians(steps[:, 3:]).sum(axis=1)
+
+
+class _Level:
+    """The reference at one blur, sampled where its gradient is steepest."""
+
+    def __init__(self, reference: Array, affine: Array, blur: float) -> None:
+        self._blur = blur
+        self._centre = grid_centre(reference.shape, affine)
+        self._mass = transformed(affine, np.array(center_of_mass(reference)))
+        self._freedoms = _freedoms(reference.shape, affine)
+        image, points = self._blurred(reference), np.argwhere(np.ones(reference.shape)).astype(float)
+        slopes = [evaluate(image, points + step) - evaluate(image, points - step) for step in np.eye(3) / 20]
+        gradients = 10 * np.transpose(slopes) @ np.linalg.inv(affine[:3, :3])
+        weights = _away_from_edges(points, reference.shape)
+        steepness = weights * np.linalg.norm(gradients, axis=1)
+        chosen = np.sort(np.argsort(-steepness, kind="stable")[: min(_N_POINTS, len(points) // 2)])
+
+        self._weights = weights[chosen]
+        self._positions = transformed(affine, points[chosen])
+        turning = np.cross(self._positions - self._centre, gradients[chosen])
+        jacobian = np.hstack([gradients[chosen], turning]) @ self._freedoms
+        # The last two columns absorb a change of contrast and of brightness.
+        self._model = np.vstack([jacobian.T, evaluate(image, points[chosen]), np.ones(len(chosen))])
+
+    def match_centres(self, volume: Array, affine: Array) -> Array:
+        """A first pose: the shift between the centres of mass, as far as it is free."""
+        offset = transformed(affine, np.array(center_of_mass(volume))) - self._mass
+        return self._move(self._freedoms[:3].T @ offset)
+
+    def refine(self, volume: Array, affine: Array, pose: Array) -> tuple[Array, float]:
+        """The best pose near `pose`, and the correlation with the reference there."""
+        image, to_voxels = self._blurred(volume), np.linalg.inv(affine)
+        trust = np.ones(len(self._weights))
+        for _ in range(_MAX_STEPS):
+            points = transformed(to_voxels @ pose, self._positions)
+            values = evaluate(image, points)
+            seen = self._weights * _away_from_edges(points, volume.shape)
+            weighted = self._model * (seen * trust)
+            fit = np.linalg.lstsq(weighted @ self._model.T, weighted @ values, rcond=None)[0]
+            if not fit[-2] > 0:
+                return pose, 0.0
+            step = fit[:-2] / fit[-2]
+            pose = pose @ self._move(-step)
+            if np.abs(step).max() < _SETTLED_MM:
+                break
+            errors = np.abs(values - fit @ self._model)
+            trust = 1 / (1 + (errors / (_OUTLIER * np.median(errors[seen > 0]) + 1e-12)) ** 2)
+        return pose, float(np.corrcoef(values[seen > 0], self._model[-2, seen > 0])[0, 1])
+
+    def _blurred(self, volume: Array) -> Array:
+        return pad(gaussian_filter(volume, self._blur, output=np.float32, mode="nearest"))
+
+    def _move(self, step: Array) -> Array:
+        shift, turn = (self._freedoms @ step).reshape(2, 3)
+        move = np.eye(4)
+        move[:3, :3] = Rotation.from_rotvec(turn).as_matrix()
+        move[:3, 3] = shift + self._centre - move[:3, :3] @ self._centre
+        return move
+
+
+def _freedoms(shape: tuple[int, ...], affine: Array) -> Array:
+    """6 × n: the shifts and turns that the grid can show, each scaled to move the head by 1 mm."""
+    axes = np.linalg.qr(affine[:3, :3])[0].T
+    thick = np.array(shape) >= _MIN_SLICES
+    shifts = [np.r_[axes[axis], 0, 0, 0] for axis in range(3) if thick[axis]]
+    turns = [np.r_[0, 0, 0, axes[axis] / HEAD_RADIUS] for axis in range(3) if np.delete(thick, axis).all()]
+    return np.reshape(shifts + turns, (-1, 6)).T
+
+
+def _away_from_edges(points: Array, shape: tuple[int, ...]) -> Array:
+    """Weights that fade out towards the faces of a volume, where blurring has had to invent tissue."""
+    margin = np.full(len(points), np.inf)
+    for axis, size in enumerate(shape):
+        if size >= _MIN_SLICES:
+            margin = np.minimum(margin, np.minimum(points[:, axis], size - 1 - points[:, axis]))
+    return np.clip(margin - 0.5, 0, 1)

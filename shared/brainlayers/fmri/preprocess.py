@@ -1,0 +1,163 @@
+"""Bringing all of a subject's runs to one grid, and writing them with their quality figures."""
+
+import hashlib
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from brainlayers.core.arrays import Array
+from brainlayers.core.errors import InputError, listing, refuse
+from brainlayers.core.progress import progress
+from brainlayers.core.store import StoreWriter
+from brainlayers.fmri import motion
+from brainlayers.fmri.bids import reading_nifti
+from brainlayers.fmri.bold_settings import PreprocessSettings
+from brainlayers.fmri.bold_store import write_run
+from brainlayers.fmri.cleaning import Scan, load_scan, remove_flicker, remove_physiology
+from brainlayers.fmri.confounds import MOTION_COLUMNS
+from brainlayers.fmri.design import nuisance_basis, project_out
+from brainlayers.fmri.grid import Grid, brain_mask, nearest, transformed
+from brainlayers.fmri.runs import Run
+
+GRAND_MEAN = 1000.0
+_MIN_ALIGNMENT = 0.5
+
+
+@dataclass(frozen=True)
+class _Quality:
+    row: dict[str, Any]
+    motion: pd.DataFrame
+    mean: Array
+    tsnr: Array
+    digest: str
+    notes: list[str]
+
+
+def preprocess(runs: list[Run], settings: PreprocessSettings, store: StoreWriter) -> None:
+    """Write `runs`, of which the first gives the reference, holding one in memory at a time."""
+    grid, aligner = _reference(runs[0], settings)
+    qualities = []
+    for number, run in progress(enumerate(runs), "Preprocessing", len(runs)):
+        scan = load_scan(run)
+        digest = hashlib.sha256(scan.volumes[:2]).hexdigest()
+        remove_physiology(scan, run)
+        if settings.notch and not run.file.preprocessed:
+            remove_flicker(scan, run)
+        series, parameters = _realign(scan, run, grid, aligner) if aligner else _as_it_is(scan, run, grid)
+        # The scanner's gain differs between sessions, and betas are pooled over them.
+        series *= GRAND_MEAN / np.nanmean(series.mean(axis=0))
+        qualities.append(_assess(run, scan, series, parameters, digest))
+        confounds = run.confounds.regressors if run.confounds else series[:, :0]
+        write_run(store, number, grid.smooth(series, settings.smoothing_fwhm), confounds)
+    _refuse_copies(runs, qualities)
+    _write_summary(store, runs, qualities, grid)
+
+
+def _reference(run: Run, settings: PreprocessSettings) -> tuple[Grid, motion.Aligner | None]:
+    volumes, affine = load_scan(run).volumes, run.image.affine
+    realigns = settings.motion_correction and not run.file.preprocessed
+    image = motion.steady_reference(volumes, affine) if realigns else volumes.mean(axis=0)
+    mask = brain_mask(image, settings.mask_threshold)
+    given = run.file.path.with_name(run.file.path.name.replace("_desc-preproc_bold", "_desc-brain_mask"))
+    if run.file.preprocessed and given.exists():
+        with reading_nifti(given):
+            brain = nib.load(given)
+            points = Grid(np.ones_like(mask), affine).points(brain.affine)
+            mask = nearest(brain.get_fdata() > 0, points).reshape(mask.shape)
+    grid = Grid(mask, affine, int(run.image.header["sform_code"]) or 1)
+    return grid, motion.Aligner(image, affine) if realigns else None
+
+
+def _realign(scan: Scan, run: Run, grid: Grid, aligner: motion.Aligner) -> tuple[Array, Array]:
+    """time × voxels, NaN for voxels that the run does not cover, and time × 6 motion parameters."""
+    affine = run.image.affine
+    poses, fit = aligner.poses(scan.volumes, affine)
+    if not fit >= _MIN_ALIGNMENT:
+        raise InputError(
+            f"{run.file.path} cannot be aligned to the first run (correlation {fit:.2f}). Check its affine "
+            "and that it shows the same head, or preprocess the study with fMRIPrep."
+        )
+    positions = grid.points(np.eye(4))
+    series = motion.resample(scan.volumes, affine, poses, positions)
+    usual_pose = np.median(poses, axis=0)
+    series[:, ~nearest(scan.sound, transformed(np.linalg.inv(affine) @ usual_pose, positions))] = np.nan
+    return series, motion.motion_parameters(poses, motion.grid_centre(grid.mask.shape, grid.affine))
+
+
+def _as_it_is(scan: Scan, run: Run, grid: Grid) -> tuple[Array, Array]:
+    series = np.where(scan.sound[grid.mask], scan.volumes[:, grid.mask], np.nan)
+    return series, run.confounds.motion if run.confounds else np.full((len(series), 6), np.nan)
+
+
+def _assess(run: Run, scan: Scan, series: Array, parameters: Array, digest: str) -> _Quality:
+    moves = pd.DataFrame(parameters, columns=MOTION_COLUMNS).rename_axis("volume").reset_index()
+    moves["displacement"] = motion.framewise_displacement(parameters)
+    moves.insert(0, "run", run.file.run)
+    mean = series.mean(axis=0)
+    noise = project_out(nuisance_basis(len(series), run.tr), series - mean).std(axis=0)
+    tsnr = mean / np.where(noise > 0, noise, np.nan)
+    row = {
+        "run": run.file.run,
+        "role": run.role,
+        "volumes": len(series),
+        "tr": run.tr,
+        "start": run.slice_times.mean(),
+        "mean_displacement": moves["displacement"].mean(),
+        "max_displacement": moves["displacement"].max(),
+        "tsnr": float(np.nanmedian(tsnr)),
+        "heart_rate": scan.rates.get("cardiac", np.nan),
+        "breathing_rate": scan.rates.get("respiratory", np.nan),
+    }
+    return _Quality(row, moves, mean, tsnr, digest, run.notes + scan.notes)
+
+
+def _refuse_copies(runs: list[Run], qualities: list[_Quality]) -> None:
+    digests = [quality.digest for quality in qualities]
+    refuse(
+        f"{run.file.path} holds the same data as {original.file.path.name}. A run that counts twice, or also "
+        "serves as a localizer, makes the results circular. Remove one."
+        for run, digest in zip(runs, digests, strict=True)
+        if (original := runs[digests.index(digest)]) is not run
+    )
+
+
+def _write_summary(store: StoreWriter, runs: list[Run], qualities: list[_Quality], grid: Grid) -> None:
+    main = [quality for quality in qualities if quality.row["role"] == "main"]
+    mean = np.mean([quality.mean for quality in main], axis=0)
+    tsnr = np.mean([quality.tsnr for quality in main], axis=0)
+    usable = np.isfinite(tsnr)
+    if not usable.any():
+        raise InputError(f"{runs[0].file.path.parent}: no brain voxel is in every run. Check their affines.")
+    voxels = {"usable": usable, "mean": mean, "tsnr": tsnr}
+    data = xr.Dataset({name: ("voxel", values) for name, values in voxels.items()})
+    store.write("voxels", data.assign_coords(voxel=np.flatnonzero(grid.mask)))
+    for name, values in {"mask": usable, "mean": mean, "tsnr": tsnr}.items():
+        grid.save(values, store.file(f"{name}.nii.gz"))
+    store.write_table("runs", pd.DataFrame([quality.row for quality in qualities]))
+    store.write_table("motion", pd.concat([quality.motion for quality in qualities]))
+    store.write_table("events", pd.concat([run.events.assign(run=run.file.run) for run in runs]))
+
+    notes = _merged_notes(qualities)
+    if len(dropped := np.argwhere(grid.mask)[~usable].tolist()):
+        notes.append(
+            f"Voxels that are constant, NaN or outside some main run were dropped: {len(dropped)}, at "
+            f"{listing(map(tuple, dropped), limit=5)}."
+        )
+    source = "fmriprep" if runs[0].file.preprocessed else "raw"
+    store.attrs.update(
+        shape=grid.mask.shape, affine=grid.affine, space_code=grid.space_code, source=source, notes=notes
+    )
+
+
+def _merged_notes(qualities: list[_Quality]) -> list[str]:
+    """Each distinct note once, after the runs that it concerns."""
+    concerned = defaultdict(list)
+    for quality in qualities:
+        for note in quality.notes:
+            concerned[note].append(quality.row["run"])
+    return [f"{listing(names, limit=3)}: {note}" for note, names in concerned.items()]
