@@ -58,10 +58,9 @@ class Decoders:
         self._truths = [truth for _, truth in contrasts]
         self._rows = {name: [row for row, (of, _) in enumerate(contrasts) if of == name] for name in targets}
         self._usable = {name: self._usable_folds(name) for name in targets}
+        n_results = len(folds) * len(contrasts) * n_times * (n_sensors + 2 * n_times)
         require_memory(
-            data.nbytes
-            + 16 * len(contrasts) * n_times * (len(folds) * n_sensors + n_times)
-            + 200 * n_sensors**2,
+            data.nbytes + 8 * n_results + 100 * n_sensors * (n_sensors + n_trials),
             f"Decoding {n_trials} trials × {n_sensors} sensors × {n_times} times",
             "Resample the epochs, shorten them, or decode fewer features.",
         )
@@ -74,13 +73,15 @@ class Decoders:
 
     def generalization(self) -> dict[str, Array]:
         """name → train times × test times, the mean over folds."""
-        blocks = in_threads(self._generalize, self._blocks)
-        return {name: np.concatenate([block[name] for block in blocks]).T for name in self._rows}
+        return {name: scores.mean(axis=0) for name, scores in self.generalization_by_fold().items()}
+
+    def generalization_by_fold(self) -> dict[str, Array]:
+        """name → folds × train times × test times, for the folds in which the target varies."""
+        return {name: scores.mT for name, scores in self._scores(generalize=True).items()}
 
     def scores_by_fold(self) -> dict[str, Array]:
-        """name → folds × times, for the folds in which the target varies."""
-        blocks = in_threads(self._score_diagonal, self._blocks)
-        return {name: np.concatenate([block[name] for block in blocks], axis=1) for name in self._rows}
+        """name → folds × times, the diagonals of `generalization_by_fold`."""
+        return {name: scores[..., 0] for name, scores in self._scores(generalize=False).items()}
 
     def predictions(self, name: str) -> Array:
         """Held-out predictions, trials × times: log-odds for a boolean target. NaN for untested trials."""
@@ -105,6 +106,9 @@ class Decoders:
             )
         return usable
 
+    def _names_in(self, fold: int) -> list[str]:
+        return [name for name, usable in self._usable.items() if fold in usable]
+
     def _read(self, block: slice) -> Array:
         """times × trials × sensors."""
         return np.ascontiguousarray(self._data[:, :, block].transpose(2, 0, 1))
@@ -114,7 +118,7 @@ class Decoders:
         shape = (len(self._folds), len(self._truths), len(samples))
         weights, intercepts = np.zeros((*shape, samples.shape[2]), np.float32), np.zeros(shape)
         for fold, (train, test) in enumerate(self._folds):
-            rows = [row for name, rows in self._rows.items() if fold in self._usable[name] for row in rows]
+            rows = [row for name in self._names_in(fold) for row in self._rows[name]]
             if not rows:
                 continue
             z, mean, gain = standardise(samples[:, train])
@@ -132,33 +136,27 @@ class Decoders:
                     intercepts[fold, chosen] = (b - (w * gain) @ mean.mT)[..., 0].T
         return weights, intercepts
 
-    def _test_sets(self, block: slice) -> Iterator[tuple[str, int, Array]]:
-        """Each target's folds, with their times × sensors × test trials, centred to keep the precision."""
+    def _scores(self, generalize: bool) -> dict[str, Array]:
+        """name → folds × test times × train times, which are all times or just the test time."""
+        blocks = in_threads(lambda block: self._test(block, generalize), self._blocks)
+        return {name: np.concatenate([block[name] for block in blocks], axis=1) for name in self._rows}
+
+    def _test(self, block: slice, generalize: bool) -> dict[str, list[Array]]:
         samples = self._read(block)
+        scores: dict[str, list[Array]] = {name: [] for name in self._rows}
         for fold, (_, test) in enumerate(self._folds):
-            if names := [name for name, usable in self._usable.items() if fold in usable]:
-                tested = samples[:, test]
-                centred = (tested - tested.mean(axis=1, keepdims=True, dtype=float)).astype(np.float32)
-                yield from ((name, fold, centred.mT) for name in names)
-
-    def _generalize(self, block: slice) -> dict[str, Array]:
-        scores: dict[str, list[Array]] = {name: [] for name in self._rows}
-        for name, fold, tested in self._test_sets(block):
-            for row in self._rows[name]:
-                truth = self._truths[row][self._folds[fold][1]]
-                scores[name].append(rank_scores(self._weights[fold, row] @ tested, truth))
-        return {name: np.mean(each, axis=0) for name, each in scores.items()}
-
-    def _score_diagonal(self, block: slice) -> dict[str, Array]:
-        scores: dict[str, list[Array]] = {name: [] for name in self._rows}
-        for name, fold, tested in self._test_sets(block):
-            test = self._folds[fold][1]
-            by_class = [
-                rank_scores((self._weights[fold, row, block, None] @ tested)[:, 0], self._truths[row][test])
-                for row in self._rows[name]
-            ]
-            scores[name].append(np.mean(by_class, axis=0))
-        return {name: np.stack(each) for name, each in scores.items()}
+            if not (names := self._names_in(fold)):
+                continue
+            # Offsets change no rank, and would use up the precision.
+            tested = samples[:, test]
+            centred = (tested - tested.mean(axis=1, keepdims=True, dtype=float)).astype(np.float32).mT
+            weights = self._weights[fold] if generalize else self._weights[fold, :, block, None]
+            for name in names:
+                by_class = [
+                    rank_scores(weights[r] @ centred, self._truths[r][test]) for r in self._rows[name]
+                ]
+                scores[name].append(np.mean(by_class, axis=0))
+        return scores
 
 
 def _contrasts(values: Array, used: Array) -> list[Array]:

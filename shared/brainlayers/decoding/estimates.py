@@ -1,0 +1,126 @@
+"""A feature's peak, onset, pre-stimulus score and squareness, with intervals from a multiplier bootstrap."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from brainlayers.core.arrays import Array
+from brainlayers.decoding.dynamics import distant_scores
+from brainlayers.stats.clusters import MIN_SUBJECTS
+from brainlayers.stats.latency import after_event, onset_times, peak_samples
+
+MIN_FOLDS = 3
+_TAILS = (0.025, 0.975)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its 95% interval. Whatever cannot be computed is NaN."""
+
+    value: float = np.nan
+    low: float = np.nan
+    high: float = np.nan
+    draws: Array | None = None
+    """The bootstrap's values, for comparing two latencies."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The scores whose spread gives the intervals: subjects if there are enough, or else each one's folds."""
+
+    strata: list[Array]
+    """Each is units × …: one stratum of subjects, or one of folds for each subject."""
+    of_folds: bool
+
+    @classmethod
+    def of(cls, subjects: Sequence[Array]) -> "Sample":
+        """From each subject's folds × … scores."""
+        if len(subjects) >= MIN_SUBJECTS:
+            return cls([np.stack([folds.mean(axis=0, dtype=float) for folds in subjects])], of_folds=False)
+        return cls([folds.astype(float) for folds in subjects], of_folds=True)
+
+    @property
+    def mean(self) -> Array:
+        return np.mean([units.mean(axis=0) for units in self.strata], axis=0)
+
+    def draws(self, n_draws: int, seed: Sequence[int]) -> Array | None:
+        """Plausible true means, draws × values, or None with too few folds.
+
+        Each adds the units' deviations with random weights, which follow Student's t so that the interval
+        of a plain mean is the t interval. Resampling the units is far too narrow when they are few.
+        """
+        if min(map(len, self.strata)) < MIN_FOLDS:
+            return None
+        rng, draws = np.random.default_rng(seed), self.mean
+        for units in self.strata:
+            n = len(units)
+            weights = rng.normal(size=(n_draws, n)) / np.sqrt(n * rng.chisquare(n - 1, (n_draws, 1)))
+            if self.of_folds:
+                # Folds share training trials, so their spread is too small (Nadeau and Bengio 2003).
+                weights *= np.sqrt(1 + n / (n - 1))
+            draws = draws + weights @ (units - units.mean(axis=0)) / len(self.strata)
+        return draws
+
+
+def describe_curve(mean: Array, draws: Array | None, times: Array) -> dict[str, Estimate]:
+    """`peak_score`, `peak_ms`, `baseline_score` and `onset_ms` of a curve, chance subtracted; times in s."""
+    ms, before = 1000 * times, times <= -1e-9
+    peak = peak_samples(mean, times)
+    values = {
+        "peak_score": mean[peak],
+        "peak_ms": ms[peak],
+        "baseline_score": mean[before].mean() if before.any() else np.nan,
+        "onset_ms": onset_times(mean, ms) if mean[peak] > 0 else np.nan,
+    }
+    estimates = {name: Estimate(float(value)) for name, value in values.items()}
+    if draws is None:
+        return estimates
+
+    peaks, half_sample = peak_samples(draws, times), sample_spacing(ms) / 2
+    # The highest of many noisy samples is too high, by about as many standard errors as a draw's is.
+    error = np.abs(draws - mean).mean(axis=0) + 1e-12
+    luck = (draws[np.arange(len(draws)), peaks] - mean[peaks]) / error[peaks]
+    low = np.max((mean - np.quantile(luck, _TAILS[1]) * error)[after_event(times)])
+    estimates["peak_score"] = Estimate(float(mean[peak]), low, np.quantile(draws[:, peak], _TAILS[1]))
+    estimates["peak_ms"] = _from_draws(ms[peak], ms[peaks], half_sample)
+    if mean[peak] > 0:
+        estimates["onset_ms"] = _from_draws(values["onset_ms"], onset_times(draws, ms), half_sample)
+    if before.any():
+        estimates["baseline_score"] = _from_draws(values["baseline_score"], draws[:, before].mean(axis=1))
+    return estimates
+
+
+def describe_matrix(effects: Sample, times: Array, n_draws: int, seed: Sequence[int]) -> Estimate:
+    """The squareness of generalization matrices, chance subtracted, from time 0 on."""
+    start = np.argmax(after_event(times))
+    total = np.diag(effects.mean)[start:] * len(effects.strata)
+    # The others choose each unit's decodable times. Its own noise would favour its diagonal.
+    pairs = [
+        np.array(
+            [distant_scores(unit, total - np.diag(unit) / len(units)) for unit in units[:, start:, start:]]
+        )
+        for units in effects.strata
+    ]
+    sample = Sample(pairs, effects.of_folds)
+    across, within = sample.mean
+    if not within > 0:
+        return Estimate()
+    draws = sample.draws(n_draws, seed)
+    if draws is None:
+        return Estimate(across / within)
+    ratios = draws[:, 0] / np.maximum(draws[:, 1], 1e-9)
+    return (
+        _from_draws(across / within, ratios)
+        if np.quantile(draws[:, 1], _TAILS[0]) > 0
+        else Estimate(across / within)
+    )
+
+
+def sample_spacing(times: Array) -> float:
+    return float(np.ptp(times) / max(len(times) - 1, 1))
+
+
+def _from_draws(value: float | Array, draws: Array, margin: float = 0.0) -> Estimate:
+    low, high = np.quantile(draws, _TAILS)
+    return Estimate(float(value), min(low, float(value)) - margin, max(high, float(value)) + margin, draws)

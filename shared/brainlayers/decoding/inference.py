@@ -1,0 +1,82 @@
+"""The tests of a study's decoding, each corrected over time and features."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from brainlayers.core.arrays import Array
+from brainlayers.core.progress import progress
+from brainlayers.decoding.cohort import Feature
+from brainlayers.decoding.estimates import Estimate
+from brainlayers.decoding.folds import label_codes
+from brainlayers.decoding.permutation import label_orders, max_over_time, permuted_scores
+from brainlayers.decoding.summary_settings import SummarySettings
+from brainlayers.decoding.targets import to_target
+from brainlayers.meg.epoch_store import EpochStore
+from brainlayers.stats.clusters import MIN_SUBJECTS, MaxTest, cluster_masses, sign_flips, step_down
+from brainlayers.stats.corrections import holm
+from brainlayers.stats.latency import order_p
+
+ALPHA = 0.05
+
+
+def p_over_time(
+    features: Sequence[Feature], epochs: Sequence[EpochStore], settings: SummarySettings
+) -> dict[str, Array]:
+    """A p-value per time for each feature that can be tested. `epochs` has every subject of the study."""
+    flips = sign_flips(len(epochs), settings.n_permutations, settings.seed)
+    tests = {}
+    for feature in progress([each for each in features if not each.obstacle(len(epochs))], "Testing"):
+        if len(epochs) >= MIN_SUBJECTS:
+            effects = np.stack([folds.mean(axis=0) for folds in feature.effects()])
+            tests[feature.name] = cluster_masses(effects, flips[:, list(feature.subjects)])
+        else:
+            tests[feature.name] = max_over_time(
+                [_permute(feature, place, epochs[place], settings) for place in feature.subjects]
+            )
+    return corrected(tests, settings)
+
+
+def p_over_matrices(
+    features: Sequence[Feature], n_subjects: int, settings: SummarySettings
+) -> dict[str, Array]:
+    """A p-value per pair of times for each feature that enough subjects have."""
+    flips = sign_flips(n_subjects, settings.n_permutations, settings.seed)
+    tests = {
+        feature.name: cluster_masses(feature.matrices().strata[0], flips[:, list(feature.subjects)])
+        for feature in progress(features, "Testing generalization")
+        if n_subjects >= MIN_SUBJECTS and not feature.obstacle(n_subjects)
+    }
+    return corrected(tests, settings)
+
+
+def corrected(tests: Mapping[str, MaxTest], settings: SummarySettings) -> dict[str, Array]:
+    if settings.correct_over_features:
+        return dict(zip(tests, step_down(list(tests.values())), strict=True))
+    return {name: step_down([test])[0] for name, test in tests.items()}
+
+
+def order_table(latencies: Mapping[str, Estimate], resolution: float) -> pd.DataFrame:
+    """For each pair of latencies that have intervals: which comes first, by how many ms, and Holm's p."""
+    ordered = sorted(latencies, key=lambda name: latencies[name].value)
+    draws = {name: each for name in ordered if (each := latencies[name].draws) is not None}
+    rows = [
+        (a, b, latencies[b].value - latencies[a].value, order_p(draws[a], draws[b], resolution))
+        for a, b in combinations(draws, 2)
+    ]
+    table = pd.DataFrame(rows, columns=["first", "second", "lead_ms", "p"]).astype({"lead_ms": float})
+    return table.assign(p=holm(table["p"]))
+
+
+def _permute(feature: Feature, place: int, epochs: EpochStore, settings: SummarySettings) -> Array:
+    scores, data = feature.subjects[place], epochs.epochs(feature.lock)
+    trials = data["trial"].values
+    target = to_target(scores.labels().loc[trials, feature.name])
+    runs = epochs.trials().loc[trials[target.known], "run"].to_numpy()
+    blocked = scores.decoded[feature.lock][feature.name].blocked
+    rng = np.random.default_rng([settings.seed, place])
+    orders = label_orders(runs, blocked, settings.n_label_permutations, rng)
+    samples = data.isel(trial=target.known).sel(time=feature.times, method="nearest").values
+    return permuted_scores(samples, label_codes(target), orders)

@@ -1,0 +1,30 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from brainlayers.core.params import read_settings
+from brainlayers.core.plan import shuffles_labels
+from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.core.store import write_store
+from brainlayers.decoding.score_store import KIND
+from brainlayers.decoding.settings import DecodeSettings, StudyFeatures
+from brainlayers.decoding.subject import decode_subject
+from brainlayers.meg.epoch_store import EpochStore
+
+
+def main(
+    epochs: Annotated[Path, typer.Option(help="One subject's store from preprocess_meg.")],
+    out: Out,
+    params: Params = PARAMS,
+) -> None:
+    """Decode each feature of one subject's trials at every time, and test each decoder at every other."""
+    source = EpochStore(epochs)
+    settings = read_settings(params, "decode_meg", DecodeSettings)
+    features = read_settings(params, f"studies.{source.study}.decode", StudyFeatures)
+    with write_store(out, KIND, [source], {"decode_meg": settings, "decode": features}) as store:
+        decode_subject(store, source, features, settings, shuffles_labels(params))
+
+
+if __name__ == "__main__":
+    run(main)
