@@ -1,0 +1,35 @@
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from brainlayers.core.atomic import atomic_folder
+from brainlayers.core.params import read_settings
+from brainlayers.core.progress import progress
+from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.rendering.archive import ARCHIVE_FILE, write_archive
+from brainlayers.rendering.font_files import find_families
+from brainlayers.rendering.font_settings import FontSettings
+from brainlayers.rendering.fonts import font_pictures, split_families
+
+
+def main(
+    name: Annotated[str, typer.Option(help="The entry under `render_fonts` in the parameter file.")],
+    out: Out,
+    params: Params = PARAMS,
+) -> None:
+    """Render 26 letters and 10 digits into OUT/images.zip, with unseen font families as the test set."""
+    settings = read_settings(params, f"render_fonts.{name}", FontSettings)
+    splits = split_families(find_families([Path(folder) for folder in settings.folders]), settings)
+    total = settings.train_images + settings.test_images
+    with atomic_folder(out) as folder:
+        write_archive(
+            folder / ARCHIVE_FILE, progress(font_pictures(splits, settings), "Rendering fonts", total)
+        )
+        listed = json.dumps(splits, indent=1, default=lambda font: font.name)
+        (folder / "families.json").write_text(listed, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    run(main)
