@@ -14,7 +14,7 @@ _NO = ("0", "0.0", "false", "no", "inanimate")
 
 
 def why_no_animacy(stimuli: pd.DataFrame, folder: Path) -> str | None:
-    """Why the study in `folder` can have no animacy model, or None if it can. Unreadable labels are refused."""
+    """Why the study in `folder` has no animacy model, or None if it has. Unreadable labels are refused."""
     if "animate" not in stimuli:
         return f"{STIMULI_FILE} has no column 'animate'"
     labels = stimuli["animate"]
@@ -32,6 +32,6 @@ def why_no_animacy(stimuli: pd.DataFrame, folder: Path) -> str | None:
 
 
 def animacy(stimuli: pd.DataFrame) -> Array:
-    """stimuli × 2 × 1: an animate unit and an inanimate one, so 1 − Pearson is 0 within a class and 2 across."""
+    """stimuli × 2 × 1: one unit for each class, so 1 − Pearson is 0 within a class and 2 across."""
     animate = stimuli["animate"].str.lower().isin(_YES).to_numpy()
     return np.stack([animate, ~animate], axis=1)[..., None].astype(np.float32)

@@ -1,4 +1,4 @@
-"""HMAX (Serre et al. 2007): Gabor filters (S1), local maxima (C1), stored patches (S2), global maxima (C2)."""
+"""HMAX (Serre et al. 2007): Gabor filters (S1), local maxima (C1), patches (S2), global maxima (C2)."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -76,7 +76,7 @@ def _gabors(width: int, size: int) -> FilterBank:
 
 
 def _local_maxima(maps: Array, stride: int) -> Array:
-    """Maxima over 2 × `stride` rows of channels × rows × columns, returned as channels × columns × windows."""
+    """Maxima over 2 × `stride` rows of channels × rows × columns, as channels × columns × windows."""
     n_steps = maps.shape[1] // stride
     steps = maps[:, : n_steps * stride].reshape(len(maps), n_steps, stride, -1).max(axis=2)
     return np.maximum(steps[:, :-1], steps[:, 1:]).swapaxes(1, 2)

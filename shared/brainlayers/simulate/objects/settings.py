@@ -1,0 +1,63 @@
+"""Settings of `simulate_objects`."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from brainlayers.core.params import Name, Settings
+
+Percent = Annotated[float, Field(ge=0, le=10)]
+
+
+class PlantedArea(Settings):
+    layer: str
+    """The layer whose units the area's voxels are."""
+    amplitude: float = Field(gt=0, le=50)
+    """The voxels' standard deviation over images, in percent of the baseline, for a stimulus left on. An
+    image shown for 1.25 s reaches a quarter of it."""
+
+
+class ObjectStudySettings(Settings):
+    """`simulate_objects.<name>`."""
+
+    model: Name = "ventral_pinned"
+    """The network that the brain is made from. Keep it apart from those that experiments retrain."""
+    v1: PlantedArea = PlantedArea(layer="pool1", amplitude=3.0)
+    """What drives V1."""
+    v2: PlantedArea = PlantedArea(layer="pool2", amplitude=3.0)
+    """What drives V2."""
+    loc: PlantedArea = PlantedArea(layer="pool3", amplitude=3.0)
+    """What drives LOC."""
+    subjects: int = Field(2, ge=1, le=7)
+    """Each has its own voxels, haemodynamic delay, trial order and noise."""
+    exemplars: int = Field(8, ge=1, le=8)
+    """Objects in each of the 8 categories."""
+    views: int = Field(6, ge=1, le=28)
+    """Images of each object. The paper has 27 or 28."""
+    repeats: int = Field(4, ge=2, le=6)
+    """Runs that show each image. With fewer than 4, split halves cannot be denoised. The paper has 6."""
+    images_per_run: int = Field(96, ge=8, le=105)
+    """The most images in a run. A session alternates between two sets of images. The paper has 105."""
+    repetition_time: float = Field(2.5, ge=1.25, le=2.5)
+    """Seconds from one volume to the next. The paper has 1.25."""
+    matrix: int = Field(24, ge=24, le=64, multiple_of=2)
+    """Voxels of 3 mm along each side of a slice. The paper has 64."""
+    slices: int = Field(12, ge=12, le=27)
+    """The paper has 27."""
+    retinotopy_cycles: int = Field(4, ge=3, le=10)
+    """Whole cycles of each wedge and ring run, after a first half cycle. The paper has 10."""
+    thermal_noise: Percent = 0.7
+    """Standard deviation of the noise that is independent between voxels, in percent of the baseline."""
+    shared_noise: Percent = 0.7
+    """Standard deviation of the slow noise that voxels share, in percent."""
+    physiological_noise: Percent = 0.9
+    """Standard deviation of the artefacts of pulse and breathing together, in percent."""
+    motion: float = Field(1.0, ge=0, le=2)
+    """The largest offset between sessions along and about each axis, in mm and degrees. Movement within a
+    session has a standard deviation of a third of it."""
+    seed: int = Field(0, ge=0)
+    """Fixes the images and every subject."""
+
+    @property
+    def planted(self) -> dict[str, PlantedArea]:
+        return {"V1": self.v1, "V2": self.v2, "LOC": self.loc}

@@ -1,0 +1,25 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from brainlayers.core.params import read_settings
+from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.simulate.objects.settings import ObjectStudySettings
+from brainlayers.simulate.objects.study import write_study
+
+
+def main(
+    name: Annotated[
+        str, typer.Option(help="The study's name under `simulate_objects` in the parameter file.")
+    ],
+    model: Annotated[Path, typer.Option(help="The store of the network whose layers drive the areas.")],
+    out: Out,
+    params: Params = PARAMS,
+) -> None:
+    """Write a simulated fMRI study as raw BIDS, with what was planted under derivatives/truth."""
+    write_study(name, model, read_settings(params, f"simulate_objects.{name}", ObjectStudySettings), out)
+
+
+if __name__ == "__main__":
+    run(main)
