@@ -44,7 +44,7 @@ def category_responses(head: Head, categories: Sequence[str], rng: np.random.Gen
     responses = {}
     for area, preferred in _PREFERRED_CATEGORIES.items():
         means = np.where(np.isin(names, preferred), 3.0, 1.0)[:, None]
-        responses[area] = rng.normal(means, 0.5, (len(names), head.area(area).sum()))[codes]
+        responses[area] = rng.normal(means, 0.8, (len(names), head.area(area).sum()))[codes]
     return responses
 
 
