@@ -67,6 +67,15 @@ def test_units_offsets_and_constant_sensors_change_nothing():
         np.testing.assert_allclose(found[name], expected[name], atol=0.002)
 
 
+def test_layers_of_different_scale_and_subspace_match_mne():
+    layers = [recording(n_sensors=40, rank=5, n_times=1, seed=seed) for seed in (0, 1)]
+    _, targets, folds = layers[0]
+    data = np.dstack([layers[0][0] * 1e-7, layers[1][0]]) * np.tile([1, 1e-6], 20)[:, None]
+    scores = temporal_generalization(data, targets, folds)
+    for name, target in targets.items():
+        np.testing.assert_allclose(scores[name], oracle(data, target, folds), atol=0.002)
+
+
 def test_a_time_without_signal_scores_exactly_chance():
     data, targets, folds = recording()
     data[:, :, 0] = 3.0

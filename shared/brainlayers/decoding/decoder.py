@@ -8,7 +8,7 @@ from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.core.limits import require_memory
 from brainlayers.decoding.ranks import rank_scores
-from brainlayers.decoding.solvers import fit_logistic, fit_ridge, standardise
+from brainlayers.decoding.solvers import fit_linear, row_space
 from brainlayers.stats.threads import in_threads
 
 Folds = Sequence[tuple[Array, Array]]
@@ -53,8 +53,10 @@ class Decoders:
     ) -> None:
         self._data, self._folds = data, folds
         n_trials, n_sensors, n_times = data.shape
-        used = np.unique(np.concatenate([trials for fold in folds for trials in fold]))
-        contrasts = [(name, row) for name, values in targets.items() for row in _contrasts(values, used)]
+        self._used = np.unique(np.concatenate([trials for fold in folds for trials in fold]))
+        contrasts = [
+            (name, row) for name, values in targets.items() for row in _contrasts(values, self._used)
+        ]
         self._truths = [truth for _, truth in contrasts]
         self._rows = {name: [row for row, (of, _) in enumerate(contrasts) if of == name] for name in targets}
         self._usable = {name: self._usable_folds(name) for name in targets}
@@ -115,25 +117,16 @@ class Decoders:
 
     def _fit(self, block: slice, alpha: float, c: float) -> tuple[Array, Array]:
         samples = self._read(block)
+        if not np.isfinite(used := samples[:, self._used]).all():
+            raise InputError("The data hold NaN or infinite values. Drop those trials or sensors first.")
+        patterns = row_space(used)
         shape = (len(self._folds), len(self._truths), len(samples))
         weights, intercepts = np.zeros((*shape, samples.shape[2]), np.float32), np.zeros(shape)
-        for fold, (train, test) in enumerate(self._folds):
-            rows = [row for name in self._names_in(fold) for row in self._rows[name]]
-            if not rows:
-                continue
-            z, mean, gain = standardise(samples[:, train])
-            if not (np.isfinite(mean).all() and np.isfinite(samples[:, test]).all()):
-                raise InputError("The data hold NaN or infinite values. Drop those trials or sensors first.")
-            gram = z.mT @ z
-            for is_boolean in (True, False):
-                if chosen := [row for row in rows if (self._truths[row].dtype == bool) == is_boolean]:
-                    y = np.stack([self._truths[row][train] for row in chosen])
-                    if is_boolean:
-                        w, b = fit_logistic(z, gram, y, c)
-                    else:
-                        w, b = fit_ridge(z, gram, y, alpha), y.mean(axis=1, keepdims=True)
-                    weights[fold, chosen] = (w * gain).swapaxes(0, 1)
-                    intercepts[fold, chosen] = (b - (w * gain) @ mean.mT)[..., 0].T
+        for fold, (train, _) in enumerate(self._folds):
+            if rows := [row for name in self._names_in(fold) for row in self._rows[name]]:
+                targets = [self._truths[row][train] for row in rows]
+                fit = fit_linear(samples[:, train], targets, patterns, alpha, c)
+                weights[fold, rows], intercepts[fold, rows] = fit
         return weights, intercepts
 
     def _scores(self, generalize: bool) -> dict[str, Array]:

@@ -1,5 +1,7 @@
 """Ridge and logistic regression for many time samples and targets at once, sharing one Gram matrix."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import linalg
 
@@ -23,7 +25,47 @@ def standardise(data: Array) -> tuple[Array, Array, Array]:
     return z, mean, gain
 
 
-def fit_ridge(z: Array, gram: Array, targets: Array, alpha: float) -> Array:
+def row_space(data: Array) -> Array | None:
+    """sensors × rank patterns that span all of times × trials × sensors, or None if they are not few.
+
+    After a Maxwell filter, 306 sensors hold about 70 signals. Fitting those alone gives the same decoder.
+    """
+    centred = data - data.mean(axis=1, keepdims=True, dtype=float)
+    centred /= np.sqrt(np.einsum("tns,tns->t", centred, centred))[:, None, None] + 1e-300
+    rows = centred.reshape(-1, data.shape[2])
+    gram = rows.T @ rows
+    length = np.sqrt(np.diag(gram)) + 1e-150
+    factor, pivots, rank, _ = linalg.lapack.dpstrf(gram / np.outer(length, length), tol=1e-12, lower=True)
+    if not 0 < rank <= len(gram) / 2:
+        return None
+    return length[:, None] * np.tril(factor)[np.argsort(pivots), :rank]
+
+
+def fit_linear(
+    data: Array, targets: Sequence[Array], patterns: Array | None, alpha: float, c: float
+) -> tuple[Array, Array]:
+    """Z-score times × trials × sensors, and fit each target: logistic if boolean, otherwise ridge.
+
+    `patterns` is the data's `row_space`. Returns weights, targets × times × sensors, and intercepts,
+    targets × times, which apply to the data as they came.
+    """
+    z, mean, gain = standardise(data)
+    if patterns is not None:
+        basis = np.linalg.qr(gain.mT * patterns).Q
+        z = z @ basis
+    gram, y = z.mT @ z, np.array(targets, float)
+    boolean = np.array([target.dtype == bool for target in targets])
+    weights = np.empty((len(z), len(y), z.shape[2]))
+    intercepts = np.tile(y.mean(axis=1, keepdims=True), (len(z), 1, 1))
+    if boolean.any():
+        weights[:, boolean], intercepts[:, boolean] = _fit_logistic(z, gram, y[boolean], c)
+    if not boolean.all():
+        weights[:, ~boolean] = _fit_ridge(z, gram, y[~boolean], alpha)
+    weights = gain * (weights if patterns is None else weights @ basis.mT)
+    return weights.swapaxes(0, 1), (intercepts - weights @ mean.mT)[..., 0].T
+
+
+def _fit_ridge(z: Array, gram: Array, targets: Array, alpha: float) -> Array:
     """Minimise |y − zw − b|² + alpha |w|².
 
     `z` is times × trials × sensors and centred, `gram` is zᵀz, and `targets` is targets × trials.
@@ -39,10 +81,10 @@ def fit_ridge(z: Array, gram: Array, targets: Array, alpha: float) -> Array:
     )
 
 
-def fit_logistic(z: Array, gram: Array, targets: Array, c: float) -> tuple[Array, Array]:
+def _fit_logistic(z: Array, gram: Array, targets: Array, c: float) -> tuple[Array, Array]:
     """Minimise Σ log-loss(y, zw + b) + |w|² / 2c, by conjugate gradients preconditioned with `gram`.
 
-    Shapes are as in `fit_ridge`, with targets of 0 and 1. Returns w and b (times × targets × 1).
+    Shapes are as in `_fit_ridge`, with targets of 0 and 1. Returns w and b (times × targets × 1).
     """
     n_times, n_trials, n_sensors = z.shape
     z, y = z.astype(np.float32), targets.astype(np.float32)
