@@ -54,7 +54,7 @@ class Brain:
 
 
 def read_brain(
-    store: ResponseStore, stimuli: pd.DataFrame, *, pool_subjects: bool = False, shuffle: bool = False
+    store: ResponseStore, stimuli: pd.DataFrame | None, *, pool_subjects: bool = False, shuffle: bool = False
 ) -> Brain:
     """Every ROI's RDMs. `shuffle` relabels each subject's objects at random, for the null check."""
     given = {roi: store.patterns(roi) or store.rdms(roi) for roi in store.rois}
@@ -79,13 +79,15 @@ def pattern_rdm(pool: tuple[Patterns, ...], n_objects: int, images: Array | bool
     return correlation_rdm(np.hstack(means))
 
 
-def _design(shown: set[str], stimuli: pd.DataFrame) -> Design:
+def _design(shown: set[str], stimuli: pd.DataFrame | None) -> Design:
+    if stimuli is None:
+        stimuli = pd.DataFrame({"object": sorted(shown)}, index=sorted(shown))
     if unknown := sorted(shown - set(stimuli.index)):
         raise InputError(f"The brain data name {listing(unknown)}, which stimuli.tsv lacks. Add them there.")
     table = stimuli.loc[sorted(shown)]
     object_of, objects = pd.factorize(table["object"], sort=True)
     if len(objects) < 3:
-        raise InputError(f"RSA needs at least 3 objects, and stimuli.tsv has only {listing(objects)}.")
+        raise InputError(f"RSA needs at least 3 objects, and the study has only {listing(objects)}.")
     categories = None
     if "category" in table:
         named = table.groupby("object")["category"]
@@ -106,6 +108,13 @@ class _Reader:
         self.notes: list[str] = []
 
     def from_patterns(self, roi: str, data: Mapping[str, xr.Dataset], pool_subjects: bool) -> Region | None:
+        n_stimuli = len(self._design.stimuli)
+        self.notes += [
+            f"{roi}, {subject}: has responses to {own.sizes['stimulus']} of the {n_stimuli} stimuli. A model's "
+            "objects are averaged over all of them."
+            for subject, own in data.items()
+            if own.sizes["stimulus"] < n_stimuli and n_stimuli > self._n
+        ]
         data = {subject: data[subject].reindex(stimulus=self._design.stimuli) for subject in sorted(data)}
         pools = {" + ".join(data): list(data)} if pool_subjects else {subject: [subject] for subject in data}
         patterns = {

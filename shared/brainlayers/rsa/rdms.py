@@ -1,7 +1,8 @@
-"""Making RDMs. They are kept condensed: one entry for each pair of objects, in the order of `pair_objects`."""
+"""Making RDMs. They are kept condensed: one entry a pair of objects, in the order of `pair_objects`."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from math import isqrt
 
 import numpy as np
@@ -24,6 +25,7 @@ class LayerRdms:
     """How many units were left out because they are not finite."""
 
 
+@lru_cache(maxsize=8)
 def pair_objects(n_objects: int) -> tuple[Array, Array]:
     """The first and the second object of each pair."""
     first, second = np.triu_indices(n_objects, 1)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import kendalltau, rankdata
+from scipy.stats import kendalltau
 
 from brainlayers.core.arrays import Array
 from brainlayers.rsa.rdms import pair_objects
@@ -36,15 +36,26 @@ def whole(predicted: Array, observed: Array) -> list[Fold]:
 
 def standardised(values: Array) -> Array:
     """z-scores along the last axis, ignoring NaN. A constant row is all NaN."""
-    count = np.isfinite(values).sum(axis=-1, keepdims=True)
+    known = np.isfinite(values)
+    count = known.sum(axis=-1, keepdims=True)
     with np.errstate(invalid="ignore", divide="ignore"):
-        centred = values - np.nansum(values, axis=-1, keepdims=True) / count
-        return centred / np.sqrt(np.nansum(centred**2, axis=-1, keepdims=True) / count)
+        centred = values - values.sum(axis=-1, keepdims=True, where=known) / count
+        return centred / np.sqrt((centred**2).sum(axis=-1, keepdims=True, where=known) / count)
 
 
 def standard_ranks(values: Array) -> Array:
-    missing = np.isnan(values)
-    return standardised(np.where(missing, np.nan, rankdata(np.where(missing, np.inf, values), axis=-1)))
+    """z-scored ranks along the last axis. Ties share their mean rank, and NaN stays NaN."""
+    # Several times faster than scipy's rankdata, whose stable sort tied ranks do not need.
+    order = np.argsort(values, axis=-1)
+    order += np.arange(0, values.size, values.shape[-1]).reshape(*values.shape[:-1], 1)
+    ascending = values.ravel()[order]
+    is_first = np.ones(values.shape, bool)
+    is_first[..., 1:] = ascending[..., 1:] != ascending[..., :-1]
+    starts = np.flatnonzero(is_first)
+    lengths = np.diff(starts, append=values.size)
+    ranks = np.empty(values.size)
+    ranks[order.ravel()] = np.repeat(starts + lengths / 2, lengths)
+    return standardised(np.where(np.isnan(values), np.nan, ranks.reshape(values.shape)))
 
 
 def mean_of(rdms: Array) -> Array:
@@ -57,7 +68,10 @@ def mean_of_others(rdms: Array) -> Array:
     """For each of subjects × pairs, the mean of the other subjects. A lone subject stands for itself."""
     if len(rdms) == 1:
         return rdms
-    return np.stack([mean_of(np.delete(rdms, subject, axis=0)) for subject in range(len(rdms))])
+    known = np.isfinite(rdms)
+    values, others = np.where(known, rdms, 0), known.sum(axis=0) - known
+    # Rounding keeps the subtraction from leaving a trace of the subject in the others' ties.
+    return np.round((values.sum(axis=0) - values) / np.where(others > 0, others, np.nan), 10)
 
 
 def spearman(folds: Sequence[Fold]) -> Array:
@@ -66,7 +80,7 @@ def spearman(folds: Sequence[Fold]) -> Array:
     A fold in which either RDM is constant is left out, and a subject with no other fold scores zero.
     """
     n_pairs = max(fold.pairs.max() for fold in folds) + 1
-    return _correlation(_moments(folds, n_pairs).sum(axis=-1))
+    return _correlation(_moments(folds, n_pairs).sum(axis=0))
 
 
 def bootstrap_scores(models: Sequence[Sequence[Fold]], counts: Array) -> Scores:
@@ -77,15 +91,15 @@ def bootstrap_scores(models: Sequence[Sequence[Fold]], counts: Array) -> Scores:
     """
     n_objects = counts.shape[1]
     first, second = pair_objects(n_objects)
-    drawn = counts.T.astype(float)
+    drawn = np.ascontiguousarray(counts.T, np.int16)
     batches = np.array_split(drawn, min(len(counts), 1 + len(counts) * len(first) // BATCH_VALUES), axis=1)
     scores, resampled = [], []
     for folds in models:
         moments = _moments(folds, len(first))
-        rows = moments.reshape(-1, len(first))
-        sums = np.hstack([rows @ (batch[first] * batch[second]) for batch in batches])
-        scores.append(_correlation(moments.sum(axis=-1)))
-        resampled.append(_correlation(sums.reshape(*moments.shape[:2], -1)))
+        rows = moments.reshape(len(first), -1).T
+        sums = np.hstack([rows @ (batch[first] * batch[second]).astype(float) for batch in batches])
+        scores.append(_correlation(moments.sum(axis=0)))
+        resampled.append(_correlation(sums.reshape(*moments.shape[1:], -1)))
     return Scores(np.array(scores), np.array(resampled), n_objects, MIN_OBJECTS_FIXED)
 
 
@@ -118,17 +132,16 @@ def _tau_a(predicted: Array, observed: Array) -> float:
 
 
 def _moments(folds: Sequence[Fold], n_pairs: int) -> Array:
-    """6 × subjects × pairs: each pair's part in the means of 1, x, y, x², y² and xy, for ranks x and y."""
-    moments = np.zeros((6, len(folds[0].observed), n_pairs))
+    """pairs × 6 × subjects: each pair's part in the means of 1, x, y, x², y² and xy, for ranks x and y."""
+    moments = np.zeros((n_pairs, 6, len(folds[0].observed)))
     for fold in folds:
-        missing = np.isnan(fold.predicted + fold.observed)
-        ranks = standard_ranks(
-            np.stack([np.where(missing, np.nan, v) for v in (fold.predicted, fold.observed)])
-        )
+        both = np.array(np.broadcast_arrays(fold.predicted, fold.observed), float)
+        both[:, np.isnan(both).any(axis=0)] = np.nan
+        ranks = standard_ranks(both)
         used = np.isfinite(ranks).all(axis=0)
         x, y = np.where(used, ranks, 0)
-        parts = np.stack([used, x, y, x * x, y * y, x * y])
-        moments[:, :, fold.pairs] += parts / np.maximum(used.sum(axis=1, keepdims=True), 1)
+        parts = np.array([used, x, y, x * x, y * y, x * y]) / np.maximum(used.sum(axis=1, keepdims=True), 1)
+        moments[fold.pairs] += parts.transpose(2, 0, 1)
     return moments
 
 

@@ -9,7 +9,7 @@ from brainlayers.core.arrays import Array
 def steiger_p(first: Array, second: Array, between: Array, n: float) -> Array:
     """Two-sided p that a variable correlates equally with two others, which correlate by `between`.
 
-    It takes the `n` observations to be independent. The entries of an RDM are not, so there it is too liberal.
+    It takes the `n` observations to be independent. An RDM's entries are not, so there it is too liberal.
     """
     first, second = np.clip([first, second], -1 + 1e-12, 1 - 1e-12)
     shared = ((first + second) / 2) ** 2

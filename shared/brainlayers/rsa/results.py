@@ -1,0 +1,127 @@
+"""Writing the result store of `fit_rsa`. docs/rsa.md describes it."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from brainlayers.core.store import Store, StoreWriter
+from brainlayers.networks.layer_store import LayerStore
+from brainlayers.rsa.analysis import Analysis
+from brainlayers.rsa.brain import Brain, Design, Region
+from brainlayers.rsa.rdms import square
+from brainlayers.rsa.ridge import MIN_OBJECTS_RIDGE
+from brainlayers.rsa.scoring import MIN_OBJECTS_FITTED, MIN_OBJECTS_FIXED
+
+KIND = "rsa"
+Tree = dict[str, Any]
+_NEEDS = {
+    "The weighted fit and the ceiling's test": MIN_OBJECTS_RIDGE,
+    "Intervals and comparisons of unweighted scores": MIN_OBJECTS_FIXED,
+    "Intervals and comparisons of weighted scores": MIN_OBJECTS_FITTED,
+}
+
+
+def write_results(
+    store: StoreWriter, responses: Store, models: Sequence[LayerStore], brain: Brain, analysis: Analysis
+) -> None:
+    for name, table in analysis.tables.items():
+        store.write_table(name, table)
+    _write_rdms(store, brain, analysis)
+    n_objects = len(brain.design.objects)
+    too_few = [
+        f"{what} need at least {needed} objects, and the study has {n_objects}."
+        for what, needed in _NEEDS.items()
+        if n_objects < needed
+    ]
+    metrics, intervals = summarise(analysis.tables)
+    store.attrs.update(
+        metrics=metrics,
+        intervals=intervals,
+        models=[{"model": model.model, "description": model.description} for model in models],
+        selection=responses.attrs.get("methods", ""),
+        notes=[*responses.attrs.get("notes", []), *brain.notes, *analysis.notes, *too_few],
+        n_stimuli=len(brain.design.stimuli),
+        n_objects=n_objects,
+        held_out=analysis.held_out,
+    )
+
+
+def summarise(tables: dict[str, pd.DataFrame]) -> tuple[Tree, Tree]:
+    """The metrics, and the intervals of those that have one."""
+    metrics: Tree = {}
+    intervals: Tree = {}
+
+    def enter(path: Sequence[str], score: float, low: float, high: float) -> None:
+        _branch(metrics, path[:-1])[path[-1]] = score
+        if np.isfinite(low):
+            _branch(intervals, path[:-1])[path[-1]] = [low, high]
+
+    ceilings = tables["ceilings"].query("measure == 'unweighted'")
+    for row in ceilings.merge(tables["rois"]).to_dict("records"):
+        for bound in ("lower", "upper"):
+            enter([row["roi"], f"ceiling_{bound}"], row[bound], row[f"{bound}_low"], row[f"{bound}_high"])
+        metrics[row["roi"]].update(p_ceiling=row["p_ceiling"], models={})
+    for row in tables["scores"].to_dict("records"):
+        model = [row["roi"], "models", row["model"]]
+        _branch(metrics, model).update(best_layer=None, tied_layers=None, best_unweighted_layer=None)
+        layer = [*model, "layers", row["layer"]]
+        _branch(metrics, layer).update(weighted=None, p=row["p"], p_within_category=row["p_within_category"])
+        enter([*layer, row["measure"]], row["score"], row["low"], row["high"])
+    # Weighted rows come last. Where there are too few objects for them, the unweighted choice stands.
+    for row in tables["best"].to_dict("records"):
+        entry = metrics[row["roi"]]["models"][row["model"]]
+        entry.update(best_layer=row["best_layer"], tied_layers=row["tied_layers"])
+        if row["measure"] == "unweighted":
+            entry["best_unweighted_layer"] = row["best_layer"]
+    return metrics, intervals
+
+
+def _branch(tree: Tree, path: Sequence[str]) -> Tree:
+    for key in path:
+        tree = tree.setdefault(key, {})
+    return tree
+
+
+def _write_rdms(store: StoreWriter, brain: Brain, analysis: Analysis) -> None:
+    design, fits = brain.design, analysis.fits
+
+    def write(name: str, rdms: Any, **labels: list[str]) -> None:
+        coords: dict[str, Any] = {key: ("rdm", np.array(values, str)) for key, values in labels.items()}
+        coords |= {"object": design.objects, "other_object": design.objects}
+        if design.categories is not None:
+            coords["category"] = ("object", design.categories)
+        values = square(np.array(rdms, np.float32))
+        store.write(name, xr.Dataset({"rdms": (("rdm", "object", "other_object"), values)}, coords))
+
+    rois = [region.name for region in brain.regions for _ in region.subjects]
+    subjects = [subject for region in brain.regions for subject in region.subjects]
+    write("brain_rdms", np.vstack([region.rdms for region in brain.regions]), roi=rois, subject=subjects)
+    if fits:
+        write(
+            "model_rdms", [f.rdm for f in fits], model=[f.model for f in fits], layer=[f.layer for f in fits]
+        )
+    for number, region in enumerate(brain.regions, start=1):
+        # The number keeps apart names that differ only in characters that a file's name cannot hold.
+        name = re.sub(r"[^A-Za-z0-9_-]", "_", region.name)[:100]
+        _write_rsatoolbox(store.file(f"{number:02}_{name}.h5"), region, design)
+
+
+def _write_rsatoolbox(path: Path, region: Region, design: Design) -> None:
+    """The layout that `rsatoolbox.rdm.load_rdm` reads."""
+    patterns = {"object": design.objects}
+    if design.categories is not None:
+        patterns["category"] = design.categories.tolist()
+    labels = {"rdm_descriptors": {"subject": region.subjects}, "pattern_descriptors": patterns}
+    with h5py.File(path, "w") as file:
+        file["dissimilarities"] = region.rdms
+        file.attrs["dissimilarity_measure"] = "correlation" if region.patterns else "unknown"
+        file.create_group("descriptors").attrs["roi"] = region.name
+        for group, columns in labels.items():
+            # As attributes, labels come back as text in any script. Datasets would have to be ASCII.
+            file.create_group(group).attrs.update(columns)

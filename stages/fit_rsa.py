@@ -1,0 +1,41 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from brainlayers.core.params import read_settings
+from brainlayers.core.plan import planned_models, shuffles_labels
+from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.core.store import write_store
+from brainlayers.networks.layer_store import open_models
+from brainlayers.rsa.analysis import analyse
+from brainlayers.rsa.brain import read_brain
+from brainlayers.rsa.results import KIND, write_results
+from brainlayers.rsa.settings import RsaSettings
+from brainlayers.study.parts import read_part
+from brainlayers.study.response_store import ResponseStore
+from brainlayers.study.stimuli import STIMULI_FILE, read_stimuli
+
+
+def main(
+    responses: Annotated[Path, typer.Option(help="The study's store of responses or RDMs.")],
+    stimuli: Annotated[Path, typer.Option(help="The study's stimuli.json, from index_study.")],
+    out: Out,
+    layers: Annotated[
+        Path | None, typer.Option(help="The folder of the study's layer stores. Without it, only ceilings.")
+    ] = None,
+    params: Params = PARAMS,
+) -> None:
+    """Compare each layer's RDM with each ROI's, as it is and reweighted, against the noise ceilings."""
+    settings = read_settings(params, "fit_rsa", RsaSettings)
+    part, source = read_part(stimuli), ResponseStore(responses)
+    models = open_models(layers, planned_models(params, "rsa_models")) if layers else []
+    table = read_stimuli(part.folder) if (part.folder / STIMULI_FILE).exists() else None
+    brain = read_brain(source, table, pool_subjects=settings.pool_subjects, shuffle=shuffles_labels(params))
+    analysis = analyse(brain, models, settings)
+    with write_store(out, KIND, [source, part, *models], {"fit_rsa": settings}) as store:
+        write_results(store, source, models, brain, analysis)
+
+
+if __name__ == "__main__":
+    run(main)
