@@ -1,0 +1,92 @@
+"""Setting aside the least data that can tell reliable voxels from noise.
+
+Every object gives up as much as every other, so that none becomes noisier than the rest.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from brainlayers.core.arrays import Array
+from brainlayers.responses.patterns import from_repeats
+from brainlayers.responses.selection_settings import SelectionSettings
+
+
+@dataclass(frozen=True)
+class SpareImages:
+    """Some views of each object, with all of their repeats."""
+
+    stimuli: list[str]
+    share: float
+
+    def __str__(self) -> str:
+        return f"{len(self.stimuli)} images of objects that have other images"
+
+    def split(self, data: xr.Dataset) -> tuple[Array, xr.Dataset]:
+        """The spare halves, 2 × stimuli × units, and the remaining data."""
+        return data["halves"].sel(stimulus=self.stimuli).values, data.drop_sel(stimulus=self.stimuli)
+
+
+@dataclass(frozen=True)
+class SpareRepeats:
+    """The first two repeats of every stimulus."""
+
+    share: float
+
+    def __str__(self) -> str:
+        return "the first two repeats of every stimulus"
+
+    def split(self, data: xr.Dataset) -> tuple[Array, xr.Dataset]:
+        """The spare halves, 2 × stimuli × units, and responses made anew from the remaining repeats."""
+        repeats = data["repeats"].values
+        present = ~np.isnan(repeats)
+        turn = np.cumsum(present, axis=0, dtype=np.int32) * present
+        halves = np.array([repeats.sum(axis=0, where=turn == number) for number in (1, 2)])
+        remaining = np.where(turn > 2, repeats, np.nan)[(turn > 2).any(axis=(1, 2))]
+        rest = from_repeats(np.moveaxis(remaining, 0, 2), list(data["stimulus"].values))
+        return halves, rest.assign_coords(unit=data["unit"].values)
+
+
+Spare = SpareImages | SpareRepeats
+
+
+def find_spare(
+    subjects: Sequence[xr.Dataset], objects: pd.Series, settings: SelectionSettings
+) -> Spare | None:
+    """The cheaper way to set data aside in all `subjects` alike, or None if the design allows neither.
+
+    Each dataset is any one ROI of its subject. `objects` maps stimulus IDs to objects.
+    """
+    if not all("halves" in data for data in subjects):
+        return None
+    options = [_spare_images(subjects, objects, settings), _spare_repeats(subjects, settings)]
+    affordable = [spare for spare in options if spare is not None and spare.share <= settings.max_share]
+    return min(affordable, key=lambda spare: spare.share, default=None)
+
+
+def _spare_images(
+    subjects: Sequence[xr.Dataset], objects: pd.Series, settings: SelectionSettings
+) -> SpareImages | None:
+    in_halves = pd.concat(
+        [data["halves"].notnull().all(["half", "unit"]).to_series() for data in subjects], axis=1
+    )
+    common = in_halves.dropna().sort_index()
+    n_views = objects[common.index].value_counts()
+    candidates = objects[common.index[common.all(axis=1)]].sample(frac=1, random_state=settings.seed)
+    turn = candidates.groupby(candidates).cumcount()
+    turn = turn[turn < candidates.map(n_views) - 1]
+    if len(turn) < settings.min_stimuli:
+        return None
+    chosen = turn.index[turn <= turn.sort_values().iloc[settings.min_stimuli - 1]]
+    return SpareImages(sorted(chosen), len(chosen) / in_halves.count().min())
+
+
+def _spare_repeats(subjects: Sequence[xr.Dataset], settings: SelectionSettings) -> SpareRepeats | None:
+    counts = [data["repeats"].notnull().all("unit").sum("repeat").values for data in subjects]
+    # Two repeats must remain, for the halves of the noise ceiling.
+    if any(len(count) < settings.min_stimuli or count.min() < 4 for count in counts):
+        return None
+    return SpareRepeats(max(2 / count.mean() for count in counts))

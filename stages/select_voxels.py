@@ -1,0 +1,36 @@
+from pathlib import Path
+from typing import Annotated
+
+import pandas as pd
+import typer
+
+from brainlayers.core.params import read_settings
+from brainlayers.core.plan import planned_subjects
+from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.core.store import write_store
+from brainlayers.fmri.beta_store import BetaStore
+from brainlayers.responses.selection import write_selection
+from brainlayers.responses.selection_settings import SelectionSettings
+from brainlayers.study.parts import read_part
+from brainlayers.study.response_store import KIND
+from brainlayers.study.stimuli import STIMULI_FILE, read_stimuli
+
+
+def main(
+    betas: Annotated[Path, typer.Option(help="The folder of the study's betas, one store for each subject.")],
+    stimuli: Annotated[Path, typer.Option(help="The study's stimuli.json, from index_study.")],
+    out: Out,
+    params: Params = PARAMS,
+) -> None:
+    """Gather the subjects' betas by ROI, keeping the voxels that are reliable on data set aside."""
+    settings = read_settings(params, "select_voxels", SelectionSettings)
+    part = read_part(stimuli)
+    subjects = [BetaStore(betas / f"{name}.zarr") for name in planned_subjects(params, "bold", part.study)]
+    has_table = (part.folder / STIMULI_FILE).exists()
+    objects = read_stimuli(part.folder)["object"] if has_table else pd.Series(dtype=str)
+    with write_store(out, KIND, [part, *subjects], {"select_voxels": settings}) as store:
+        write_selection(store, subjects, objects, settings)
+
+
+if __name__ == "__main__":
+    run(main)
