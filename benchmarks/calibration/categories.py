@@ -1,0 +1,134 @@
+"""Calibration of category decoding: the test against chance, the interval, and the comparison of two areas."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.calibration.cells import ALPHA, Cell
+from brainlayers.categories.decoding import decode
+from brainlayers.categories.design import make_design
+from brainlayers.categories.inference import infer
+from brainlayers.categories.settings import CategorySettings, Protocol, Units
+from brainlayers.core.arrays import Array
+from brainlayers.core.parallel import spread
+
+AGAINST_CHANCE = "Categories decode above chance"
+INTERVAL = "Interval of a category accuracy"
+DIFFERENCE = "Two category accuracies differ"
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """Simulated areas whose voxels carry a category code, each object's own pattern, and noise."""
+
+    name: str
+    units: Units
+    objects: tuple[int, ...]
+    """In each category."""
+    repeats: int
+    """Views of each object, or runs."""
+    n_voxels: int
+    signal: float
+    """The planted length of each category's pattern, in standard deviations of the noise."""
+    noise: Literal["white", "heavy", "smooth", "drift"] = "white"
+    n_subjects: int = 1
+    with_paper: bool = False
+
+
+SCENARIOS = (
+    Scenario("12 objects in 2 categories, 4 views", "objects", (6, 6), 4, 30, 2.0, with_paper=True),
+    Scenario("32 objects in 4 categories, 3 views, smooth noise", "objects", (8,) * 4, 3, 20, 2.5, "smooth"),
+    Scenario(
+        "100 objects in unbalanced categories, heavy tails", "objects", (70, 20, 10), 1, 20, 2.0, "heavy"
+    ),
+    Scenario("16 objects, 3 subjects, 2,000 voxels", "objects", (8, 8), 1, 2000, 8.0, n_subjects=3),
+    Scenario("4 runs of 4 conditions", "runs", (1,) * 4, 4, 30, 2.5),
+    Scenario("8 runs of 6 conditions, slow drift", "runs", (1,) * 6, 8, 20, 2.0, "drift"),
+)
+
+
+def cells(n_sets: int = 400) -> list[Cell]:
+    jobs: list[tuple[Scenario, Protocol, int]] = [(scenario, "held_out", n_sets) for scenario in SCENARIOS]
+    jobs += [(scenario, "paper", n_sets) for scenario in SCENARIOS if scenario.with_paper]
+    return [cell for found in spread(scenario_cells, jobs, "Calibrating categories") for cell in found]
+
+
+def scenario_cells(job: tuple[Scenario, Protocol, int]) -> list[Cell]:
+    """Each data set has an area with no category code and two with an equally strong one."""
+    scenario, protocol, n_sets = job
+    null, planted, equal, unequal = (
+        pd.DataFrame(rows)
+        for rows in zip(*(_one_set(scenario, protocol, seed) for seed in range(n_sets)), strict=True)
+    )
+
+    def cell(
+        test: str, measure: Literal["false positives", "coverage", "power"], hits: pd.Series, kind: str = ""
+    ) -> Cell:
+        method = "paper" if protocol == "paper" else "default"
+        return Cell(test, scenario.name + kind, measure, int(hits.sum()), n_sets, method)
+
+    def covers(scores: pd.DataFrame, truth: float) -> pd.Series:
+        return (scores["low"] <= truth) & (truth <= scores["high"])
+
+    # The paper's test is one-sided, and is taken here in the direction of the data, so it gets half the level.
+    level = ALPHA / 2 if protocol == "paper" else ALPHA
+    return [
+        cell(AGAINST_CHANCE, "false positives", null["p"] <= ALPHA),
+        cell(AGAINST_CHANCE, "power", planted["p"] <= ALPHA),
+        cell(INTERVAL, "coverage", covers(null, 1 / len(scenario.objects)), ", at chance"),
+        cell(INTERVAL, "coverage", covers(planted, planted["accuracy"].mean()), ", above chance"),
+        cell(DIFFERENCE, "false positives", equal["p_uncorrected"] <= level),
+        cell(DIFFERENCE, "power", (unequal["p_uncorrected"] <= level) & (unequal["better"] == "planted")),
+    ]
+
+
+def _one_set(scenario: Scenario, protocol: Protocol, seed: int) -> list[pd.Series]:
+    rng = np.random.default_rng([seed, SCENARIOS.index(scenario)])
+    settings = CategorySettings(protocol=protocol, n_permutations=99, seed=seed)
+    samples = _samples(scenario)
+    design = make_design(samples, scenario.units, settings)
+    outcomes = {}
+    for name, signal in {"null": 0, "planted": scenario.signal, "equal": scenario.signal}.items():
+        first, *others = (
+            decode([responses], samples.index, design, settings.c)
+            for responses in _area(scenario, samples, signal, rng)
+        )
+        outcomes[name] = sum(others, first)
+    scores = [
+        infer({name: outcomes[name]}, design.units, protocol)[0].iloc[0] for name in ("null", "planted")
+    ]
+    pairs = infer(outcomes, design.units, protocol)[1]
+    return [*scores, pairs.iloc[2], pairs.iloc[0]]
+
+
+def _samples(scenario: Scenario) -> pd.DataFrame:
+    categories = np.repeat(np.arange(len(scenario.objects)), scenario.objects)
+    run, objects = np.divmod(np.arange(scenario.repeats * len(categories)), len(categories))
+    samples = pd.DataFrame({"object": objects, "category": categories[objects]})
+    if scenario.units == "runs":
+        samples.index = pd.MultiIndex.from_arrays(
+            [0 * run, run, objects], names=["subject", "run", "stimulus"]
+        )
+    return samples
+
+
+def _area(scenario: Scenario, samples: pd.DataFrame, signal: float, rng: np.random.Generator) -> Array:
+    """subjects × samples × voxels. The categories' patterns are orthogonal, and subjects share the objects'."""
+    # One code for all areas and data sets, so that they have one true accuracy under correlated noise too.
+    code = np.linalg.qr(np.random.default_rng(0).normal(size=(scenario.n_voxels, len(scenario.objects))))[0].T
+    pattern = signal * code[samples["category"]]
+    if scenario.units == "objects":
+        pattern += 0.7 * rng.normal(size=(sum(scenario.objects), scenario.n_voxels))[samples["object"]]
+    noise = rng.normal(size=(scenario.n_subjects, *pattern.shape))
+    match scenario.noise:
+        case "heavy":
+            noise *= np.sqrt(1 / rng.chisquare(3, size=(len(pattern), 1)))
+        case "smooth":
+            noise = sum((np.roll(noise, shift, axis=2) for shift in range(1, 9)), noise) / 3
+        case "drift":
+            # A random walk through the session, whose runs show the conditions in random order.
+            time = np.argsort(np.lexsort([rng.random(len(pattern)), samples.index.get_level_values("run")]))
+            noise += 0.3 * np.cumsum(rng.normal(size=noise.shape), axis=1)[:, time]
+    return pattern + noise

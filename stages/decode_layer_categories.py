@@ -1,0 +1,35 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from brainlayers.categories.layers import decode_layers
+from brainlayers.categories.results import KIND, write_results
+from brainlayers.categories.samples import read_categories
+from brainlayers.categories.settings import CategorySettings
+from brainlayers.core.params import read_settings
+from brainlayers.core.plan import planned_models, shuffles_labels
+from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.core.store import write_store
+from brainlayers.networks.layer_store import open_models
+from brainlayers.study.parts import read_part
+
+
+def main(
+    layers: Annotated[
+        Path, typer.Option(help="The study's folder from extract_layers and extract_controls.")
+    ],
+    stimuli: Annotated[Path, typer.Option(help="The study's stimuli.json, from index_study.")],
+    out: Out,
+    params: Params = PARAMS,
+) -> None:
+    """Decode the stimuli's categories from each layer of each model with a linear SVM, on held-out objects."""
+    settings = read_settings(params, "decode_categories", CategorySettings)
+    part, models = read_part(stimuli), open_models(layers, planned_models(params, "rsa_models"))
+    results = decode_layers(models, read_categories(part.folder), settings, shuffle=shuffles_labels(params))
+    with write_store(out, KIND, [part, *models], {"decode_categories": settings}) as store:
+        write_results(store, results, settings.protocol)
+
+
+if __name__ == "__main__":
+    run(main)
