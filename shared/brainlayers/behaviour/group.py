@@ -12,6 +12,8 @@ from brainlayers.stats.corrections import holm
 
 MIN_SUBJECTS = 5
 MEASURES = {"slope": "choice", "slowing_ms": "response_time", "pull": "report", "ambiguity_effect": "same"}
+# The tests are one-sided: reports that ignore the stimulus have a negative pull, which is no finding.
+_SIGNS = {"slope": 1, "slowing_ms": 1, "pull": 1, "ambiguity_effect": -1}
 _MAX_LEVELS = 15
 _PAIR_DECIMALS = 2
 
@@ -32,21 +34,21 @@ def measure_subjects(trials: pd.DataFrame) -> pd.DataFrame:
     return table.reindex(columns=[*MEASURES, "intercept"]).rename_axis("subject")
 
 
-def mean_over_subjects(values: pd.Series) -> dict[str, float]:
-    """The mean, with Student's 95% interval and two-sided p against 0 from `MIN_SUBJECTS` up."""
+def mean_over_subjects(values: pd.Series, sign: int = 1) -> dict[str, float]:
+    """The mean and, from `MIN_SUBJECTS` up, Student's 95% interval and one-sided p for its having `sign`."""
     values = values.dropna()
     summary = {"mean": values.mean(), "low": np.nan, "high": np.nan, "p": np.nan, "n_subjects": len(values)}
     if len(values) >= MIN_SUBJECTS and values.nunique() > 1:
         test = stats.ttest_1samp(values.to_numpy(), 0)
         summary["low"], summary["high"] = test.confidence_interval()
-        summary["p"] = test.pvalue
+        summary["p"] = stats.t.sf(sign * test.statistic, test.df)
     return summary
 
 
 def group_effects(subjects: pd.DataFrame) -> pd.DataFrame:
     """One row per measure that any subject has, with p corrected for their number."""
     present = [name for name in MEASURES if subjects[name].notna().any()]
-    rows = [{"measure": name, **mean_over_subjects(subjects[name])} for name in present]
+    rows = [{"measure": name, **mean_over_subjects(subjects[name], _SIGNS[name])} for name in present]
     effects = pd.DataFrame(rows, columns=["measure", "mean", "low", "high", "p", "n_subjects"])
     return effects.assign(p=holm(effects["p"]))
 

@@ -23,10 +23,10 @@ _SENTENCES = {
 _METHODS = (
     "Each subject's choices were fitted with a logistic function of the signed evidence, and response times "
     "were compared between the weaker and the stronger half of its levels. Categorical perception was "
-    "measured as the share of continuous reports lying beyond an ambiguous stimulus towards its category, and "
-    "as the effect of ambiguity on 'same' answers among pairs equally far apart (after Gwilliams and King, "
-    "2017). Each measure that the data allowed was tested over subjects with a two-sided t-test, with Holm's "
-    "correction for their number."
+    "measured as the share of continuous reports lying beyond an ambiguous stimulus towards its category, "
+    "and as the fall in 'same' answers with ambiguity among pairs equally far apart (after Gwilliams and "
+    "King, 2017). Each measure that the data allowed was tested over subjects with a one-sided t-test, with "
+    "Holm's correction for their number."
 )
 _PAPER = (
     "Gwilliams L, King J-R (2017). Performance-optimized hierarchical models only partially predict neural "

@@ -1,0 +1,56 @@
+"""Calibration of the behavioural tests and intervals, on simulated observers."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.calibration.cells import ALPHA, Cell
+from brainlayers.behaviour import measures
+from brainlayers.behaviour.group import group_effects
+from brainlayers.characters import observer
+
+_TEST = "Behaviour depends on the evidence, or is categorical"
+_N_REPEATS = 20
+
+
+def cells(n_sets: int = 400) -> list[Cell]:
+    return [cell for n_subjects in (5, 12) for cell in behaviour_cells(n_subjects, n_sets)]
+
+
+def behaviour_cells(n_subjects: int, n_sets: int) -> list[Cell]:
+    rng = np.random.default_rng(n_subjects)
+
+    def simulate(planted: bool) -> pd.DataFrame:
+        groups = (pd.DataFrame([_subject(planted, rng) for _ in range(n_subjects)]) for _ in range(n_sets))
+        return pd.concat([group_effects(group) for group in groups], keys=range(n_sets))
+
+    null, effects = simulate(planted=False), simulate(planted=True)
+    design = f"{n_subjects} subjects"
+    found = [
+        Cell(
+            _TEST, design, "false positives", int((null["p"].groupby(level=0).min() <= ALPHA).sum()), n_sets
+        ),
+        Cell(_TEST, design, "power", int((effects["p"].groupby(level=0).max() <= ALPHA).sum()), n_sets),
+    ]
+    for name, rows in effects.groupby("measure"):
+        covered = (rows["low"] <= rows["mean"].mean()) & (rows["mean"].mean() <= rows["high"])
+        found.append(Cell(_TEST, f"{design}, {name}", "coverage", int(covered.sum()), n_sets))
+    return found
+
+
+def _subject(planted: bool, rng: np.random.Generator) -> dict[str, float]:
+    """Without the planted effects, choices and times ignore the evidence, and perception is linear."""
+    person = observer.draw_observer(rng)
+    person = person if planted else replace(person, pull=0)
+    evidence = np.repeat(np.linspace(-1, 1, 8), _N_REPEATS)
+    percepts = observer.perceive(person, np.tile(evidence, (2, 1)), rng)
+    choices = percepts[0] > 0 if planted else rng.random(len(evidence)) < 0.3
+    times = rng.lognormal(-0.6 - planted * 0.15 * np.abs(evidence), 0.2)
+    same = np.ptp(percepts, axis=0) < 0.45
+    return {
+        "slope": measures.fit_psychometric(evidence, choices)[0],
+        "slowing_ms": 1000 * measures.slowing(evidence, times),
+        "pull": measures.categorical_pull(evidence, percepts[0].clip(-1, 1)),
+        "ambiguity_effect": measures.ambiguity_effect(1 - np.abs(evidence), np.zeros_like(evidence), same),
+    }

@@ -1,0 +1,140 @@
+"""Decoding features from a network's virtual sensors, with the decoder that the brain's sensors get."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from brainlayers.core.arrays import Array
+from brainlayers.core.parallel import spread
+from brainlayers.decoding.decoder import Decoders, Folds
+from brainlayers.decoding.folds import BY_TRIAL, Split, label_codes
+from brainlayers.decoding.permutation import held_out_operator
+from brainlayers.sensors.features import Feature
+from brainlayers.sensors.inference import MIN_OBJECTS, correct_together, half_width, permute_labels
+from brainlayers.sensors.layer_groups import Network
+from brainlayers.sensors.settings import ProjectionSettings
+from brainlayers.stats.clusters import cluster_test
+
+_GRID = ("feature", "layer")
+
+
+@dataclass(frozen=True)
+class _Projection:
+    """What one projection gives, for features that share their folds."""
+
+    generalization: Array
+    """features × layers × layers."""
+    by_fold: Array
+    """features × folds × layers."""
+    floor: Array
+    """features × layers."""
+    operator: Array
+    """layers × known stimuli × known stimuli, from labels to held-out ridge predictions."""
+
+
+def decode_layers(network: Network, features: Sequence[Feature], settings: ProjectionSettings) -> xr.Dataset:
+    """Scores, floors, intervals and p-values by feature and layer. docs/sensors.md lists the variables."""
+    by_folds: dict[bytes, list[Feature]] = {}
+    for feature in features:
+        by_folds.setdefault(feature.fold_of.tobytes(), []).append(feature)
+    parts, operators = [], {}
+    for key, sharing in by_folds.items():
+        job = partial(_decode_projection, network, sharing, settings)
+        projections = spread(job, range(settings.n_projections), "Projecting")
+        parts.append(_scores(projections, sharing, network))
+        operators[key] = sum(each.operator for each in projections) / len(projections)
+    results = xr.concat(parts, "feature").sel(feature=[feature.target.name for feature in features])
+    results.update(_tests(features, [operators[feature.fold_of.tobytes()] for feature in features], settings))
+    if settings.test == "projections":
+        results["p"] = _GRID, projection_test(results["by_projection"] - results["chance"], settings)
+        results["p_above_floor"] = (
+            _GRID,
+            projection_test(results["by_projection"] - results["floor"], settings),
+        )
+    return results
+
+
+def projection_test(effects: xr.DataArray, settings: ProjectionSettings) -> Array:
+    """The paper's p, features × layers: a cluster test that takes each projection for a subject."""
+    by_feature = effects.transpose("feature", "projection", "layer").values
+    return np.stack([cluster_test(each, settings.n_permutations, settings.seed) for each in by_feature])
+
+
+def _decode_projection(
+    network: Network, features: Sequence[Feature], settings: ProjectionSettings, number: int
+) -> _Projection:
+    rng = np.random.default_rng([settings.seed, number])
+    known = features[0].target.known
+    sensors, fold_of = network.project(settings.n_sensors, rng)[known], features[0].fold_of[known]
+    real = {feature.target.name: feature.target.values[known] for feature in features}
+    folds = Split(BY_TRIAL, fold_of).folds
+    floors = [_floor_targets(feature, folds, rng) for feature in features]
+    targets = real | {name: values for floor in floors for name, values in floor.items()}
+    decoders = Decoders(sensors, targets, folds, alpha=settings.alpha, c=settings.c)
+    matrices, by_fold = decoders.generalization(), decoders.scores_by_fold()
+    return _Projection(
+        generalization=np.stack([matrices[name] for name in real]),
+        by_fold=np.stack([by_fold[name] for name in real]),
+        floor=np.stack([np.concatenate([by_fold[name] for name in floor]).mean(axis=0) for floor in floors]),
+        operator=held_out_operator(sensors, fold_of),
+    )
+
+
+def _floor_targets(feature: Feature, folds: Folds, rng: np.random.Generator) -> dict[str, Array]:
+    """The feature shuffled among objects, as one target or each class against the rest, under unused names."""
+    target = feature.target
+    labels = target.values[target.known][feature.among_objects(1, rng)[0]]
+    contrasts = [labels == name for name in target.classes] if len(target.classes) > 2 else [labels]
+    # The folds were not stratified for these labels, so a rare one may be impossible to test.
+    usable = [c for c in contrasts if any(np.ptp(1.0 * c[a]) and np.ptp(1.0 * c[b]) for a, b in folds)]
+    renamed = {f"{target.name} floor {number}": contrast for number, contrast in enumerate(usable)}
+    return renamed or _floor_targets(feature, folds, rng)
+
+
+def _scores(projections: Sequence[_Projection], features: Sequence[Feature], network: Network) -> xr.Dataset:
+    by_fold = np.stack([each.by_fold for each in projections])
+    score = by_fold.mean(axis=(0, 2))
+    margin = half_width(by_fold.mean(axis=0).swapaxes(0, 1))
+    matrices = np.mean([each.generalization for each in projections], axis=0)
+    targets = [feature.target for feature in features]
+    lowest = np.array([[0 if target.classes else -1] for target in targets])
+    return xr.Dataset(
+        {
+            "score": (_GRID, score),
+            "low": (_GRID, np.maximum(score - margin, lowest)),
+            "high": (_GRID, np.minimum(score + margin, 1)),
+            "floor": (_GRID, np.mean([each.floor for each in projections], axis=0)),
+            "by_projection": (("projection", *_GRID), by_fold.mean(axis=2)),
+            "generalization": ((*_GRID, "test_layer"), np.where(network.comparable, matrices, np.nan)),
+            "chance": ("feature", [target.chance for target in targets]),
+            "measure": ("feature", [target.measure for target in targets]),
+        },
+        {"feature": [target.name for target in targets], "layer": network.names, "test_layer": network.names},
+    )
+
+
+def _tests(
+    features: Sequence[Feature], operators: Sequence[Array], settings: ProjectionSettings
+) -> xr.Dataset:
+    against_chance, against_floor = [], []
+    for feature, operator in zip(features, operators, strict=True):
+        target = feature.target
+        permuted = partial(permute_labels, operator, label_codes(target), feature.fold_of[target.known])
+        # One seed gives the features the same permutations, which keeps their correlations in the null.
+        draws = settings.n_permutations - 1
+        against_chance.append(permuted(feature.among_stimuli(draws, np.random.default_rng(settings.seed))))
+        against_floor.append(permuted(feature.among_objects(draws, np.random.default_rng(settings.seed))))
+    p, _ = correct_together(against_chance)
+    p_above_floor, margin = correct_together(against_floor)
+    too_few = [f.objects is not None and f.objects.max() + 1 < MIN_OBJECTS for f in features]
+    p_above_floor[too_few] = margin[too_few] = np.nan
+    return xr.Dataset(
+        {
+            "p": (_GRID, p),
+            "p_above_floor": (_GRID, p_above_floor),
+            "margin": (("feature", "fold", "layer"), margin),
+        }
+    )

@@ -1,0 +1,80 @@
+"""Joining a brain's decoding results to each model's, by feature name, and scoring their order."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from brainlayers.core.errors import listing
+from brainlayers.core.store import Store, StoreWriter
+from brainlayers.decoding.result_store import DecodingStore
+from brainlayers.sensors.features import RANDOM_LABEL
+from brainlayers.sensors.inference import ALPHA
+from brainlayers.sensors.order import MIN_FEATURES, MIN_FEATURES_FOR_P, MIN_SUBJECTS, score_order
+from brainlayers.stats.corrections import holm
+
+_SCORES = ["model", "n_features", "n_subjects", "score", "low", "high", "p"]
+_ARRIVALS = ["model", "feature", "peak_ms", "first_layer", "depth", "n_layers"]
+
+
+def subject_peaks(brain: DecodingStore) -> pd.DataFrame:
+    """subject × feature: the ms from the stimulus to the best score, for features shown to be decodable."""
+    decodable = [name for name in brain.features if (p := brain.p(name)) is not None and p <= ALPHA]
+    curves = {
+        name: brain.effects(name).sel(time=slice(0, None)) for name in decodable if name != RANDOM_LABEL
+    }
+    return pd.DataFrame({name: 1000 * curve.idxmax("time").to_series() for name, curve in curves.items()})
+
+
+def write_order(store: StoreWriter, brain: DecodingStore, models: Sequence[Store]) -> None:
+    peaks = subject_peaks(brain)
+    scores, arrivals, notes = [], [], []
+    if undecoded := [name for name in brain.features if name not in peaks and name != RANDOM_LABEL]:
+        notes.append(f"Left out, as not shown to be decodable from the brain: {listing(undecoded)}.")
+    for model in models:
+        score, rows = _compare(peaks, model)
+        scores.append(score)
+        arrivals += rows
+        notes += _notes(score)
+    table = pd.DataFrame(scores, columns=_SCORES)
+    table["p"] = holm(table["p"])
+    store.write_table("scores", table)
+    store.write_table("arrivals", pd.DataFrame(arrivals, columns=_ARRIVALS))
+    rows = table.to_dict("records")
+    store.attrs.update(
+        notes=notes,
+        metrics={row["model"]: {"score": row["score"], "p": row["p"]} for row in rows},
+        intervals={
+            row["model"]: {"score": [row["low"], row["high"]]} for row in rows if np.isfinite(row["low"])
+        },
+    )
+
+
+def _compare(peaks: pd.DataFrame, model: Store) -> tuple[dict[str, Any], list[Any]]:
+    name, margins = model.attrs["model"], model.read("layers")["margin"].dropna("feature")
+    layers = [*margins["layer"].values, None]
+    shared = [feature for feature in margins["feature"].values if feature in peaks]
+    features = [feature for feature in shared if model.attrs["duplicates"].get(feature) not in shared]
+    times = peaks[features].dropna()
+    depths = np.array([layers.index(model.attrs["first_layers"][feature]) for feature in features])
+    score = score_order(times.to_numpy(), depths, margins.sel(feature=features).values)
+    arrivals = [
+        (name, feature, times[feature].median(), layers[depth], depth, len(layers) - 1)
+        for feature, depth in zip(features, depths, strict=True)
+    ]
+    return {"model": name, "n_features": len(features), "n_subjects": len(times), **asdict(score)}, arrivals
+
+
+def _notes(score: dict[str, Any]) -> list[str]:
+    model, n_features = score["model"], score["n_features"]
+    shared = f"features that it shares with the brain, and there are {n_features}"
+    if n_features < MIN_FEATURES:
+        return [f"{model} has no score: that needs {MIN_FEATURES} {shared}."]
+    notes = (
+        [f"{model} has no p-value: that needs {MIN_FEATURES_FOR_P} {shared}."] if np.isnan(score["p"]) else []
+    )
+    if np.isnan(score["low"]):
+        notes.append(f"{model} has no interval: that needs {MIN_SUBJECTS} subjects with all the features.")
+    return notes

@@ -1,0 +1,97 @@
+"""From a network's layers and the table of their stimuli to the contents of a result store."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from brainlayers.core.store import StoreWriter
+from brainlayers.networks.layer_store import Layer
+from brainlayers.sensors.features import Feature, duplicates, make_features
+from brainlayers.sensors.inference import ALPHA, MIN_OBJECTS, first_true, half_width
+from brainlayers.sensors.layer_decoding import decode_layers
+from brainlayers.sensors.layer_groups import Network, read_network
+from brainlayers.sensors.readout import readout_accuracy
+from brainlayers.sensors.settings import ProjectionSettings
+
+
+def write_sensors(
+    store: StoreWriter,
+    model: str,
+    layers: Sequence[Layer],
+    table: pd.DataFrame,
+    task: str,
+    settings: ProjectionSettings,
+) -> None:
+    """`table` holds each stimulus's `object` and features, in the order of the layers' rows."""
+    features, notes = make_features(
+        table.drop(columns="object"), table["object"], settings.n_folds, settings.seed
+    )
+    network = read_network(layers, settings.snr)
+    results = decode_layers(network, features, settings)
+    names = [feature.target.name for feature in features]
+    first = first_true(results["p_above_floor"].values <= ALPHA)
+    first_layers = dict(zip(names, np.array([*network.names, None])[first], strict=True))
+    readout = next(
+        (_readout(network, f) for f in features if f.target.name == task and f.target.classes), None
+    )
+    metrics, intervals = _metrics(results, first_layers)
+    if readout:
+        metrics[task]["readout_accuracy"] = readout["accuracy"]
+        intervals[task]["readout_accuracy"] = readout["interval"]
+    else:
+        notes.append(f"No read-out was refitted: there is no decodable feature '{task}' with classes.")
+    notes += [
+        f"The layer {layer.name} was left out: it is the same for every stimulus, or not finite."
+        for layer in layers
+        if layer.name not in network.names
+    ]
+    notes += [
+        f"{name} was not tested against its floor, and has no first layer: that needs {MIN_OBJECTS} objects."
+        for name, p in zip(names, results["p_above_floor"].values, strict=True)
+        if np.isnan(p).all()
+    ]
+    store.write("layers", results)
+    store.write_table("correlations", _correlations(features))
+    store.attrs.update(
+        model=model,
+        n_stimuli=len(table),
+        n_objects=table["object"].nunique(),
+        first_layers=first_layers,
+        duplicates=duplicates(features),
+        readout=readout,
+        notes=notes,
+        metrics={model: metrics},
+        intervals={model: intervals},
+    )
+
+
+def _readout(network: Network, feature: Feature) -> dict[str, Any]:
+    target = feature.target
+    by_fold = readout_accuracy(network.last_gram, target.values, feature.fold_of)
+    return {
+        "task": target.name,
+        "layer": network.names[-1],
+        "accuracy": by_fold.mean(),
+        "interval": (by_fold.mean() + np.array([-1, 1]) * half_width(by_fold)).clip(0, 1),
+        "chance": pd.Series(target.values[target.known]).value_counts(normalize=True).max(),
+    }
+
+
+def _metrics(
+    results: xr.Dataset, first_layers: dict[str, str | None]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    metrics, intervals = {}, {}
+    for name, first_layer in first_layers.items():
+        rows = results[["score", "low", "high"]].sel(feature=name, drop=True).to_dataframe()
+        metrics[name] = {"first_layer": first_layer, "layers": rows["score"].to_dict()}
+        intervals[name] = {"layers": dict(zip(rows.index, rows[["low", "high"]].to_numpy(), strict=True))}
+    return metrics, intervals
+
+
+def _correlations(features: Sequence[Feature]) -> pd.DataFrame:
+    """Pearson's r between the features that are amounts or have two classes."""
+    targets = [feature.target for feature in features if len(feature.target.classes) <= 2]
+    return pd.DataFrame({t.name: np.where(t.known, t.values, np.nan) for t in targets}).corr()

@@ -1,0 +1,37 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from brainlayers.core.params import read_settings
+from brainlayers.core.plan import shuffles_labels
+from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.core.store import write_store
+from brainlayers.networks.layer_store import LayerStore
+from brainlayers.sensors.feature_table import read_features, shuffle_rows
+from brainlayers.sensors.results import write_sensors
+from brainlayers.sensors.settings import SensorSettings
+from brainlayers.study.parts import read_part
+from brainlayers.study.tables import column_name
+
+
+def main(
+    layers: Annotated[Path, typer.Option(help="A model's responses to the stimuli, from extract_layers.")],
+    stimuli: Annotated[Path, typer.Option(help="The study's stimuli.json, from index_study.")],
+    out: Out,
+    params: Params = PARAMS,
+) -> None:
+    """Project each layer of a network onto virtual sensors, and decode the stimuli's features from them."""
+    settings = read_settings(params, "project_sensors", SensorSettings)
+    part, network = read_part(stimuli), LayerStore(layers)
+    table = read_features(part.folder, settings.features)
+    if shuffles_labels(params):
+        table = shuffle_rows(table, settings.seed)
+    with write_store(out, "sensors", [part, network], {"project_sensors": settings}) as store:
+        responses = network.layers(list(table.index))
+        write_sensors(store, network.model, responses, table, column_name(settings.task), settings)
+        store.attrs["description"] = network.description
+
+
+if __name__ == "__main__":
+    run(main)

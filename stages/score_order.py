@@ -1,0 +1,27 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from brainlayers.core.plan import planned_models
+from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.core.store import Store, write_store
+from brainlayers.decoding.result_store import DecodingStore
+from brainlayers.sensors.order_results import write_order
+
+
+def main(
+    decoding: Annotated[Path, typer.Option(help="The brain study's store from summarise_decoding.")],
+    sensors: Annotated[Path, typer.Option(help="The folder of the models' stores from project_sensors.")],
+    out: Out,
+    params: Params = PARAMS,
+) -> None:
+    """Score how well each model's order of features across layers matches the brain's order in time."""
+    brain = DecodingStore(decoding)
+    models = [Store(sensors / f"{name}.zarr", "sensors") for name in planned_models(params, "sensor_models")]
+    with write_store(out, "order", [brain, *models]) as store:
+        write_order(store, brain, models)
+
+
+if __name__ == "__main__":
+    run(main)

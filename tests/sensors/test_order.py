@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+import xarray as xr
+from scipy.stats import kendalltau
+
+from benchmarks.calibration.sensors import order_cells
+from brainlayers.core.store import Store, write_store
+from brainlayers.decoding.result_store import DecodingStore
+from brainlayers.report.sections.order import build
+from brainlayers.sensors.order import score_order
+from brainlayers.sensors.order_results import write_order
+
+PEAKS = {"position": 0.1, "n_edges": 0.2, "contrast": 0.3, "category": 0.4, "difficulty": 0.5, "button": 0.6}
+LAYERS = ["a", "b", "c", "d"]
+
+
+def certain_margins(first_layers, n_layers):
+    passes = np.arange(n_layers) >= np.array(first_layers)[:, None]
+    return np.repeat(np.where(passes, 1.0, -1.0)[:, None], 5, axis=1)
+
+
+def compare(folder, p):
+    times = np.linspace(-0.1, 0.7, 9)
+    curves = np.exp(-(((times - np.array(list(PEAKS.values()))[:, None]) / 0.1) ** 2))
+    scores = (("feature", "subject", "time"), np.repeat(curves[:, None], 6, axis=1))
+    coords = {"feature": list(PEAKS), "subject": [f"sub-{n}" for n in range(6)], "time": times}
+    with write_store(folder / "brain.zarr", "decoding") as store:
+        store.write("stimulus", xr.Dataset({"scores": scores, "chance": ("feature", np.zeros(6))}, coords))
+        store.attrs["metrics"] = {name: {"p": p} for name in PEAKS}
+    depths = {"difficulty": 4, "category": 3, "button": 3, "position": 0, "n_edges": 1, "contrast": 2}
+    with write_store(folder / "net.zarr", "sensors") as store:
+        margin = (("feature", "fold", "layer"), certain_margins(list(depths.values()), 4))
+        store.write("layers", xr.Dataset({"margin": margin}, {"feature": list(depths), "layer": LAYERS}))
+        first_layers = {name: [*LAYERS, None][depth] for name, depth in depths.items()}
+        store.attrs.update(model="net", first_layers=first_layers, duplicates={"button": "category"})
+    with write_store(folder / "order.zarr", "order") as store:
+        write_order(store, DecodingStore(folder / "brain.zarr"), [Store(folder / "net.zarr")])
+    return Store(folder / "order.zarr")
+
+
+def test_without_ties_the_score_is_scipys_kendall_tau_and_p():
+    peaks, layers = np.arange(6.0), np.array([1, 0, 2, 4, 3, 5])
+    ours = score_order(peaks[None], layers, certain_margins(layers, 6))
+    theirs = kendalltau(peaks, layers, alternative="greater")
+    assert ours.score == pytest.approx(theirs.statistic)
+    assert ours.p == pytest.approx(theirs.pvalue, abs=0.007)
+    assert np.isnan(ours.low)
+
+
+def test_a_model_with_everything_in_one_layer_has_no_order():
+    result = score_order(np.tile(np.arange(6.0), (6, 1)), np.zeros(6, int), certain_margins([0] * 6, 3))
+    assert (result.score, result.p) == (0, 1)
+
+
+def test_features_are_joined_by_name_and_button_is_counted_once(tmp_path):
+    store = compare(tmp_path, p=0.01)
+    (row,) = store.table("scores").to_dict("records")
+    assert (row["n_features"], row["score"]) == (5, 1)
+    assert 0.8 < row["low"] < 1
+    assert "1.00 in net" in build(store).findings[0]
+
+
+def test_a_brain_with_nothing_decodable_gives_no_score(tmp_path):
+    store = compare(tmp_path, p=0.5)
+    assert store.attrs["metrics"] == {"net": {"score": None, "p": None}}
+    assert "Too few features" in build(store).findings[0]
+
+
+def test_calibration_in_brief():
+    hits = {cell.measure: cell.hits for cell in order_cells(6, 30, 60)}
+    assert hits["false positives"] <= 6
+    assert hits["coverage"] >= 54
