@@ -1,0 +1,81 @@
+"""Layer extraction to zarr, beside the bare forward pass."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from benchmarks.rows import Row, peak_gb, timed
+from brainlayers.core.store import write_store
+from brainlayers.networks import layer_store, model_store
+from brainlayers.networks.extraction import preprocess
+from brainlayers.networks.extraction_settings import ExtractionSettings
+from brainlayers.networks.layer_writing import write_layers
+from brainlayers.networks.model_settings import ModelSettings
+from brainlayers.networks.models import Network, load_network
+from brainlayers.networks.named_models import create_model
+from brainlayers.networks.saving import write_model
+from brainlayers.rendering.objects import CATEGORIES, render_object
+
+PEER_IMAGES = 192
+PEER_BATCHES = (4, 16, 32)
+
+
+def measure(n_images: int = 1785) -> Row:
+    settings = ExtractionSettings()
+    # In the working folder, because 12 GB are written and the system's temporary folder may be memory.
+    with tempfile.TemporaryDirectory(prefix=".benchmark", dir=".") as name:
+        folder = Path(name)
+        images, network = _images(folder, n_images), _resnet50(folder / "resnet50.zarr")
+        out = folder / "layers.zarr"
+
+        def extract() -> None:
+            with write_store(out, layer_store.KIND) as store:
+                write_layers(store, out, network, images, settings)
+
+        _, seconds = timed(extract)
+        peak = peak_gb()
+        shown = list(images.values())[:PEER_IMAGES]
+        inputs = np.stack(
+            [preprocess(path, network.recipe.preprocessing, settings.background) for path in shown]
+        )
+        runs = [_forward(network, torch.from_numpy(inputs), batch) for batch in PEER_BATCHES]
+        expected, peer_seconds = min(runs, key=lambda run: run[1])
+        stored = np.asarray(layer_store.LayerStore(out).array("layers/layer4")[: len(shown)])
+    difference = np.abs(stored - expected.numpy()).max() / stored.max()
+    if not difference < 1e-3:
+        raise AssertionError(
+            f"The stored layer differs from the forward pass by {difference:.2g} of its range."
+        )
+    return Row(
+        f"Layer extraction to zarr: ResNet-50, five layers, {n_images:,} images",
+        f"the bare forward pass at its best batch size, on {len(shown)} images",
+        seconds,
+        peer_seconds * n_images / len(shown),
+        f"layer4 within {difference:.0e} of its range",
+        peak,
+    )
+
+
+def _images(folder: Path, count: int) -> dict[str, Path]:
+    rng = np.random.default_rng(0)
+    paths = {str(number): folder / f"{number}.png" for number in range(count)}
+    for number, path in enumerate(paths.values()):
+        Image.fromarray(render_object(CATEGORIES[number % len(CATEGORIES)], number, rng, 256)).save(path)
+    return paths
+
+
+def _resnet50(path: Path) -> Network:
+    # Untrained weights cost the same arithmetic, and need no download.
+    with write_store(path, model_store.KIND) as store:
+        write_model(store, *create_model(ModelSettings(architecture="resnet50", pretrained=False), ""), "")
+    return load_network(model_store.ModelStore(path))
+
+
+@torch.inference_mode()
+def _forward(network: Network, inputs: torch.Tensor, batch: int) -> tuple[torch.Tensor, float]:
+    features = network.module.forward_features
+    assert callable(features)
+    return timed(lambda: torch.cat([features(part.to(network.device)).cpu() for part in inputs.split(batch)]))

@@ -1,0 +1,135 @@
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import save_file
+
+from brainlayers.core.errors import InputError
+from brainlayers.core.store import write_store
+from brainlayers.networks.extraction import all_activations
+from brainlayers.networks.model_settings import OwnModelSettings
+from brainlayers.networks.model_store import KIND, ModelStore
+from brainlayers.networks.models import load_network
+from brainlayers.networks.own_models import create_own_model
+from brainlayers.networks.saving import write_model
+
+CODE = """
+from torch import nn
+
+class Loop(nn.Module):
+    def __init__(self, steps=2):
+        super().__init__()
+        self.steps = steps
+        self.stem, self.cell, self.spare = nn.Conv2d(3, 4, 3), nn.Conv2d(4, 4, 1), nn.Identity()
+        self.drop = nn.Dropout()
+
+    def forward(self, images):
+        state = self.drop(self.stem(images).relu_())
+        for _ in range(self.steps):
+            state = self.cell(state)
+        return state.view(len(state), -1)
+"""
+SETTINGS = {
+    "code": "loop.py",
+    "factory": "Loop",
+    "weights": "loop.pt",
+    "layers": ["cell", "stem"],
+    "input_size": 44,
+    "mean": [0.5, 0.4, 0.3],
+    "std": [0.2, 0.3, 0.4],
+}
+
+
+class LeavesAFile:
+    def __reduce__(self):
+        return Path.touch, (Path("executed"),)
+
+
+@pytest.fixture(autouse=True)
+def original(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("loop.py").write_text(CODE)
+    torch.manual_seed(1)
+    network = runpy.run_path("loop.py")["Loop"]()
+    torch.save(network.state_dict(), "loop.pt")
+    return network
+
+
+def load(**changes):
+    with write_store(Path("own.zarr"), KIND) as store:
+        write_model(store, *create_own_model(OwnModelSettings(**SETTINGS | changes), "own"), "mine", "own")
+    return load_network(ModelStore("own.zarr"))
+
+
+@torch.no_grad()
+def test_a_recurrent_module_gives_time_steps_and_an_in_place_relu_spoils_nothing(
+    original, pictures, run_stage
+):
+    params = {"own_models": {"own": {**SETTINGS, "arguments": {"steps": 3}}}}
+    done = run_stage("load_own_model", "--name", "own", "--out", "own.zarr", params=params)
+    assert done.returncode == 0, done.stderr
+    layers = all_activations(load_network(ModelStore("own.zarr")), pictures)
+    pixels = np.stack([np.asarray(Image.open(path).convert("RGB")) for path in pictures]) / 255
+    stem = original.stem(
+        torch.tensor((pixels - SETTINGS["mean"]) / SETTINGS["std"]).float().permute(0, 3, 1, 2)
+    )
+    assert list(layers) == ["stem", "cell_t1", "cell_t2", "cell_t3"]
+    assert stem.min() < 0
+    np.testing.assert_allclose(layers["stem"], stem, atol=1e-3)
+    np.testing.assert_allclose(layers["cell_t2"], original.cell(original.cell(stem.relu())), atol=1e-3)
+
+
+def test_safetensors_and_training_checkpoints_give_the_same_weights(original):
+    state = original.state_dict()
+    save_file(state, "loop.safetensors")
+    torch.save(
+        {"epoch": 3, "state_dict": {f"module.{name}": value for name, value in state.items()}}, "run.pth"
+    )
+    for file in ("loop.safetensors", "run.pth"):
+        assert torch.equal(load(weights=file).module.cell.weight.cpu(), original.cell.weight)
+
+
+def test_a_pickle_is_never_executed():
+    torch.save({"stem.weight": LeavesAFile()}, "loop.pt")
+    with pytest.raises(InputError, match="never run"):
+        load()
+    assert not Path("executed").exists()
+
+
+@pytest.mark.parametrize("file", ["loop.pt", "loop.safetensors"])
+@pytest.mark.parametrize("content", [b"", b"hello, this is no checkpoint", b"PK\x03\x04 cut short"])
+def test_damaged_weights_are_named(file, content):
+    Path(file).write_bytes(content)
+    with pytest.raises(InputError, match=f"{file} is damaged"):
+        load(weights=file)
+
+
+def test_missing_weights_are_an_error(original):
+    torch.save({"stem.weight": original.stem.weight}, "loop.pt")
+    with pytest.raises(InputError, match=r"(?s)does not fit.*cell\.weight"):
+        load()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"layers": ["stm"]}, "Did you mean 'stem'. The layers are stem, cell, spare, drop"),
+        ({"layers": ["spare"]}, "'spare' never runs"),
+        ({"factory": "Lop"}, "no 'Lop' among Loop"),
+        ({"arguments": {"depth": 1}}, "loop.py.*TypeError.*depth"),
+        ({"code": "absent.py", "weights": "absent.pt"}, "no file absent.py.*\n.*no file absent.pt"),
+    ],
+)
+def test_wrong_settings_are_explained(change, message):
+    with pytest.raises(InputError, match=message):
+        load(**change)
+
+
+def test_a_store_is_refused_once_its_code_has_changed():
+    load()
+    Path("loop.py").write_text(CODE.replace("relu_", "tanh_"))
+    with pytest.raises(InputError, match="has changed"):
+        load_network(ModelStore("own.zarr"))

@@ -1,0 +1,75 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from brainlayers.characters.drawing import draw_display
+from brainlayers.characters.segments import edges
+from brainlayers.core.errors import InputError
+from brainlayers.networks.class_folders import find_class_folders
+from brainlayers.rendering import fonts
+from brainlayers.rendering.font_files import CHARACTERS, MATPLOTLIB_FONTS, family_if_usable, find_families
+from brainlayers.rendering.font_settings import FontSettings
+
+
+@pytest.mark.parametrize(
+    ("pattern", "family"),
+    [
+        ("cmex10", None),
+        ("cmsy10", None),
+        ("LastResort*", None),
+        ("STIXNonUni", None),
+        ("DejaVuSans", "deja"),
+        ("DejaVuSerif-Bold", "deja"),
+        ("cmr10", "cm"),
+        ("cmtt10", "cm"),
+        ("STIXGeneralBol", "stix"),
+    ],
+)
+def test_symbol_fonts_are_left_out_and_relatives_share_a_family(pattern, family):
+    assert family_if_usable(next(MATPLOTLIB_FONTS.glob(f"{pattern}.ttf"))) == family
+
+
+def test_further_folders_are_searched_and_damaged_fonts_passed_over(tmp_path):
+    shutil.copy(MATPLOTLIB_FONTS / "cmr10.ttf", tmp_path / "COPY.TTF")
+    (tmp_path / "damaged.ttf").write_bytes(b"not a font at all")
+    found = [font for family in find_families([tmp_path]).values() for font in family]
+    assert [font.name for font in found if font.parent == tmp_path] == ["COPY.TTF"]
+    with pytest.raises(InputError, match="no font folder"):
+        find_families([tmp_path / "absent"])
+
+
+def test_no_family_is_on_both_sides_of_the_split(monkeypatch):
+    monkeypatch.setattr(fonts, "render_character", lambda character, font, rng, size: font)
+    settings = FontSettings(train_images=500, test_images=200)
+    families = {name: [name + "-regular", name + "-bold"] for name in "abcdefghij"}
+    used = {"train": set(), "test": set()}
+    for name, font in fonts.font_pictures(fonts.split_families(families, settings), settings):
+        used[name.split("/")[0]].add(font[0])
+    assert (len(used["train"]), len(used["test"])) == (8, 2)
+    assert not used["train"] & used["test"]
+
+
+def test_characters_look_like_the_stimuli():
+    def box(image):
+        rows, columns = np.nonzero(image > 0.75)
+        return columns.mean(), rows.mean(), np.ptp(rows)
+
+    rng, font = np.random.default_rng(0), MATPLOTLIB_FONTS / "DejaVuSans.ttf"
+    images = [fonts.render_character("H", font, rng, 128) / 255 for _ in range(60)]
+    boxes = np.array([box(image) for image in images])
+    for side, rows in {"left": boxes[:, 0] < 64, "right": boxes[:, 0] > 64}.items():
+        stimulus = draw_display(edges("H"), side, 128, crowding=False)
+        np.testing.assert_allclose(boxes[rows].mean(axis=0), box(stimulus), atol=2)
+    assert (images[0][0, 0], images[0].max()) == pytest.approx((stimulus[0, 0], stimulus.max()), abs=0.01)
+
+
+def test_the_stage_writes_class_folders_that_training_reads(run_stage, tmp_path):
+    params = {"render_fonts": {"few": {"train_images": 80, "test_images": 36}}}
+    done = run_stage("render_fonts", "--name", "few", "--out", "out", params=params)
+    assert done.returncode == 0, done.stderr
+    folders = find_class_folders(tmp_path / "out/images.zip")
+    assert (len(folders.train), len(folders.test), folders.classes) == (80, 36, list(CHARACTERS))
+    families = json.loads((tmp_path / "out/families.json").read_text())
+    assert sorted([*families["train"], *families["test"]]) == ["cm", "deja", "stix"]
