@@ -84,7 +84,8 @@ class Scanner:
         """One volume, where the baseline is 1. Tissue at p moves to R p + t, so q sees Rᵀ (q − t)."""
         rotation = Rotation.from_euler("xyz", pose[3:], degrees=True).as_matrix()
         tissue = rotation.T @ (self._positions - pose[:3, None])
-        percent = map_coordinates(change, tissue / VOXEL_MM + self.head.centre[:, None], mode="mirror")
+        voxels = tissue / VOXEL_MM + self.head.centre[:, None]
+        percent = map_coordinates(change, voxels, order=2, mode="mirror")
         return (self.head.brightness(tissue) * (1 + percent / 100)).reshape(self.head.shape)
 
     def _maps(self, count: int, smoothness: float) -> Array:

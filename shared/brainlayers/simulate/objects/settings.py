@@ -22,11 +22,11 @@ class ObjectStudySettings(Settings):
 
     model: Name = "ventral_pinned"
     """The network that the brain is made from. Keep it apart from those that experiments retrain."""
-    v1: PlantedArea = PlantedArea(layer="pool1", amplitude=2.0)
+    v1: PlantedArea = PlantedArea(layer="pool1", amplitude=1.75)
     """What drives V1."""
-    v2: PlantedArea = PlantedArea(layer="pool2", amplitude=1.4)
+    v2: PlantedArea = PlantedArea(layer="pool2", amplitude=1.25)
     """What drives V2."""
-    loc: PlantedArea = PlantedArea(layer="pool3", amplitude=1.3)
+    loc: PlantedArea = PlantedArea(layer="pool3", amplitude=1.1)
     """What drives LOC."""
     subjects: int = Field(2, ge=1, le=7)
     """Each has its own voxels, haemodynamic delay, trial order and noise."""
