@@ -14,6 +14,7 @@ from brainlayers.core.store import StoreWriter
 from brainlayers.fmri.beta_settings import BetaSettings
 from brainlayers.fmri.beta_store import write_roi
 from brainlayers.fmri.bold_store import BoldStore, StoredRun
+from brainlayers.fmri.cross_validation import cross_validate
 from brainlayers.fmri.design import design_matrix, nuisance_basis, peak_response
 from brainlayers.fmri.glmdenoise import (
     N_BEST_VOXELS,
@@ -23,7 +24,6 @@ from brainlayers.fmri.glmdenoise import (
     has_repeats,
     reduce_runs,
 )
-from brainlayers.fmri.normal_equations import cross_validate
 from brainlayers.fmri.splits import pack_runs, split_runs
 
 DELAYS = np.arange(-6.0, 7.0)

@@ -29,9 +29,9 @@ def read_confounds(path: Path, patterns: tuple[str, ...], n_volumes: int) -> Con
     """The columns that match `patterns`, and those that mark non-steady-state volumes."""
     table = read_table(path)
     if len(table) != n_volumes:
-        raise InputError(f"{path} has {len(table)} rows for {n_volumes} volumes. Run fMRIPrep again.")
+        raise InputError(f"{path} has {len(table)} rows for {n_volumes} volumes. Rerun fMRIPrep.")
     refuse(
-        f"{path} has no column '{pattern}'. Change `preprocess_fmri.confounds`.{spelling_hint(pattern, table)}"
+        f"{path} has no column '{pattern}'. Mend `preprocess_fmri.confounds`.{spelling_hint(pattern, table)}"
         for pattern in patterns
         if not any(fnmatchcase(title, pattern.lower()) for title in table)
     )

@@ -1,7 +1,7 @@
 """GLMdenoise (Kay et al. 2013): a GLM whose nuisance regressors come from voxels that ignore the task."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,8 +10,9 @@ from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.core.limits import require_memory
 from brainlayers.core.progress import progress
+from brainlayers.fmri.cross_validation import cross_validate
 from brainlayers.fmri.design import nuisance_basis, project_out
-from brainlayers.fmri.normal_equations import ReducedRun, cross_validate, reduce_run, solve, with_components
+from brainlayers.fmri.normal_equations import ReducedRun, solve
 
 NEEDS_REPEATS = "No stimulus is shown in two runs, and cross-validated denoising needs repeats."
 N_BEST_VOXELS = 100
@@ -69,8 +70,7 @@ def glmdenoise(
     pool = (r2[0] < 0) & (mean > np.percentile(mean, 99) / 2)
     if most := min(max_components, int(pool.sum()), _spare_volumes(reduced, bases) // 2):
         for number in progress(range(len(runs)), "Finding noise components"):
-            series, _ = _detrend(runs[number], bases[number])
-            reduced[number] = with_components(reduced[number], series, _components(series[:, pool], most))
+            reduced[number] = _with_components(reduced[number], runs[number], bases[number], pool, most)
         r2 = cross_validate(reduced, n_conditions)
     curve = _median_curve(r2)
     gains = curve - curve[0]
@@ -90,12 +90,12 @@ def reduce_runs(
     repeated = _runs_showing(designs) > 1
     reduced, means = [], []
     for run, design, basis in zip(runs, designs, bases, strict=True):
-        series, mean = _detrend(run, basis)
-        shown = design.any(axis=0)
-        unrepeated = np.flatnonzero(shown & ~repeated)
-        conditions = np.concatenate([unrepeated, np.flatnonzero(shown & repeated)])
-        columns = project_out(basis, design[:, conditions].astype(float))
-        reduced.append(reduce_run(series, columns, conditions, len(unrepeated)))
+        series = np.asarray(run, dtype=np.float32)
+        mean = series.mean(axis=0, dtype=float)
+        if not np.isfinite(mean).all():
+            raise InputError(f"{np.sum(~np.isfinite(mean))} voxels hold NaN or infinity. Leave them out.")
+        # Removing the large mean first saves single precision for the signal.
+        reduced.append(_reduce(series - mean.astype(np.float32), design, basis, repeated))
         means.append(mean)
     return reduced, np.average(means, axis=0, weights=[len(design) for design in designs])
 
@@ -118,13 +118,14 @@ def _runs_showing(designs: Sequence[Array]) -> Array:
     return np.sum([design.any(axis=0) for design in designs], axis=0)
 
 
-def _detrend(run: ArrayLike, basis: Array) -> tuple[Array, Array]:
-    series = np.asarray(run, dtype=np.float32)
-    mean = series.mean(axis=0, dtype=float)
-    if not np.isfinite(mean).all():
-        raise InputError(f"{np.sum(~np.isfinite(mean))} voxels hold NaN or infinity. Leave them out.")
-    # Removing the large mean first saves single precision for the signal.
-    return project_out(basis, series - mean.astype(np.float32)), mean
+def _reduce(series: Array, design: Array, nuisance: Array, repeated: Array) -> ReducedRun:
+    shown = design.any(axis=0)
+    unrepeated = np.flatnonzero(shown & ~repeated)
+    conditions = np.concatenate([unrepeated, np.flatnonzero(shown & repeated)])
+    basis, factor = np.linalg.qr(project_out(nuisance, design[:, conditions].astype(float)))
+    data, drift = np.vsplit(np.hstack([basis, nuisance], dtype=np.float32).T @ series, [basis.shape[1]])
+    energy = np.einsum("tv,tv->v", series, series) - np.einsum("tv,tv->v", drift, drift)
+    return ReducedRun(conditions, len(unrepeated), basis, factor, data, energy, basis.T[:, :0], data[:0])
 
 
 def _spare_volumes(runs: Sequence[ReducedRun], bases: Sequence[Array]) -> int:
@@ -134,12 +135,21 @@ def _spare_volumes(runs: Sequence[ReducedRun], bases: Sequence[Array]) -> int:
     return max(min(spare), 0)
 
 
-def _components(pool: Array, count: int) -> Array:
-    """time × count: the first left singular vectors of unit-length series, and zeros past their rank."""
-    lengths = np.linalg.norm(pool, axis=0)
-    unit = pool / np.where(lengths > 0, lengths, 1)
-    variances, vectors = np.linalg.eigh((unit @ unit.T).astype(float))
-    return (vectors * (variances > _NO_VARIANCE * variances[-1]))[:, ::-1][:, :count]
+def _with_components(
+    reduced: ReducedRun, run: ArrayLike, nuisance: Array, pool: Array, count: int
+) -> ReducedRun:
+    """With the first left singular vectors of the pool's unit-length series, and zeros past their rank."""
+    series = np.asarray(run, dtype=np.float32)
+    noise = series.compress(pool, axis=1)
+    noise -= noise[0].copy()
+    noise = project_out(nuisance, noise)
+    lengths = np.sqrt(np.einsum("tv,tv->v", noise, noise))
+    noise /= np.where(lengths > 0, lengths, 1)
+    variances, vectors = np.linalg.eigh((noise @ noise.T).astype(float))
+    vectors = (vectors * (variances > _NO_VARIANCE * variances[-1]))[:, ::-1][:, :count]
+    # Components that are exactly free of drift can be applied to the series as they are.
+    vectors = project_out(nuisance, vectors)
+    return replace(reduced, overlap=reduced.basis.T @ vectors, noise=vectors.T.astype(np.float32) @ series)
 
 
 def _median_curve(r2: Array) -> Array:

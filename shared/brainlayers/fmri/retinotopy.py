@@ -58,9 +58,7 @@ def estimate_lag(stimuli: Sequence[Sequence[Sweep]]) -> float | None:
     # Half a cycle more would fit as well, with every map turned over.
     reach = min(USUAL_LAG, *(sweeps[0].period / 4 for sweeps in opposed))
     lags = USUAL_LAG + np.linspace(-reach, reach, 101)
-    agreement = [
-        sum(np.sum(coherence([average_sweeps(sweeps, lag)]) ** 2) for sweeps in opposed) for lag in lags
-    ]
+    agreement = [sum(_signal_to_noise(*average_sweeps(sweeps, lag)) for sweeps in opposed) for lag in lags]
     return float(lags[np.argmax(agreement)])
 
 
@@ -74,3 +72,7 @@ def coherence(averages: Sequence[tuple[Array, Array]]) -> Array:
 def cycle_fraction(amplitude: Array) -> Array:
     """From 0 to 1; NaN where there is no amplitude."""
     return np.where(amplitude == 0, np.nan, np.angle(amplitude) / (2 * np.pi) % 1)
+
+
+def _signal_to_noise(amplitude: Array, noise: Array) -> float:
+    return float(np.sum(np.abs(amplitude[noise > 0]) ** 2 / noise[noise > 0]))

@@ -1,0 +1,112 @@
+import numpy as np
+import pandas as pd
+import pytest
+from nilearn.glm.first_level import compute_regressor
+from scipy.linalg import block_diag
+
+from benchmarks.glmdenoise import TR, simulate
+from brainlayers.core.errors import InputError
+from brainlayers.fmri.design import design_matrix
+from brainlayers.fmri.glmdenoise import glmdenoise
+from brainlayers.fmri.splits import pack_runs, split_runs
+
+
+def test_reproduces_the_original_on_haxby(reference):
+    original = np.load(reference / "reference/glmdenoise_haxby.npz")
+    fit = glmdenoise(list(original["runs"]), list(original["designs"]), float(original["tr"]))
+    assert fit.n_components == 7
+    np.testing.assert_array_equal(fit.noise_pool, original["noise_pool"])
+    # The original gives NaN for the empty voxels around the brain.
+    np.testing.assert_allclose(fit.betas, np.nan_to_num(original["betas"]), atol=1e-3)
+    np.testing.assert_allclose(100 * fit.r2, np.nan_to_num(original["r2"]), atol=1e-3)
+
+
+def test_equals_refitted_least_squares_when_some_conditions_are_in_one_run_only():
+    rng = np.random.default_rng(0)
+    shown = np.array(
+        [[1, 1, 0, 1, 0, 0, 0], [1, 0, 1, 0, 1, 1, 0], [0, 1, 1, 0, 0, 0, 0], [1, 1, 1, 0, 0, 0, 0]]
+    )
+    designs = [rng.random((40, 7)) * row for row in shown]
+    betas, loadings = rng.normal(size=(7, 60)) * (np.arange(60) < 20), rng.normal(size=(2, 60))
+    runs = [
+        100 + x @ betas + rng.normal(size=(40, 2)) @ loadings + rng.normal(size=(40, 60)) / 4 for x in designs
+    ]
+    fit = glmdenoise(runs, designs, 1.0, max_components=3)  # Runs this short have only a mean for drift.
+
+    centred = [run - run.mean(axis=0) for run in runs]
+    pools = [y[:, fit.noise_pool] / np.linalg.norm(y[:, fit.noise_pool], axis=0) for y in centred]
+    nuisance = [np.c_[np.ones(40), np.linalg.svd(pool)[0]] for pool in pools]
+
+    def refit(train, count):
+        model = np.c_[
+            np.vstack([designs[n] for n in train]), block_diag(*(nuisance[n][:, : 1 + count] for n in train))
+        ]
+        return np.linalg.lstsq(model, np.vstack([runs[n] for n in train]))[0][:7]
+
+    def left_over(n, series):
+        unpredictable = np.c_[np.ones(40), designs[n][:, shown.sum(axis=0) == 1]]
+        return ((series - unpredictable @ np.linalg.lstsq(unpredictable, series)[0]) ** 2).sum(axis=0)
+
+    for count in range(4):
+        errors = sum(left_over(n, runs[n] - designs[n] @ refit({0, 1, 2, 3} - {n}, count)) for n in range(4))
+        total = sum(left_over(n, runs[n]) for n in range(4))
+        np.testing.assert_allclose(fit.r2[count], 1 - errors / total, atol=1e-4)
+    percent = 100 / np.mean(runs, axis=(0, 1))
+    assert fit.n_components >= 2
+    np.testing.assert_allclose(fit.betas[:6], refit(range(4), fit.n_components)[:6] * percent, atol=1e-3)
+    assert np.isnan(fit.betas[6]).all()
+    conditions, alone = fit.run_betas(1, np.arange(60))
+    np.testing.assert_allclose(alone, refit([1], fit.n_components)[conditions] * percent, atol=1e-3)
+
+
+def test_denoising_improves_the_betas():
+    runs = simulate(n_runs=6, n_run_types=2, n_voxels=400)
+    planted, designs = runs[0].betas, [run.design for run in runs]
+    plain, denoised = (glmdenoise(runs, designs, TR, most).betas[:, :200] - planted for most in (0, 10))
+    assert denoised.std() < 0.8 * plain.std()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda runs, designs: designs[1].fill(0), "needs repeats"),
+        (lambda runs, designs: runs[0].put(0, np.nan), "1 voxels hold NaN"),
+        (lambda runs, designs: runs.append(runs.pop().T), "time × 5 voxels"),
+        (lambda runs, designs: [np.copyto(x[:, 0], x[:, 1]) for x in designs], "always occur together"),
+    ],
+)
+def test_refuses_what_it_cannot_fit(change, message):
+    rng = np.random.default_rng(0)
+    runs, designs = list(100 + rng.random((2, 30, 5))), list(rng.random((2, 30, 3)))
+    change(runs, designs)
+    with pytest.raises(InputError, match=message):
+        glmdenoise(runs, designs, 2.0)
+
+
+def test_onsets_between_volumes_match_nilearn():
+    times = 2.0 * np.arange(30)
+    events = pd.DataFrame({"onset": [3.1, 20.7], "duration": [1.25, 6.0], "name": "a"})
+    ours = design_matrix(times, events, pd.Index(["a"]))[:, 0]
+    theirs = compute_regressor([events["onset"], events["duration"], [1, 1]], "spm", times, oversampling=200)[
+        0
+    ]
+    np.testing.assert_allclose(ours / ours.max(), theirs[:, 0] / theirs.max(), atol=0.005)
+
+
+def test_halves_hold_every_image_of_the_papers_design():
+    run_types = np.random.default_rng(0).permutation(np.arange(90) % 17)
+    shown = run_types[:, None] == np.arange(1785) // 105
+    halves = split_runs(shown)
+    counts = [shown[halves == half].sum(axis=0) for half in (0, 1)]
+    assert np.min(counts) >= 2
+    assert np.abs(counts[0] - counts[1]).max() <= 1
+    groups = pack_runs(shown)
+    assert len(groups) == 6
+    assert sorted(run for group in groups for run in group) == list(range(90))
+    assert all(shown[group].sum(axis=0).max() == 1 for group in groups)
+
+
+def test_finds_the_one_perfect_split_of_a_chain_of_runs():
+    chain = np.eye(8, 7, dtype=bool) | np.eye(8, 7, -1, dtype=bool)
+    shown = chain[[0, 3, 6, 1, 4, 7, 2, 5]]
+    assert (shown[split_runs(shown) == 0].sum(axis=0) == 1).all()

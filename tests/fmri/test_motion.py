@@ -1,0 +1,73 @@
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pytest
+from scipy.ndimage import affine_transform, map_coordinates
+from scipy.spatial.transform import Rotation
+
+from brainlayers.fmri.motion import Aligner, framewise_displacement, grid_centre, motion_parameters
+from brainlayers.fmri.spline import interpolate
+
+
+@pytest.fixture(scope="module")
+def epi():
+    image = nib.load(Path(nib.__file__).parent / "tests/data/example4d.nii.gz")
+    return image.get_fdata(dtype=np.float32), image.affine
+
+
+def moved(volume, affine, parameters):
+    centre = nib.affines.apply_affine(affine, (np.array(volume.shape) - 1) / 2)
+    turn = Rotation.from_euler("xyz", parameters[3:], degrees=True).as_matrix()
+    pose = nib.affines.from_matvec(turn, parameters[:3] + centre - turn @ centre)
+    return affine_transform(volume, np.linalg.inv(pose @ affine) @ affine, mode="nearest")
+
+
+def recovered(reference, affine, volumes, volumes_affine):
+    poses, _ = Aligner(reference, affine).poses(np.array(volumes, np.float32), volumes_affine)
+    return motion_parameters(poses, grid_centre(reference.shape, affine))
+
+
+def test_recovers_known_moves_of_a_real_volume(epi):
+    volumes, affine = epi
+    planted = np.random.default_rng(0).uniform(-1, 1, (4, 6)) * [[8], [3], [1], [0.3]]
+    # The image's second volume has noise of its own, and here the gain of another session.
+    session = [1.3 * moved(volumes[..., 1], affine, row) for row in planted]
+    np.testing.assert_allclose(recovered(volumes[..., 0], affine, session, affine), planted, atol=0.05)
+
+
+def test_aligns_a_session_on_another_grid(epi):
+    volumes, affine = epi
+    planted = np.array([12.0, -9, 2, 1, -2, 4])
+    coarser = affine @ nib.affines.from_matvec(np.diag([2, 2, 1]), [1, 0, 3])
+    session = moved(volumes[..., 1], affine, planted)[1::2, ::2, 3:]
+    np.testing.assert_allclose(recovered(volumes[..., 0], affine, [session], coarser)[0], planted, atol=0.2)
+
+
+def test_a_single_slice_moves_in_its_plane(epi):
+    affine, planted = np.diag([2, 2, 2.2, 1]), np.array([1.5, -2, 0, 0, 0, 2.5])
+    first, second = np.moveaxis(epi[0][:, :, 12:13], 3, 0)
+    np.testing.assert_allclose(
+        recovered(first, affine, [moved(second, affine, planted)], affine)[0], planted, atol=0.05
+    )
+
+
+def test_a_bright_patch_does_not_drag_the_estimate(epi):
+    volumes, affine = epi
+    damaged = volumes[..., 1].copy()
+    damaged[35:55, 20:45, 5:18] *= 2
+    assert np.abs(recovered(volumes[..., 0], affine, [damaged], affine)).max() < 0.1
+
+
+@pytest.mark.parametrize("shape", [(7, 6, 5), (7, 6, 1)])
+def test_interpolation_equals_scipys(shape):
+    rng = np.random.default_rng(0)
+    volume, points = rng.random(shape), rng.random((200, 3)) * (np.array(shape) - 1)
+    np.testing.assert_allclose(
+        interpolate(volume, points), map_coordinates(volume, points.T, mode="mirror"), atol=1e-5
+    )
+
+
+def test_displacement_counts_turns_as_arcs_on_the_head():
+    parameters = np.array([[0, 0, 0, 0, 0, 0], [1, -1, 0, 0, 0, np.degrees(0.01)]])
+    np.testing.assert_allclose(framewise_displacement(parameters), [np.nan, 2.5])
