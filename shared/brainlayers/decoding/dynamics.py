@@ -8,25 +8,24 @@ from brainlayers.core.arrays import Array
 def squareness(matrix: Array, chance: float) -> float:
     """1 for a square generalization matrix (one lasting code), 0 for a diagonal one (a chain of codes).
 
-    It is the score between distant times as a share of the score at those times, both less `chance`.
-    It is negative where a code reverses, and NaN unless the feature is decodable at two times or more.
+    It is the score between distant times as a share of the score at those times, both less `chance`, over
+    the times that reach half the peak. It is negative where a code reverses, and NaN without two such times.
     """
-    effects = matrix - chance
-    across, within = distant_scores(effects, np.diag(effects))
-    return across / within
+    effects = np.diag(matrix) - chance
+    across, within = distant_scores(matrix - chance, (effects >= effects.max() / 2) & (effects > 0))
+    return float(across / within)
 
 
-def distant_scores(effects: Array, guide: Array) -> tuple[float, float]:
-    """The mean of times × times `effects` between distant times, and on the diagonal at the same times.
+def distant_scores(effects: Array, decodable: Array) -> Array:
+    """… × 2: the mean of … × times × times `effects` between distant times, and on the diagonal there.
 
-    Only the times at which the curve `guide` has half its peak count. Two of them are distant if they are
-    at least half as far apart as the first and the last.
+    Two `decodable` times are distant if they are at least half as far apart as the first and the last.
     """
-    times = np.flatnonzero(guide >= guide.max() / 2)
-    if len(times) < 2 or guide.max() <= 0:
-        return np.nan, np.nan
+    times = np.flatnonzero(decodable)
+    if len(times) < 2:
+        return np.full((*effects.shape[:-2], 2), np.nan)
     train, test = times[np.argwhere(np.abs(times[:, None] - times) >= np.ptp(times) / 2).T]
-    return float(effects[train, test].mean()), float(effects[test, test].mean())
+    return np.stack([effects[..., train, test].mean(axis=-1), effects[..., test, test].mean(axis=-1)], -1)
 
 
 def linear_and_categorical(predictions: Array, evidence: Array, category: Array, fold_of: Array) -> Array:

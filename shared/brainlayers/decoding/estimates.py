@@ -91,30 +91,17 @@ def describe_curve(mean: Array, draws: Array | None, times: Array) -> dict[str, 
     return estimates
 
 
-def describe_matrix(effects: Sample, times: Array, n_draws: int, seed: Sequence[int]) -> Estimate:
-    """The squareness of generalization matrices, chance subtracted, from time 0 on."""
-    start = np.argmax(after_event(times))
-    total = np.diag(effects.mean)[start:] * len(effects.strata)
-    # The others choose each unit's decodable times. Its own noise would favour its diagonal.
-    pairs = [
-        np.array(
-            [distant_scores(unit, total - np.diag(unit) / len(units)) for unit in units[:, start:, start:]]
-        )
-        for units in effects.strata
-    ]
-    sample = Sample(pairs, effects.of_folds)
+def describe_matrix(effects: Sample, decodable: Array, n_draws: int, seed: Sequence[int]) -> Estimate:
+    """The squareness of generalization matrices, chance subtracted, over the `decodable` times."""
+    sample = Sample([distant_scores(units, decodable) for units in effects.strata], effects.of_folds)
     across, within = sample.mean
     if not within > 0:
         return Estimate()
     draws = sample.draws(n_draws, seed)
-    if draws is None:
+    # A ratio has no bounded interval if its denominator might be zero.
+    if draws is None or np.quantile(draws[:, 1], _TAILS[0]) <= 0:
         return Estimate(across / within)
-    ratios = draws[:, 0] / np.maximum(draws[:, 1], 1e-9)
-    return (
-        _from_draws(across / within, ratios)
-        if np.quantile(draws[:, 1], _TAILS[0]) > 0
-        else Estimate(across / within)
-    )
+    return _from_draws(across / within, draws[:, 0] / np.maximum(draws[:, 1], 1e-9))
 
 
 def sample_spacing(times: Array) -> float:

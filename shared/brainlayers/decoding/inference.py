@@ -25,7 +25,7 @@ ALPHA = 0.05
 def p_over_time(
     features: Sequence[Feature], epochs: Sequence[EpochStore], settings: SummarySettings
 ) -> dict[str, Array]:
-    """A p-value per time for each feature that can be tested. `epochs` has every subject of the study."""
+    """A p-value per time for each feature; NaN if it cannot be tested. `epochs` has every subject."""
     flips = sign_flips(len(epochs), settings.n_permutations, settings.seed)
     tests = {}
     for feature in progress([each for each in features if not each.obstacle(len(epochs))], "Testing"):
@@ -36,7 +36,7 @@ def p_over_time(
             tests[feature.name] = max_over_time(
                 [_permute(feature, place, epochs[place], settings) for place in feature.subjects]
             )
-    return corrected(tests, settings)
+    return {f.name: np.full(len(f.times), np.nan) for f in features} | corrected(tests, settings)
 
 
 def p_over_matrices(
@@ -56,6 +56,12 @@ def corrected(tests: Mapping[str, MaxTest], settings: SummarySettings) -> dict[s
     if settings.correct_over_features:
         return dict(zip(tests, step_down(list(tests.values())), strict=True))
     return {name: step_down([test])[0] for name, test in tests.items()}
+
+
+def p_above_chance(estimates: Sequence[Estimate]) -> Array:
+    """Holm's one-sided p-values, from the draws of scores less chance. NaN for those without draws."""
+    draws = [each.draws for each in estimates]
+    return holm([np.nan if d is None else (np.sum(d <= 0) + 1) / (len(d) + 1) for d in draws])
 
 
 def order_table(latencies: Mapping[str, Estimate], resolution: float) -> pd.DataFrame:

@@ -20,7 +20,14 @@ from brainlayers.decoding.estimates import (
     describe_matrix,
     sample_spacing,
 )
-from brainlayers.decoding.inference import ALPHA, corrected, order_table, p_over_matrices, p_over_time
+from brainlayers.decoding.inference import (
+    ALPHA,
+    corrected,
+    order_table,
+    p_above_chance,
+    p_over_matrices,
+    p_over_time,
+)
 from brainlayers.decoding.score_store import ScoreStore
 from brainlayers.decoding.summary_settings import SummarySettings
 from brainlayers.decoding.targets import to_target
@@ -44,11 +51,10 @@ def summarise(
     store.write("generalization", _matrices(features, p_over_matrices(features, len(scores), settings)))
     store.write("correlations", _correlations(features, scores))
 
-    p_after = {
-        f.name: float(p[f.name][after_event(f.times)].min()) if f.name in p else np.nan for f in features
-    }
-    estimates = {f.name: _describe(f, p.get(f.name), settings) for f in features}
-    store.write_table("features", _feature_table(features, estimates, p_after))
+    p_after = {f.name: float(p[f.name][after_event(f.times)].min()) for f in features}
+    estimates = {f.name: _describe(f, p[f.name], settings) for f in features}
+    p_baseline = p_above_chance([found["baseline_score"] for found in estimates.values()])
+    store.write_table("features", _feature_table(features, estimates, p_after).assign(p_baseline=p_baseline))
     store.write_table("subjects", _subject_table(features, settings))
     store.write_table("quality", _quality_table(epochs))
     decodable = {name: each for name, each in estimates.items() if p_after[name] <= ALPHA}
@@ -72,18 +78,20 @@ def summarise(
         store.write("regression", regression)
 
 
-def _describe(feature: Feature, p: Array | None, settings: SummarySettings) -> dict[str, Estimate]:
-    """The group's estimates. A feature that was tested and not found has no onset and no squareness."""
+def _describe(feature: Feature, p: Array, settings: SummarySettings) -> dict[str, Estimate]:
+    """The group's estimates. A feature that was tested and not found has no onset."""
     sample = Sample.of(feature.effects())
     # Features of the same subjects share their draws, which pairs them. Their folds need not be the same.
     seed = [settings.seed, *(feature.name.encode() if sample.of_folds else feature.subjects)]
     found = describe_curve(sample.mean, sample.draws(settings.n_bootstrap, seed), feature.times)
-    found["squareness"] = describe_matrix(feature.matrices(), feature.times, settings.n_bootstrap, seed)
-    if settings.onset == "first_significant":
-        significant = feature.times[p <= ALPHA] if p is not None else []
-        found["onset_ms"] = Estimate(1000 * min(significant, default=np.nan))
-    if p is not None and p[after_event(feature.times)].min() > ALPHA:
-        found["onset_ms"] = found["squareness"] = Estimate()
+    after = after_event(feature.times)
+    found["squareness"] = describe_matrix(
+        feature.matrices(), after & (p <= ALPHA), settings.n_bootstrap, seed
+    )
+    if p[after].min() > ALPHA:
+        found["onset_ms"] = Estimate()
+    elif settings.onset == "first_significant":
+        found["onset_ms"] = Estimate(1000 * min(feature.times[p <= ALPHA], default=np.nan))
     return _as_scores(found, feature.chance)
 
 
@@ -160,8 +168,9 @@ def _curves(features: Sequence[Feature], p: Mapping[str, Array]) -> xr.Dataset:
         return xr.Dataset(
             {
                 "scores": (("subject", "time"), scores),
-                "p": ("time", p.get(feature.name, np.full(len(feature.times), np.nan))),
+                "p": ("time", p[feature.name]),
                 "chance": feature.chance,
+                "measure": feature.decoded[0].measure,
             },
             {"subject": [store.subject for store in feature.subjects.values()], "time": feature.times},
         )

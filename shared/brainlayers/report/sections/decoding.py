@@ -1,0 +1,167 @@
+"""When each feature can be decoded from M/EEG: the MEG paper's Figures 3 (right) and 4."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from brainlayers.core.store import Store
+from brainlayers.report import decoding_figures as figures
+from brainlayers.report.decoding_figures import ALPHA
+from brainlayers.report.parts import Section, Table
+from brainlayers.report.style import in_words, p_text
+
+_REFERENCES = {
+    "King and Dehaene 2014": "King J-R, Dehaene S (2014). Trends Cogn. Sci. 18(4):203–210.",
+    "Maris and Oostenveld 2007": "Maris E, Oostenveld R (2007). J. Neurosci. Methods 164(1):177–190.",
+    "Westfall and Young 1993": "Westfall PH, Young SS (1993). Resampling-based multiple testing. Wiley.",
+}
+
+
+def build(store: Store) -> Section:
+    features, subjects, order = store.table("features"), store.table("subjects"), store.table("order")
+    curves = store.read("stimulus")
+    regression = store.read("regression") if "regression" in store else None
+    findings = [
+        *_decodable(features, store.attrs),
+        *_order(order),
+        *(_linear_or_categorical(regression) if regression else []),
+        *_shapes(features),
+        *_before_the_stimulus(features),
+    ]
+    methods = _methods(store, subjects, regression)
+    references = [work for citation, work in _REFERENCES.items() if citation in methods]
+    section = Section("Decoding over time", findings, [], store.attrs["exclusions"], methods, references)
+    section.blocks += [
+        figures.time_courses(curves, features),
+        Table("features", features, "Each feature's scores and latencies, with 95% intervals."),
+        figures.matrices(store.read("generalization"), features),
+    ]
+    if (features["p"] <= ALPHA).sum() > 1:
+        section.blocks.append(figures.sequence(curves, features, subjects))
+    if len(order):
+        caption = "Which feature comes first, and by how much. Holm-corrected over the pairs of each latency."
+        section.blocks.append(Table("order", order, caption))
+    if regression:
+        section.blocks.append(figures.regression(regression))
+    if "response" in store:
+        section.blocks.append(figures.response_locked(store.read("response")))
+    if (r2 := store.read("correlations")["r2"]).count() > len(features):
+        section.blocks.append(figures.correlations(r2))
+    section.blocks += [
+        Table(
+            "subjects", subjects, "Each subject's scores and latencies, with 95% intervals from its folds."
+        ),
+        Table("quality", store.table("quality"), "What preprocessing found in each subject."),
+    ]
+    return section
+
+
+def _decodable(features: pd.DataFrame, attrs: dict[str, Any]) -> list[str]:
+    n_subjects, needed = attrs["n_subjects"], attrs["minimum"]["subjects"]
+    found = features[features["p"] <= ALPHA].sort_values("peak_ms", kind="stable")
+    peaks = [
+        f"{row['feature']} at {row['peak_ms']:.0f} ms "
+        f"({row['measure']} {row['peak_score']:.2f}, {p_text(row['p'])})"
+        for row in found.to_dict("records")
+    ]
+    who = (
+        "this one subject" if n_subjects == 1 else f"{'these ' * (n_subjects < needed)}{n_subjects} subjects"
+    )
+    sentences = [f"In {who}, decoding is above chance and peaks for {in_words(peaks)}."] if peaks else []
+    if missed := list(features["feature"][features["p"] > ALPHA]):
+        sentences.append(f"In {who}, decoding is not significantly above chance for {in_words(missed)}.")
+    if untested := list(features["feature"][features["p"].isna()]):
+        sentences.append(f"There is no valid test for {in_words(untested)}; the exclusions say why.")
+    return sentences
+
+
+def _order(order: pd.DataFrame) -> list[str]:
+    if order.empty:
+        return []
+    sure = order[order["p"] <= ALPHA]
+    if sure.empty:
+        return ["No feature begins or peaks reliably before another."]
+    sentences = []
+    for latency, verb in (("peak", "peaks"), ("onset", "begins")):
+        pairs, tested = sure[sure["latency"] == latency], np.sum(order["latency"] == latency)
+        if len(pairs):
+            first = pairs["first"].iloc[0]
+            later = in_words(list(pairs["second"][pairs["first"] == first]))
+            count = f" ({len(pairs)} of {tested} pairs of {latency}s differ reliably)" if tested > 1 else ""
+            sentences.append(f"The decoding of {first} {verb} before that of {later}{count}.")
+    return sentences
+
+
+def _linear_or_categorical(regression: xr.Dataset) -> list[str]:
+    category, evidence = regression.attrs["category"], regression.attrs["evidence"]
+    p, peaks = regression["p"].min("time").to_series(), regression["peak_ms"].sel(bound="value").to_series()
+    names = {"linear": f"linear in {evidence}", "categorical": "categorical"}
+    terms = [
+        f"{names[str(term)]} at {peak:.0f} ms ({p_text(p[term])})"
+        for term, peak in peaks[p <= ALPHA].sort_values().items()
+    ]
+    if len(terms) < 2:
+        return [f"The code for {category} is most clearly {term}." for term in terms]
+    p_order = float(regression["p_order"])
+    verdict = "the order is reliable" if p_order <= ALPHA else "the order is uncertain"
+    return [f"The code for {category} is most {terms[0]} and most {terms[1]}; {verdict} ({p_text(p_order)})."]
+
+
+def _shapes(features: pd.DataFrame) -> list[str]:
+    shapes = {
+        "closer to diagonal (a changing code)": features["feature"][features["squareness_high"] < 0.5],
+        "closer to square (a lasting code)": features["feature"][features["squareness_low"] > 0.5],
+    }
+    parts = [f"{shape} for {in_words(list(names))}" for shape, names in shapes.items() if len(names)]
+    return [f"Generalization over time is {', and '.join(parts)}."] if parts else []
+
+
+def _before_the_stimulus(features: pd.DataFrame) -> list[str]:
+    leaks = features[features["p_baseline"] <= ALPHA].to_dict("records")
+    scores = [f"{row['feature']} ({row['baseline_score']:.2f})" for row in leaks]
+    return [
+        f"Decoding is above chance before the stimulus for {in_words(scores)}. A high-pass filter, slow "
+        "drift or a predictable order of trials can cause that, and would bias the onsets too."
+    ] * bool(leaks)
+
+
+def _methods(store: Store, subjects: pd.DataFrame, regression: xr.Dataset | None) -> str:
+    decode, summary = store.attrs["decode_meg"], store.settings["summarise_decoding"]
+    group = store.attrs["n_subjects"] >= store.attrs["minimum"]["subjects"]
+    units = {"run": "whole runs", "block": "whole blocks", "stretch": "whole stretches of like trials"}
+    held_out = in_words(
+        [units.get(unit, "trials, stratified by class") for unit in subjects["held_out"].unique()]
+    )
+    steps = store.attrs["preprocessing"]
+    n_flips = min(summary["n_permutations"], 2 ** store.attrs["n_subjects"])
+    test = (
+        "Scores were tested against chance by one-sided cluster-mass tests over subjects (Maris and "
+        f"Oostenveld 2007), with {n_flips:,} sign flips"
+        if group
+        else f"Decodability was tested by permuting the labels {summary['n_label_permutations']:,} times and "
+        "refitting a ridge decoder, against its maximum over time; this holds for the subjects recorded only"
+    )
+    sentences = [
+        f"Preprocessing: {'; '.join(steps)}." if steps else "",
+        "At each time sample, a linear decoder was trained on all sensors, z-scored within the training "
+        "folds, and tested at every time sample (King and Dehaene 2014). Classes were decoded by logistic "
+        f"regression (C = {decode['c']:g}) and scored by AUC, and amounts by ridge regression (alpha = "
+        f"{decode['alpha']:g}) and Spearman's r.",
+        f"Up to {subjects['n_folds'].max()} folds held out {held_out}.",
+        f"{test}.",
+        "P-values were corrected over features by the step-down maximum (Westfall and Young 1993)."
+        if summary["correct_over_features"]
+        else "P-values were not corrected for the number of features.",
+        "The onset is the time at which the score reaches half its peak."
+        if summary["onset"] == "half_peak"
+        else "The group's onset is its first significant sample, and a subject's the time to half its peak.",
+        f"Intervals and tests of order come from {summary['n_bootstrap']:,} draws of a multiplier bootstrap "
+        f"over {'subjects' if group else 'folds'}.",
+        f"The held-out {decode['predictions'].replace('_', '-')} of {regression.attrs['category']} were "
+        f"regressed on {regression.attrs['evidence']} and on the category together."
+        if regression
+        else "",
+    ]
+    return " ".join(filter(None, sentences))
