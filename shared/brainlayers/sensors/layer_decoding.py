@@ -84,7 +84,7 @@ def _decode_projection(
 
 
 def _floor_targets(feature: Feature, folds: Folds, rng: np.random.Generator) -> dict[str, Array]:
-    """The feature shuffled among objects, as one target or each class against the rest, under unused names."""
+    """The feature shuffled among objects, whole or as each class against the rest, under unused names."""
     target = feature.target
     labels = target.values[target.known][feature.among_objects(1, rng)[0]]
     contrasts = [labels == name for name in target.classes] if len(target.classes) > 2 else [labels]

@@ -10,11 +10,11 @@ from brainlayers.report import style
 from brainlayers.report.parts import Figure, Section, Table
 
 _METHODS = (
-    "Features that were decodable from the brain were ordered by each subject's peak time, and in each model by "
-    "the first layer at which they beat the floor from image identity; those that never did came last. Features "
-    "that are identical for the models were counted once. The score is Kendall's tau-a between the two orders, "
-    "averaged over subjects. Its interval adds the variances over subjects and stimuli, and its p-value comes "
-    "from permuting the features, with Holm's correction over models."
+    "Features that were decodable from the brain were ordered by each subject's peak time, and in each "
+    "model by the first layer at which they beat the floor from image identity; those that never did came "
+    "last. Features that are identical for the models were counted once. The score is Kendall's tau-a "
+    "between the two orders, averaged over subjects. Its interval adds the variances over subjects and "
+    "stimuli, and its p-value comes from permuting the features, with Holm's correction over models."
 )
 
 

@@ -14,9 +14,9 @@ from brainlayers.report.parts import Figure, Section, Table
 _COLUMNS = ["score", "low", "high", "floor", "p", "p_above_floor"]
 _MOST_PANELS = 12
 _TESTS = {
-    "stimuli": "P-values come from {n_permutations} permutations of the labels among stimuli, and among objects "
-    "for the floor, with the ridge decoder refitted each time, and are corrected over features and layers by "
-    "the maximum statistic.",
+    "stimuli": "P-values come from {n_permutations} permutations of the labels among stimuli, and among "
+    "objects for the floor, with a ridge decoder refitted each time, and are corrected over features and "
+    "layers by the maximum statistic.",
     "projections": "P-values come from a cluster test that treats the projections as subjects. That is the "
     "paper's test, and it gives many false positives.",
 }
@@ -55,7 +55,7 @@ def findings(store: Store, subject: str) -> list[str]:
     found = "; ".join(f"{style.in_words(names)} from {layer}" for layer, names in arrivals.items() if names)
     sentence = f"In {subject}, decoding beats image identity alone for {found or 'no feature'}."
     if found and never:
-        sentence += f" It is not shown to for {style.in_words(never)}."
+        sentence += f" No layer clearly beats it for {style.in_words(never)}."
     if not (readout := store.attrs["readout"]):
         return [sentence]
     return [
@@ -68,9 +68,9 @@ def findings(store: Store, subject: str) -> list[str]:
 def explanations(store: Store) -> list[str]:
     attrs = store.attrs
     texts = [
-        f"The {attrs['n_stimuli']} stimuli show {attrs['n_objects']} objects. The floor is the score for labels "
-        "shuffled among the objects, which a decoder reaches by recognising the object alone. random_label is "
-        "drawn anew for each stimulus, and should be at chance."
+        f"The {attrs['n_stimuli']} stimuli show {attrs['n_objects']} objects. The floor is the score for "
+        "labels shuffled among the objects, which a decoder reaches by recognising the object alone. "
+        "random_label is drawn anew for each stimulus, and should be at chance."
     ]
     for copy, original in attrs["duplicates"].items():
         reason = (
@@ -94,10 +94,11 @@ def tables(store: Store, results: xr.Dataset) -> list[Table]:
 
 def methods(settings: dict[str, Any]) -> str:
     return (
-        "Each layer was projected {n_projections} times onto {n_sensors} Gaussian sensors (Gwilliams and King, "
-        "2017), with noise added at a signal-to-noise variance ratio of {snr:g}. Features were decoded in "
-        "{n_folds} folds of stimuli by logistic regression (C = {c:g}; AUC) or ridge regression (α = {alpha:g}; "
-        "Spearman's r). Intervals come from the spread over folds, corrected for their overlap (Nadeau and "
+        "Each layer was projected {n_projections} times onto {n_sensors} Gaussian sensors (Gwilliams and "
+        "King, 2017), with noise added at a signal-to-noise variance ratio of {snr:g}. Features were "
+        "decoded in {n_folds} folds of stimuli by logistic regression (C = {c:g}; AUC) or ridge regression "
+        "(α = {alpha:g}; Spearman's r). Intervals come from the spread over folds, corrected for their "
+        "overlap (Nadeau and "
         "Bengio, 2003). " + _TESTS[settings["test"]]
     ).format(**settings)
 
@@ -121,8 +122,8 @@ def _profiles(results: xr.Dataset) -> Figure:
         ax.set_ylim(chance - 0.3 * (1 - chance), 1 + 0.05 * (1 - chance))
         ax.set_xticks(depth, results["layer"].values, rotation=45, ha="right")
     caption = (
-        "Decoding in each layer, with 95% intervals over stimuli. Dashed: the floor from image identity. Grey: "
-        "chance. Filled points are above the floor (corrected p ≤ 0.05)."
+        "Decoding in each layer, with 95% intervals over stimuli. Dashed: the floor from image identity. "
+        "Grey: chance. Filled points are above the floor (corrected p ≤ 0.05)."
     )
     return Figure("profiles", canvas, caption)
 
@@ -139,7 +140,7 @@ def _matrices(results: xr.Dataset) -> Figure:
         ax.set_yticks(range(len(layers)), layers)
     canvas.colorbar(image, ax=axes, shrink=0.6, label="Score (0: chance, 1: perfect)")
     caption = (
-        "A decoder trained on one layer (rows) and tested on another (columns). Grey cells are undefined: layers "
-        "of different shapes share no projection."
+        "A decoder trained on one layer (rows) and tested on another (columns). Grey cells are undefined: "
+        "layers of different shapes share no projection."
     )
     return Figure("generalization", canvas, caption)

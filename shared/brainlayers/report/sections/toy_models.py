@@ -11,10 +11,10 @@ from brainlayers.report.parts import Figure, Section
 from brainlayers.report.sections import sensors
 
 _METHODS = (
-    "Three toy architectures received each trial's evidence for {n_steps} steps, and their units were observed "
-    "{n_projections} times with noise of standard deviation {unit_noise:g}. The category decoder's held-out "
-    "log odds were regressed on the evidence and the category together. The edge model's 14 inputs were "
-    "treated as a network's layer. "
+    "Three toy architectures received each trial's evidence for {n_steps} steps, and their units were "
+    "observed {n_projections} times with noise of standard deviation {unit_noise:g}. The category decoder's "
+    "held-out log odds were regressed on the evidence and the category together. The edge model's 14 "
+    "inputs were treated as a network's layer. "
 )
 
 
@@ -73,8 +73,8 @@ def _dynamics(toys: xr.Dataset) -> Figure:
     axes[0].legend()
     canvas.colorbar(mesh, ax=axes[count:], label="AUC")
     caption = (
-        "Above: how far the category decoder's predictions follow the linear evidence and the category. Below: "
-        "its generalization across steps."
+        "Above: how far the category decoder's predictions follow the linear evidence and the category. "
+        "Below: its generalization across steps."
     )
     return Figure("dynamics", canvas, caption)
 
