@@ -114,7 +114,7 @@ def _simulate(design: Design, seed: int) -> xr.Dataset:
     )
     # A continuous control label costs far less than the stage's own, which needs a logistic fit.
     table = pd.DataFrame({"feature": labels[objects], RANDOM_LABEL: rng.standard_normal(len(objects))})
-    features, _ = make_features(table, pd.Series(objects), settings.n_folds, seed)
+    features, _ = make_features(table.assign(object=objects), settings.n_folds, seed)
     results = decode_layers(network, features, settings)
     paper = projection_test(results["by_projection"] - results["chance"], settings)
     return results[["score", "low", "high", "p", "p_above_floor"]].assign(p_paper=(results["p"].dims, paper))

@@ -9,6 +9,7 @@ from brainlayers.networks.layer_store import Layer
 from brainlayers.sensors.layer_groups import read_network
 from brainlayers.sensors.projection import draw_sensors, joint_gram, sensor_factor
 from brainlayers.sensors.readout import readout_accuracy
+from brainlayers.sensors.settings import ProjectionSettings
 
 
 def test_sensors_have_the_covariance_of_an_explicit_projection_with_noise():
@@ -38,4 +39,4 @@ def test_the_readout_equals_a_fit_to_the_units():
 def test_a_job_too_large_for_memory_is_refused_before_reading():
     huge = Layer("huge", zarr.create_array({}, shape=(10**6, 4), dtype="float32"), np.arange(10**6))
     with pytest.raises(InputError, match="GB of memory"):
-        read_network([huge], snr=1)
+        read_network([huge], ProjectionSettings())

@@ -38,10 +38,9 @@ class Feature:
         return rng.permuted(np.tile(first_images, (n, 1)), axis=1)[:, self.objects]
 
 
-def make_features(
-    table: pd.DataFrame, objects: pd.Series, n_folds: int, seed: int
-) -> tuple[list[Feature], list[str]]:
-    """The decodable columns of `table`, then a label drawn per stimulus; and notes on the other columns."""
+def make_features(table: pd.DataFrame, n_folds: int, seed: int) -> tuple[list[Feature], list[str]]:
+    """The decodable columns beside `object`, then a label drawn per stimulus; and notes on the others."""
+    objects, table = table["object"], table.drop(columns="object")
     rng = np.random.default_rng(seed)
     if RANDOM_LABEL not in table:
         table = table.assign(**{RANDOM_LABEL: rng.permutation(len(table)) % 2})

@@ -49,11 +49,8 @@ def decode_layers(network: Network, features: Sequence[Feature], settings: Proje
     results = xr.concat(parts, "feature").sel(feature=[feature.target.name for feature in features])
     results.update(_tests(features, [operators[feature.fold_of.tobytes()] for feature in features], settings))
     if settings.test == "projections":
-        results["p"] = _GRID, projection_test(results["by_projection"] - results["chance"], settings)
-        results["p_above_floor"] = (
-            _GRID,
-            projection_test(results["by_projection"] - results["floor"], settings),
-        )
+        for p, baseline in (("p", "chance"), ("p_above_floor", "floor")):
+            results[p] = _GRID, projection_test(results["by_projection"] - results[baseline], settings)
     return results
 
 

@@ -11,6 +11,7 @@ from brainlayers.core.limits import require_memory
 from brainlayers.core.progress import progress
 from brainlayers.networks.layer_store import Layer
 from brainlayers.sensors.projection import draw_sensors, joint_gram, sensor_factor
+from brainlayers.sensors.settings import ProjectionSettings
 
 _BLOCK_VALUES = 2**24
 
@@ -43,18 +44,13 @@ class Network:
         return shared
 
 
-def read_network(layers: Sequence[Layer], snr: float) -> Network:
+def read_network(layers: Sequence[Layer], settings: ProjectionSettings) -> Network:
     """Read each layer once. Those that are constant, or not finite, are left out."""
     by_shape: dict[tuple[int, ...], list[Layer]] = {}
     for layer in layers:
         by_shape.setdefault(layer.shape, []).append(layer)
     n_stimuli = len(layers[0].rows)
-    sizes = np.array([len(group) * n_stimuli for group in by_shape.values()], float)
-    require_memory(
-        24 * sizes.max() ** 2 + 4 * sizes @ sizes + 32 * len(layers) * n_stimuli**2,
-        f"Projecting {len(layers)} layers' responses to {n_stimuli} stimuli",
-        "Use fewer stimuli, or fewer layers of one shape.",
-    )
+    _check_size([len(group) for group in by_shape.values()], n_stimuli, settings)
     groups, factors, last_grams = [], [], {}
     for group in progress(by_shape.values(), "Reading layers", len(by_shape)):
         gram = joint_gram(zip(*(layer.blocks(_BLOCK_VALUES // len(group)) for layer in group), strict=True))
@@ -64,10 +60,20 @@ def read_network(layers: Sequence[Layer], snr: float) -> Network:
             rows = np.repeat(varies, n_stimuli)
             gram = gram[np.ix_(rows, rows)]
             groups.append(kept)
-            factors.append(sensor_factor(gram, len(kept), snr))
+            factors.append(sensor_factor(gram, len(kept), settings.snr))
             last_grams[kept[-1]] = gram[-n_stimuli:, -n_stimuli:].copy()
     names = [layer.name for layer in layers if any(layer.name in group for group in groups)]
     if not names:
         raise InputError("No layer's response varies across the stimuli. Check the images and the weights.")
     numbers = [np.array([names.index(name) for name in group]) for group in groups]
     return Network(names, numbers, factors, last_grams[names[-1]])
+
+
+def _check_size(group_sizes: Sequence[int], n_stimuli: int, settings: ProjectionSettings) -> None:
+    factoring = 24 * max(group_sizes) ** 2 + 4 * sum(size**2 for size in group_sizes)
+    operators = 4 * (settings.n_projections + 3) * sum(group_sizes)
+    require_memory(
+        (factoring + operators) * n_stimuli**2 + 24 * settings.n_permutations * n_stimuli,
+        f"Projecting {sum(group_sizes)} layers' responses to {n_stimuli} stimuli",
+        "Use fewer stimuli, projections or layers.",
+    )

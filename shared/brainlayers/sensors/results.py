@@ -1,6 +1,6 @@
 """From a network's layers and the table of their stimuli to the contents of a result store."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,33 +26,17 @@ def write_sensors(
     settings: ProjectionSettings,
 ) -> None:
     """`table` holds each stimulus's `object` and features, in the order of the layers' rows."""
-    features, notes = make_features(
-        table.drop(columns="object"), table["object"], settings.n_folds, settings.seed
-    )
-    network = read_network(layers, settings.snr)
+    features, notes = make_features(table, settings.n_folds, settings.seed)
+    network = read_network(layers, settings)
     results = decode_layers(network, features, settings)
-    names = [feature.target.name for feature in features]
     first = first_true(results["p_above_floor"].values <= ALPHA)
-    first_layers = dict(zip(names, np.array([*network.names, None])[first], strict=True))
-    readout = next(
-        (_readout(network, f) for f in features if f.target.name == task and f.target.classes), None
-    )
+    first_layers = dict(zip(results["feature"].values, np.array([*network.names, None])[first], strict=True))
     metrics, intervals = _metrics(results, first_layers)
-    if readout:
+    if readout := _readout(network, features, task):
         metrics[task]["readout_accuracy"] = readout["accuracy"]
         intervals[task]["readout_accuracy"] = readout["interval"]
     else:
         notes.append(f"No read-out was refitted: there is no decodable feature '{task}' with classes.")
-    notes += [
-        f"The layer {layer.name} was left out: it is the same for every stimulus, or not finite."
-        for layer in layers
-        if layer.name not in network.names
-    ]
-    notes += [
-        f"{name} was not tested against its floor, and has no first layer: that needs {MIN_OBJECTS} objects."
-        for name, p in zip(names, results["p_above_floor"].values, strict=True)
-        if np.isnan(p).all()
-    ]
     store.write("layers", results)
     store.write_table("correlations", _correlations(features))
     store.attrs.update(
@@ -62,13 +46,24 @@ def write_sensors(
         first_layers=first_layers,
         duplicates=duplicates(features),
         readout=readout,
-        notes=notes,
+        notes=[*notes, *_left_out(layers, results)],
         metrics={model: metrics},
         intervals={model: intervals},
     )
 
 
-def _readout(network: Network, feature: Feature) -> dict[str, Any]:
+def _left_out(layers: Sequence[Layer], results: xr.Dataset) -> Iterator[str]:
+    for layer in layers:
+        if layer.name not in results.indexes["layer"]:
+            yield f"The layer {layer.name} was left out: it is the same for every stimulus, or not finite."
+    for name in results["feature"][results["p_above_floor"].isnull().all("layer")].values:
+        yield f"{name} has no test against its floor, and no first layer: that needs {MIN_OBJECTS} objects."
+
+
+def _readout(network: Network, features: Sequence[Feature], task: str) -> dict[str, Any] | None:
+    feature = next((each for each in features if each.target.name == task and each.target.classes), None)
+    if feature is None:
+        return None
     target = feature.target
     by_fold = readout_accuracy(network.last_gram, target.values, feature.fold_of)
     return {
