@@ -1,6 +1,6 @@
 include pipeline.mk
 
-.PHONY: quick test verify lint generated bench calibrate
+.PHONY: quick test test-dask test-tutorials verify lint generated bench calibrate
 
 environment: .venv/installed
 
@@ -15,8 +15,16 @@ quick: environment  ## The real examples and ResNet-18 alone
 test: environment
 	.venv/bin/pytest
 
+# Dask stays out of .venv's own packages: xarray imports it on sight, which slows every stage.
+test-dask: environment
+	.venv/bin/pip install --quiet --no-deps --upgrade --target .venv/dask -r requirements-dask.txt
+	PYTHONPATH=$(CURDIR)/.venv/dask .venv/bin/pytest tests/core/test_parallel.py
+
 verify: all  ## Check the pipeline's results against planted truth and published values
 	.venv/bin/pytest -m pipeline
+
+test-tutorials: environment  ## Install from a wheel and from git, and follow the manual
+	.venv/bin/pytest -m tutorial
 
 lint: environment
 	.venv/bin/ruff check .

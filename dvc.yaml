@@ -15,6 +15,9 @@ stages:
       cmd: ${python} stages/download_example.py --name ${item} --out data/raw/${item}
       deps:
         - stages/download_example.py
+        - shared/brainlayers/core
+        - shared/brainlayers/examples
+        - shared/brainlayers/study/parts.py
       outs:
         - data/raw/${item}
 
@@ -24,6 +27,12 @@ stages:
       cmd: ${python} stages/render_objects.py --name ${key} --out data/raw/${key}
       deps:
         - stages/render_objects.py
+        - shared/brainlayers/core
+        - shared/brainlayers/rendering/archive.py
+        - shared/brainlayers/rendering/object_settings.py
+        - shared/brainlayers/rendering/objects.py
+        - shared/brainlayers/rendering/shapes.py
+        - shared/brainlayers/rendering/solids.py
       params:
         - render_objects.${key}
       outs:
@@ -35,6 +44,13 @@ stages:
       cmd: ${python} stages/render_fonts.py --name ${key} --out data/raw/${key}
       deps:
         - stages/render_fonts.py
+        - shared/brainlayers/characters/drawing.py
+        - shared/brainlayers/characters/segments.py
+        - shared/brainlayers/core
+        - shared/brainlayers/rendering/archive.py
+        - shared/brainlayers/rendering/font_files.py
+        - shared/brainlayers/rendering/font_settings.py
+        - shared/brainlayers/rendering/fonts.py
       params:
         - render_fonts.${key}
       outs:
@@ -46,6 +62,15 @@ stages:
       cmd: ${python} stages/render_characters.py --name ${key} --out data/raw/${key}
       deps:
         - stages/render_characters.py
+        - shared/brainlayers/characters/design.py
+        - shared/brainlayers/characters/drawing.py
+        - shared/brainlayers/characters/segments.py
+        - shared/brainlayers/characters/settings.py
+        - shared/brainlayers/characters/study.py
+        - shared/brainlayers/core
+        - shared/brainlayers/study/parts.py
+        - shared/brainlayers/study/stimuli.py
+        - shared/brainlayers/study/tables.py
       params:
         - render_characters.${key}
       outs:
@@ -60,6 +85,26 @@ stages:
       deps:
         - ${derived}/models/${item.model}.zarr
         - stages/simulate_objects.py
+        - shared/brainlayers/core
+        - shared/brainlayers/networks/architectures.py
+        - shared/brainlayers/networks/extraction.py
+        - shared/brainlayers/networks/model_settings.py
+        - shared/brainlayers/networks/model_store.py
+        - shared/brainlayers/networks/models.py
+        - shared/brainlayers/networks/own_models.py
+        - shared/brainlayers/networks/paper_models.py
+        - shared/brainlayers/networks/taps.py
+        - shared/brainlayers/networks/timm_models.py
+        - shared/brainlayers/rendering/archive.py
+        - shared/brainlayers/rendering/object_settings.py
+        - shared/brainlayers/rendering/objects.py
+        - shared/brainlayers/rendering/shapes.py
+        - shared/brainlayers/rendering/solids.py
+        - shared/brainlayers/simulate/objects
+        - shared/brainlayers/study/images.py
+        - shared/brainlayers/study/parts.py
+        - shared/brainlayers/study/stimuli.py
+        - shared/brainlayers/study/tables.py
       params:
         - simulate_objects.${key}
       outs:
@@ -71,6 +116,15 @@ stages:
       cmd: ${python} stages/simulate_characters.py --name ${key} --out data/raw/${key}
       deps:
         - stages/simulate_characters.py
+        - shared/brainlayers/characters/design.py
+        - shared/brainlayers/characters/observer.py
+        - shared/brainlayers/characters/segments.py
+        - shared/brainlayers/core
+        - shared/brainlayers/examples/archives.py
+        - shared/brainlayers/examples/meg_sample.py
+        - shared/brainlayers/meg/head.py
+        - shared/brainlayers/simulate/characters
+        - shared/brainlayers/study/parts.py
       params:
         - simulate_characters.${key}
       outs:
@@ -83,6 +137,11 @@ stages:
       deps:
         - ${item.folder}
         - stages/index_study.py
+        - shared/brainlayers/core
+        - shared/brainlayers/study/index.py
+        - shared/brainlayers/study/parts.py
+        - shared/brainlayers/study/stimuli.py
+        - shared/brainlayers/study/tables.py
       params:
         - studies.${key}.folder
       outs:
@@ -97,6 +156,19 @@ stages:
       deps:
         - ${item.images}
         - stages/train_cnn.py
+        - shared/brainlayers/core
+        - shared/brainlayers/networks/architectures.py
+        - shared/brainlayers/networks/class_folders.py
+        - shared/brainlayers/networks/disk.py
+        - shared/brainlayers/networks/model_store.py
+        - shared/brainlayers/networks/paper_models.py
+        - shared/brainlayers/networks/taps.py
+        - shared/brainlayers/networks/train_settings.py
+        - shared/brainlayers/networks/trained_models.py
+        - shared/brainlayers/networks/training.py
+        - shared/brainlayers/networks/training_images.py
+        - shared/brainlayers/networks/training_runs.py
+        - shared/brainlayers/study/images.py
       params:
         - train_cnn.${key}
       outs:
@@ -108,6 +180,16 @@ stages:
       cmd: ${python} stages/load_model.py --name ${key} --out ${derived}/models/${key}.zarr
       deps:
         - stages/load_model.py
+        - shared/brainlayers/core
+        - shared/brainlayers/networks/architectures.py
+        - shared/brainlayers/networks/model_settings.py
+        - shared/brainlayers/networks/model_store.py
+        - shared/brainlayers/networks/named_models.py
+        - shared/brainlayers/networks/paper_models.py
+        - shared/brainlayers/networks/saving.py
+        - shared/brainlayers/networks/taps.py
+        - shared/brainlayers/networks/timm_models.py
+        - shared/brainlayers/study/images.py
       params:
         - models.${key}
       outs:
@@ -121,6 +203,12 @@ stages:
         - ${item.code}
         - ${item.weights}
         - stages/load_own_model.py
+        - shared/brainlayers/core
+        - shared/brainlayers/networks/model_settings.py
+        - shared/brainlayers/networks/model_store.py
+        - shared/brainlayers/networks/own_models.py
+        - shared/brainlayers/networks/saving.py
+        - shared/brainlayers/networks/taps.py
       params:
         - own_models.${key}
       outs:
@@ -138,6 +226,24 @@ stages:
       - ${index}/${item.study}/stimuli.json
       - ${derived}/models/${item.model}.zarr
       - stages/extract_layers.py
+      - shared/brainlayers/core
+      - shared/brainlayers/networks/architectures.py
+      - shared/brainlayers/networks/disk.py
+      - shared/brainlayers/networks/extraction.py
+      - shared/brainlayers/networks/extraction_settings.py
+      - shared/brainlayers/networks/layer_store.py
+      - shared/brainlayers/networks/layer_writing.py
+      - shared/brainlayers/networks/model_settings.py
+      - shared/brainlayers/networks/model_store.py
+      - shared/brainlayers/networks/models.py
+      - shared/brainlayers/networks/own_models.py
+      - shared/brainlayers/networks/paper_models.py
+      - shared/brainlayers/networks/taps.py
+      - shared/brainlayers/networks/timm_models.py
+      - shared/brainlayers/study/images.py
+      - shared/brainlayers/study/parts.py
+      - shared/brainlayers/study/stimuli.py
+      - shared/brainlayers/study/tables.py
     params:
       - extract_layers
     outs:
@@ -152,6 +258,13 @@ stages:
       deps:
         - ${index}/${item}/stimuli.json
         - stages/extract_controls.py
+        - shared/brainlayers/controls
+        - shared/brainlayers/core
+        - shared/brainlayers/networks/layer_store.py
+        - shared/brainlayers/study/images.py
+        - shared/brainlayers/study/parts.py
+        - shared/brainlayers/study/stimuli.py
+        - shared/brainlayers/study/tables.py
       params:
         - extract_controls
         - extract_layers.background
@@ -169,6 +282,24 @@ stages:
       deps:
         - ${index}/${item.study}/${item.subject}/bold.json
         - stages/preprocess_fmri.py
+        - shared/brainlayers/core
+        - shared/brainlayers/fmri/artefacts.py
+        - shared/brainlayers/fmri/bids.py
+        - shared/brainlayers/fmri/bold_settings.py
+        - shared/brainlayers/fmri/bold_store.py
+        - shared/brainlayers/fmri/cleaning.py
+        - shared/brainlayers/fmri/confounds.py
+        - shared/brainlayers/fmri/design.py
+        - shared/brainlayers/fmri/events.py
+        - shared/brainlayers/fmri/grid.py
+        - shared/brainlayers/fmri/motion.py
+        - shared/brainlayers/fmri/physio.py
+        - shared/brainlayers/fmri/preprocess.py
+        - shared/brainlayers/fmri/runs.py
+        - shared/brainlayers/fmri/spline.py
+        - shared/brainlayers/study/parts.py
+        - shared/brainlayers/study/stimuli.py
+        - shared/brainlayers/study/tables.py
       params:
         - preprocess_fmri
         - studies.${item.study}.bold
@@ -186,6 +317,22 @@ stages:
         - ${derived}/preprocess_fmri/${item.study}/${item.subject}.zarr
         - ${index}/${item.study}/${item.subject}/rois.json
         - stages/define_rois.py
+        - shared/brainlayers/core
+        - shared/brainlayers/fmri/bids.py
+        - shared/brainlayers/fmri/bold_settings.py
+        - shared/brainlayers/fmri/bold_store.py
+        - shared/brainlayers/fmri/design.py
+        - shared/brainlayers/fmri/events.py
+        - shared/brainlayers/fmri/grid.py
+        - shared/brainlayers/fmri/localizer.py
+        - shared/brainlayers/fmri/masks.py
+        - shared/brainlayers/fmri/retinotopy.py
+        - shared/brainlayers/fmri/roi_settings.py
+        - shared/brainlayers/fmri/roi_store.py
+        - shared/brainlayers/fmri/rois.py
+        - shared/brainlayers/study/parts.py
+        - shared/brainlayers/study/stimuli.py
+        - shared/brainlayers/study/tables.py
       params:
         - define_rois
         - studies.${item.study}.rois
@@ -203,6 +350,18 @@ stages:
         - ${derived}/preprocess_fmri/${item.study}/${item.subject}.zarr
         - ${derived}/define_rois/${item.study}/${item.subject}.zarr
         - stages/estimate_betas.py
+        - shared/brainlayers/core
+        - shared/brainlayers/fmri/beta_settings.py
+        - shared/brainlayers/fmri/beta_store.py
+        - shared/brainlayers/fmri/betas.py
+        - shared/brainlayers/fmri/bold_store.py
+        - shared/brainlayers/fmri/cross_validation.py
+        - shared/brainlayers/fmri/design.py
+        - shared/brainlayers/fmri/glmdenoise.py
+        - shared/brainlayers/fmri/grid.py
+        - shared/brainlayers/fmri/normal_equations.py
+        - shared/brainlayers/fmri/roi_store.py
+        - shared/brainlayers/fmri/splits.py
       params:
         - estimate_betas
       outs:
@@ -220,6 +379,12 @@ stages:
         - ${derived}/define_rois/${item}
         - ${derived}/estimate_betas/${item}
         - stages/summarise_fmri.py
+        - shared/brainlayers/core
+        - shared/brainlayers/fmri/beta_store.py
+        - shared/brainlayers/fmri/bold_store.py
+        - shared/brainlayers/fmri/grid.py
+        - shared/brainlayers/fmri/roi_store.py
+        - shared/brainlayers/fmri/summary.py
       params:
         - run.bold
       outs:
@@ -235,6 +400,16 @@ stages:
         - ${derived}/estimate_betas/${item}
         - ${index}/${item}/stimuli.json
         - stages/select_voxels.py
+        - shared/brainlayers/core
+        - shared/brainlayers/fmri/beta_store.py
+        - shared/brainlayers/responses/patterns.py
+        - shared/brainlayers/responses/selection.py
+        - shared/brainlayers/responses/selection_settings.py
+        - shared/brainlayers/responses/spare_data.py
+        - shared/brainlayers/study/parts.py
+        - shared/brainlayers/study/response_store.py
+        - shared/brainlayers/study/stimuli.py
+        - shared/brainlayers/study/tables.py
       params:
         - run.bold
         - select_voxels
@@ -250,6 +425,16 @@ stages:
       deps:
         - ${index}/${item}/given.json
         - stages/import_responses.py
+        - shared/brainlayers/core
+        - shared/brainlayers/responses/array_files.py
+        - shared/brainlayers/responses/given.py
+        - shared/brainlayers/responses/importing.py
+        - shared/brainlayers/responses/patterns.py
+        - shared/brainlayers/responses/rdm_layout.py
+        - shared/brainlayers/study/parts.py
+        - shared/brainlayers/study/response_store.py
+        - shared/brainlayers/study/stimuli.py
+        - shared/brainlayers/study/tables.py
       outs:
         - ${derived}/responses/${item}.zarr
 
@@ -265,6 +450,16 @@ stages:
         - ${derived}/extract_layers/${item}
         - ${index}/${item}/stimuli.json
         - stages/fit_rsa.py
+        - shared/brainlayers/core
+        - shared/brainlayers/networks/layer_store.py
+        - shared/brainlayers/rsa
+        - shared/brainlayers/stats/bootstrap.py
+        - shared/brainlayers/stats/corrections.py
+        - shared/brainlayers/stats/steiger.py
+        - shared/brainlayers/study/parts.py
+        - shared/brainlayers/study/response_store.py
+        - shared/brainlayers/study/stimuli.py
+        - shared/brainlayers/study/tables.py
       params:
         - fit_rsa
         - run.rsa_models
@@ -282,6 +477,16 @@ stages:
         - ${derived}/responses/${item}.zarr
         - ${index}/${item}/stimuli.json
         - stages/fit_rsa.py
+        - shared/brainlayers/core
+        - shared/brainlayers/networks/layer_store.py
+        - shared/brainlayers/rsa
+        - shared/brainlayers/stats/bootstrap.py
+        - shared/brainlayers/stats/corrections.py
+        - shared/brainlayers/stats/steiger.py
+        - shared/brainlayers/study/parts.py
+        - shared/brainlayers/study/response_store.py
+        - shared/brainlayers/study/stimuli.py
+        - shared/brainlayers/study/tables.py
       params:
         - fit_rsa
         - run.rsa_models
@@ -301,6 +506,34 @@ stages:
         - ${derived}/models/${item.model}.zarr
         - ${index}/${item.study}/stimuli.json
         - stages/track_checkpoints.py
+        - shared/brainlayers/checkpoints
+        - shared/brainlayers/core
+        - shared/brainlayers/networks/architectures.py
+        - shared/brainlayers/networks/extraction.py
+        - shared/brainlayers/networks/layer_store.py
+        - shared/brainlayers/networks/model_settings.py
+        - shared/brainlayers/networks/model_store.py
+        - shared/brainlayers/networks/models.py
+        - shared/brainlayers/networks/own_models.py
+        - shared/brainlayers/networks/paper_models.py
+        - shared/brainlayers/networks/taps.py
+        - shared/brainlayers/networks/timm_models.py
+        - shared/brainlayers/rsa/brain.py
+        - shared/brainlayers/rsa/layer_fits.py
+        - shared/brainlayers/rsa/lbfgs.py
+        - shared/brainlayers/rsa/permutation.py
+        - shared/brainlayers/rsa/rdms.py
+        - shared/brainlayers/rsa/ridge.py
+        - shared/brainlayers/rsa/scoring.py
+        - shared/brainlayers/rsa/settings.py
+        - shared/brainlayers/rsa/weighted.py
+        - shared/brainlayers/stats/bootstrap.py
+        - shared/brainlayers/stats/corrections.py
+        - shared/brainlayers/study/images.py
+        - shared/brainlayers/study/parts.py
+        - shared/brainlayers/study/response_store.py
+        - shared/brainlayers/study/stimuli.py
+        - shared/brainlayers/study/tables.py
       params:
         - track_checkpoints
         - extract_layers.background
@@ -318,6 +551,20 @@ stages:
         - ${derived}/responses/${item}.zarr
         - ${index}/${item}/stimuli.json
         - stages/decode_categories.py
+        - shared/brainlayers/categories/classifier.py
+        - shared/brainlayers/categories/decoding.py
+        - shared/brainlayers/categories/design.py
+        - shared/brainlayers/categories/inference.py
+        - shared/brainlayers/categories/results.py
+        - shared/brainlayers/categories/rois.py
+        - shared/brainlayers/categories/samples.py
+        - shared/brainlayers/categories/settings.py
+        - shared/brainlayers/core
+        - shared/brainlayers/stats/corrections.py
+        - shared/brainlayers/study/parts.py
+        - shared/brainlayers/study/response_store.py
+        - shared/brainlayers/study/stimuli.py
+        - shared/brainlayers/study/tables.py
       params:
         - decode_categories
         - shuffle_labels
@@ -334,6 +581,20 @@ stages:
         - ${derived}/extract_layers/${item}
         - ${index}/${item}/stimuli.json
         - stages/decode_layer_categories.py
+        - shared/brainlayers/categories/classifier.py
+        - shared/brainlayers/categories/decoding.py
+        - shared/brainlayers/categories/design.py
+        - shared/brainlayers/categories/inference.py
+        - shared/brainlayers/categories/layers.py
+        - shared/brainlayers/categories/results.py
+        - shared/brainlayers/categories/samples.py
+        - shared/brainlayers/categories/settings.py
+        - shared/brainlayers/core
+        - shared/brainlayers/networks/layer_store.py
+        - shared/brainlayers/stats/corrections.py
+        - shared/brainlayers/study/parts.py
+        - shared/brainlayers/study/stimuli.py
+        - shared/brainlayers/study/tables.py
       params:
         - decode_categories
         - run.rsa_models
@@ -352,6 +613,21 @@ stages:
       deps:
         - ${index}/${item.study}/${item.subject}/meg.json
         - stages/preprocess_meg.py
+        - shared/brainlayers/core
+        - shared/brainlayers/meg/cleaning.py
+        - shared/brainlayers/meg/cutting.py
+        - shared/brainlayers/meg/epoch_store.py
+        - shared/brainlayers/meg/events.py
+        - shared/brainlayers/meg/head.py
+        - shared/brainlayers/meg/preprocess.py
+        - shared/brainlayers/meg/raw_epochs.py
+        - shared/brainlayers/meg/ready_epochs.py
+        - shared/brainlayers/meg/recordings.py
+        - shared/brainlayers/meg/sensors.py
+        - shared/brainlayers/meg/settings.py
+        - shared/brainlayers/study/parts.py
+        - shared/brainlayers/study/stimuli.py
+        - shared/brainlayers/study/tables.py
       params:
         - preprocess_meg
         - studies.${item.study}.meg
@@ -367,6 +643,18 @@ stages:
       deps:
         - ${derived}/preprocess_meg/${item.study}/${item.subject}.zarr
         - stages/decode_meg.py
+        - shared/brainlayers/core
+        - shared/brainlayers/decoding/decoder.py
+        - shared/brainlayers/decoding/dynamics.py
+        - shared/brainlayers/decoding/folds.py
+        - shared/brainlayers/decoding/ranks.py
+        - shared/brainlayers/decoding/score_store.py
+        - shared/brainlayers/decoding/settings.py
+        - shared/brainlayers/decoding/solvers.py
+        - shared/brainlayers/decoding/subject.py
+        - shared/brainlayers/decoding/targets.py
+        - shared/brainlayers/meg/epoch_store.py
+        - shared/brainlayers/stats/threads.py
       params:
         - decode_meg
         - studies.${item.study}.decode
@@ -384,6 +672,26 @@ stages:
         - ${derived}/decode_meg/${item}
         - ${derived}/preprocess_meg/${item}
         - stages/summarise_decoding.py
+        - shared/brainlayers/core
+        - shared/brainlayers/decoding/cohort.py
+        - shared/brainlayers/decoding/decoder.py
+        - shared/brainlayers/decoding/dynamics.py
+        - shared/brainlayers/decoding/estimates.py
+        - shared/brainlayers/decoding/folds.py
+        - shared/brainlayers/decoding/inference.py
+        - shared/brainlayers/decoding/permutation.py
+        - shared/brainlayers/decoding/ranks.py
+        - shared/brainlayers/decoding/result_store.py
+        - shared/brainlayers/decoding/score_store.py
+        - shared/brainlayers/decoding/solvers.py
+        - shared/brainlayers/decoding/summary.py
+        - shared/brainlayers/decoding/summary_settings.py
+        - shared/brainlayers/decoding/targets.py
+        - shared/brainlayers/meg/epoch_store.py
+        - shared/brainlayers/stats/clusters.py
+        - shared/brainlayers/stats/corrections.py
+        - shared/brainlayers/stats/latency.py
+        - shared/brainlayers/stats/threads.py
       params:
         - summarise_decoding
         - run.meg
@@ -402,6 +710,24 @@ stages:
         - ${derived}/preprocess_meg/${item}
         - ${results}/${item}/decoding.zarr
         - stages/localize_sources.py
+        - shared/brainlayers/core
+        - shared/brainlayers/decoding/result_store.py
+        - shared/brainlayers/decoding/targets.py
+        - shared/brainlayers/meg/anatomy.py
+        - shared/brainlayers/meg/epoch_store.py
+        - shared/brainlayers/meg/head.py
+        - shared/brainlayers/meg/inverse.py
+        - shared/brainlayers/meg/localize.py
+        - shared/brainlayers/meg/recordings.py
+        - shared/brainlayers/meg/sensors.py
+        - shared/brainlayers/meg/settings.py
+        - shared/brainlayers/meg/source_maps.py
+        - shared/brainlayers/meg/source_settings.py
+        - shared/brainlayers/meg/subject_sources.py
+        - shared/brainlayers/stats/clusters.py
+        - shared/brainlayers/stats/threads.py
+        - shared/brainlayers/study/parts.py
+        - shared/brainlayers/study/tables.py
       params:
         - localize_sources
         - run.meg
@@ -418,6 +744,11 @@ stages:
       deps:
         - ${index}/${item}/behaviour.json
         - stages/fit_behaviour.py
+        - shared/brainlayers/behaviour
+        - shared/brainlayers/core
+        - shared/brainlayers/stats/corrections.py
+        - shared/brainlayers/study/parts.py
+        - shared/brainlayers/study/tables.py
       params:
         - shuffle_labels
       outs:
@@ -437,6 +768,24 @@ stages:
       - ${index}/${item.study}/stimuli.json
       - ${derived}/models/${item.model}.zarr
       - stages/extract_layers.py
+      - shared/brainlayers/core
+      - shared/brainlayers/networks/architectures.py
+      - shared/brainlayers/networks/disk.py
+      - shared/brainlayers/networks/extraction.py
+      - shared/brainlayers/networks/extraction_settings.py
+      - shared/brainlayers/networks/layer_store.py
+      - shared/brainlayers/networks/layer_writing.py
+      - shared/brainlayers/networks/model_settings.py
+      - shared/brainlayers/networks/model_store.py
+      - shared/brainlayers/networks/models.py
+      - shared/brainlayers/networks/own_models.py
+      - shared/brainlayers/networks/paper_models.py
+      - shared/brainlayers/networks/taps.py
+      - shared/brainlayers/networks/timm_models.py
+      - shared/brainlayers/study/images.py
+      - shared/brainlayers/study/parts.py
+      - shared/brainlayers/study/stimuli.py
+      - shared/brainlayers/study/tables.py
     params:
       - extract_layers
     outs:
@@ -453,6 +802,28 @@ stages:
       - ${derived}/extract_trials/${item.study}/${item.model}.zarr
       - ${index}/${item.study}/stimuli.json
       - stages/project_sensors.py
+      - shared/brainlayers/core
+      - shared/brainlayers/decoding/decoder.py
+      - shared/brainlayers/decoding/folds.py
+      - shared/brainlayers/decoding/permutation.py
+      - shared/brainlayers/decoding/ranks.py
+      - shared/brainlayers/decoding/solvers.py
+      - shared/brainlayers/decoding/targets.py
+      - shared/brainlayers/networks/layer_store.py
+      - shared/brainlayers/sensors/feature_table.py
+      - shared/brainlayers/sensors/features.py
+      - shared/brainlayers/sensors/inference.py
+      - shared/brainlayers/sensors/layer_decoding.py
+      - shared/brainlayers/sensors/layer_groups.py
+      - shared/brainlayers/sensors/projection.py
+      - shared/brainlayers/sensors/readout.py
+      - shared/brainlayers/sensors/results.py
+      - shared/brainlayers/sensors/settings.py
+      - shared/brainlayers/stats/clusters.py
+      - shared/brainlayers/stats/threads.py
+      - shared/brainlayers/study/parts.py
+      - shared/brainlayers/study/stimuli.py
+      - shared/brainlayers/study/tables.py
     params:
       - project_sensors
       - shuffle_labels
@@ -468,6 +839,33 @@ stages:
       deps:
         - ${index}/${item}/stimuli.json
         - stages/run_toy_models.py
+        - shared/brainlayers/characters/design.py
+        - shared/brainlayers/characters/segments.py
+        - shared/brainlayers/core
+        - shared/brainlayers/decoding/decoder.py
+        - shared/brainlayers/decoding/dynamics.py
+        - shared/brainlayers/decoding/folds.py
+        - shared/brainlayers/decoding/permutation.py
+        - shared/brainlayers/decoding/ranks.py
+        - shared/brainlayers/decoding/solvers.py
+        - shared/brainlayers/decoding/targets.py
+        - shared/brainlayers/networks/layer_store.py
+        - shared/brainlayers/sensors/feature_table.py
+        - shared/brainlayers/sensors/features.py
+        - shared/brainlayers/sensors/inference.py
+        - shared/brainlayers/sensors/layer_decoding.py
+        - shared/brainlayers/sensors/layer_groups.py
+        - shared/brainlayers/sensors/projection.py
+        - shared/brainlayers/sensors/readout.py
+        - shared/brainlayers/sensors/results.py
+        - shared/brainlayers/sensors/settings.py
+        - shared/brainlayers/sensors/toy_results.py
+        - shared/brainlayers/sensors/toys.py
+        - shared/brainlayers/stats/clusters.py
+        - shared/brainlayers/stats/threads.py
+        - shared/brainlayers/study/parts.py
+        - shared/brainlayers/study/stimuli.py
+        - shared/brainlayers/study/tables.py
       params:
         - run_toy_models
         - shuffle_labels
@@ -484,6 +882,19 @@ stages:
         - ${results}/${key}/decoding.zarr
         - ${results}/${item}/sensors
         - stages/score_order.py
+        - shared/brainlayers/core
+        - shared/brainlayers/decoding/decoder.py
+        - shared/brainlayers/decoding/folds.py
+        - shared/brainlayers/decoding/ranks.py
+        - shared/brainlayers/decoding/result_store.py
+        - shared/brainlayers/decoding/solvers.py
+        - shared/brainlayers/decoding/targets.py
+        - shared/brainlayers/sensors/features.py
+        - shared/brainlayers/sensors/inference.py
+        - shared/brainlayers/sensors/order.py
+        - shared/brainlayers/sensors/order_results.py
+        - shared/brainlayers/stats/corrections.py
+        - shared/brainlayers/stats/threads.py
       params:
         - run.sensor_models
       outs:
@@ -496,6 +907,10 @@ stages:
     deps:
       - ${results}
       - stages/collect_metrics.py
+      - shared/brainlayers/core
+      - shared/brainlayers/results/metrics.py
+      - shared/brainlayers/results/planned.py
+      - shared/brainlayers/results/settings.py
     params:
       - run
     outs:
@@ -510,6 +925,13 @@ stages:
     deps:
       - ${results}
       - stages/report.py
+      - shared/brainlayers/characters/drawing.py
+      - shared/brainlayers/characters/segments.py
+      - shared/brainlayers/core
+      - shared/brainlayers/report
+      - shared/brainlayers/results/metrics.py
+      - shared/brainlayers/results/planned.py
+      - shared/brainlayers/results/settings.py
     params:
       - run
       - shuffle_labels

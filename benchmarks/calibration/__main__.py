@@ -16,6 +16,7 @@ FAMILIES = {
     "categories": "Category decoding",
     "decoding": "Decoding over time",
     "sensors": "Virtual sensors",
+    "behaviour": "Behaviour",
 }
 SAVED = Path("data/calibration")
 PAGE = Path("docs/calibration_table.md")

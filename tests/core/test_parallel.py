@@ -3,17 +3,20 @@ import signal
 import sys
 from functools import partial
 
-import dask
-import dask_jobqueue  # noqa: F401  (registers the queue's default settings)
 import numpy as np
 import pytest
-from distributed import LocalCluster
 
 from brainlayers.core.errors import InputError
 from brainlayers.core.parallel import WORKERS, spread
 
 SEEDS = list(range(8))
 SERIAL = [np.random.default_rng(seed).normal() for seed in SEEDS]
+
+
+@pytest.fixture
+def distributed():
+    pytest.importorskip("dask_jobqueue", reason="Dask is optional: `make test-dask` runs this")
+    return pytest.importorskip("distributed")
 
 
 def job(fuse=None):
@@ -35,20 +38,24 @@ def assert_equal_to_serial_and_run_elsewhere(results):
 
 
 @pytest.mark.parametrize("setting", ["2", "dask:2"])
-def test_workers_give_the_serial_results(setting, monkeypatch):
+def test_workers_give_the_serial_results(setting, monkeypatch, request):
+    if setting.startswith("dask"):
+        request.getfixturevalue("distributed")
     monkeypatch.setenv(WORKERS, setting)
     assert_equal_to_serial_and_run_elsewhere(spread(job(), SEEDS, "test"))
     assert os.environ[WORKERS] == setting
 
 
-def test_a_killed_worker_changes_no_result(tmp_path, monkeypatch):
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+def test_a_killed_worker_changes_no_result(tmp_path, monkeypatch, distributed):
+    with distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, dashboard_address="127.0.0.1:0"
+    ) as cluster:
         monkeypatch.setenv(WORKERS, cluster.scheduler_address)
         assert_equal_to_serial_and_run_elsewhere(spread(job(tmp_path / "killed"), SEEDS, "test"))
     assert (tmp_path / "killed").exists()
 
 
-def test_slurm_jobs_are_submitted_and_used(tmp_path, monkeypatch):
+def test_slurm_jobs_are_submitted_and_used(tmp_path, monkeypatch, distributed):
     """With stand-ins for sbatch and scancel, which run the job script on this machine."""
     commands = {
         "sbatch": 'cp "$1" $$.sh\nsetsid bash $$.sh >$$.log 2>&1 &\necho $!',
@@ -64,7 +71,9 @@ def test_slurm_jobs_are_submitted_and_used(tmp_path, monkeypatch):
     queue = {"cores": 1, "memory": "2GB", "python": sys.executable, "shared-temp-directory": str(tmp_path)}
     queue["scheduler-options"] = {"host": "127.0.0.1"}
     queue["worker-extra-args"] = ["--host", "127.0.0.1", "--no-dashboard"]
-    with dask.config.set({f"jobqueue.slurm.{key}": value for key, value in queue.items()}):
+    with pytest.importorskip("dask").config.set(
+        {f"jobqueue.slurm.{key}": value for key, value in queue.items()}
+    ):
         assert_equal_to_serial_and_run_elsewhere(spread(job(), SEEDS, "test"))
 
 

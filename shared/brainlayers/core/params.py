@@ -42,22 +42,23 @@ def read_settings(path: Path, section: str, kind: type[T]) -> T:
             hint = spelling_hint(key, map(str, value)) if isinstance(value, dict) else ""
             raise InputError(f"{path} has no section '{section}'.{hint}")
         value = value[key]
-    return validate(value, kind, f"{path}: {section}")
+    return validate(value, kind, path, section)
 
 
-def validate(value: object, kind: type[T], place: str) -> T:
-    """`value` as `kind`, or an error that names every wrong parameter under `place`."""
+def validate(value: object, kind: type[T], path: Path, section: str = "") -> T:
+    """`value` as `kind`, or an error that names every wrong parameter."""
     adapter = TypeAdapter(kind)
     try:
         # Strict JSON mode takes a list for a tuple, yet never `true` or "3" for a number.
         return adapter.validate_json(json.dumps(value, default=str), strict=True)
     except ValidationError as error:
         known = set(_field_names(adapter.json_schema()))
-        raise InputError(*(_explain(dict(problem), place, known) for problem in error.errors())) from error
+        problems = (f"{path}: {_explain(dict(problem), section, known)}" for problem in error.errors())
+        raise InputError(*problems) from error
 
 
-def _explain(problem: dict[str, Any], place: str, known: set[str]) -> str:
-    name = ".".join([place, *(str(part) for part in problem["loc"] if part != "[key]")])
+def _explain(problem: dict[str, Any], section: str, known: set[str]) -> str:
+    name = ".".join([*filter(None, [section]), *(str(part) for part in problem["loc"] if part != "[key]")])
     match problem["type"]:
         case "extra_forbidden":
             return f"{name} is not a parameter.{spelling_hint(problem['loc'][-1], known)}"

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from contextlib import chdir
 from functools import partial
 from pathlib import Path
 
@@ -22,7 +23,7 @@ def reproduce(folder: Path) -> None:
 
 def outdated_waves(folder: Path) -> list[list[str]]:
     """The stages that may have to run, in groups that depend only on earlier groups."""
-    with Repo(str(folder)) as repo:
+    with chdir(folder), Repo() as repo:
         changed = set(repo.status())
         # DVC's edges lead from a stage to its inputs.
         graph = nx.relabel_nodes(repo.index.graph.reverse(), lambda stage: stage.addressing)

@@ -1,0 +1,19 @@
+"""The analyses as plain functions, for notebooks. docs/api.md has examples."""
+
+from brainlayers.core.store import Store
+from brainlayers.decoding.decoder import temporal_generalization
+from brainlayers.fmri.glmdenoise import glmdenoise
+from brainlayers.networks.architectures import ventral_cnn
+from brainlayers.rsa.compare import compare_models
+from brainlayers.rsa.weighted import weighted_rsa
+from brainlayers.stats.clusters import cluster_test
+
+__all__ = [
+    "Store",
+    "cluster_test",
+    "compare_models",
+    "glmdenoise",
+    "temporal_generalization",
+    "ventral_cnn",
+    "weighted_rsa",
+]

@@ -1,0 +1,62 @@
+"""Problems between sections of params.yaml: names that one uses and no other defines."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+
+from brainlayers.core.errors import listing, spelling_hint
+from brainlayers.project.settings import Parameters
+
+
+def inconsistencies(params: Parameters) -> Iterator[str]:
+    run = params.run
+    with_bold = [entry.study for entry in run.bold.values()]
+    with_meg = [entry.study for entry in run.meg.values()]
+    with_responses = run.fmri + run.given
+    any_model = "models, own_models or train_cnn"
+    for place, used, source, defined in [
+        ("run.bold", with_bold, "studies", params.studies),
+        ("run.meg", with_meg, "studies", params.studies),
+        ("run.given", run.given, "studies", params.studies),
+        ("run.behaviour", run.behaviour, "studies", params.studies),
+        ("run.sensors", run.sensors, "studies", params.studies),
+        ("run.toy_models", run.toy_models, "studies", params.studies),
+        ("run.fmri", run.fmri, "run.bold", with_bold),
+        ("run.rsa", run.rsa, "run.fmri or run.given", with_responses),
+        ("run.ceilings", run.ceilings, "run.fmri or run.given", with_responses),
+        ("run.categories", run.categories, "run.fmri or run.given", with_responses),
+        ("run.layer_categories", run.layer_categories, "run.rsa", run.rsa),
+        ("run.checkpoints", [pair.study for pair in run.checkpoints.values()], "run.rsa", run.rsa),
+        ("run.checkpoints", [pair.model for pair in run.checkpoints.values()], "train_cnn", params.train_cnn),
+        ("run.decoding", run.decoding, "run.meg", with_meg),
+        ("run.sources", run.sources, "run.decoding", run.decoding),
+        ("run.order", run.order, "run.decoding", run.decoding),
+        ("run.order", run.order.values(), "run.sensors", run.sensors),
+        ("run.rsa_models", run.rsa_models, any_model, params.model_names),
+        ("run.sensor_models", run.sensor_models, any_model, params.model_names),
+        (
+            "simulate_objects",
+            [s.model for s in params.simulate_objects.values()],
+            any_model,
+            params.model_names,
+        ),
+    ]:
+        yield from _undefined(place, used, source, defined)
+    yield from _repeated(any_model, params.model_names)
+    yield from _repeated("run.fmri or run.given", with_responses)
+    yield from _repeated("run.rsa or run.ceilings", run.rsa + run.ceilings)
+    for studies, sections in [(with_bold, ("bold", "rois")), (with_meg, ("meg", "decode"))]:
+        for name in sorted(params.studies.keys() & studies):
+            for section in sections:
+                if getattr(params.studies[name], section) is None:
+                    yield f"studies.{name}.{section} is missing. Write `{section}: {{}}` for the defaults."
+
+
+def _undefined(place: str, used: Iterable[str], source: str, defined: Collection[str]) -> Iterator[str]:
+    for name in dict.fromkeys(used):
+        if name not in defined:
+            choices = listing(dict.fromkeys(defined))
+            yield f"{place} names '{name}', which is not under {source} ({choices}).{spelling_hint(name, defined)}"
+
+
+def _repeated(place: str, names: Iterable[str]) -> Iterator[str]:
+    return (f"'{name}' stands twice under {place}. Keep one." for name, n in Counter(names).items() if n > 1)

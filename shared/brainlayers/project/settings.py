@@ -1,0 +1,110 @@
+"""The whole of params.yaml. Stages validate only their own sections, so that DVC reruns only them."""
+
+from brainlayers.categories.settings import CategorySettings
+from brainlayers.characters.settings import CharacterSettings
+from brainlayers.checkpoints.settings import CheckpointSettings
+from brainlayers.controls.settings import ControlSettings
+from brainlayers.core.params import Name, Settings
+from brainlayers.decoding.settings import DecodeSettings, StudyFeatures
+from brainlayers.decoding.summary_settings import SummarySettings
+from brainlayers.fmri.beta_settings import BetaSettings
+from brainlayers.fmri.bold_settings import BoldStudy, PreprocessSettings
+from brainlayers.fmri.roi_settings import RoiSettings, RoiStudy
+from brainlayers.meg.settings import MegStudy, PreprocessMeg
+from brainlayers.meg.source_settings import LocalizeSources
+from brainlayers.networks.extraction_settings import ExtractionSettings
+from brainlayers.networks.model_settings import ModelSettings, OwnModelSettings
+from brainlayers.networks.train_settings import TrainSettings
+from brainlayers.rendering.font_settings import FontSettings
+from brainlayers.rendering.object_settings import ObjectSettings
+from brainlayers.responses.selection_settings import SelectionSettings
+from brainlayers.results.settings import RunSettings
+from brainlayers.rsa.settings import RsaSettings
+from brainlayers.sensors.settings import SensorSettings, ToySettings
+from brainlayers.simulate.characters.settings import SimulateCharacters
+from brainlayers.simulate.objects.settings import ObjectStudySettings
+
+
+class Study(Settings):
+    folder: str
+    """The study folder, absolute or from the top of the repository. It is only ever read."""
+    bold: BoldStudy | None = None
+    """For a study with BOLD: which runs are which."""
+    rois: RoiStudy | None = None
+    """For a study with BOLD: what its localizer, retinotopy and masks are."""
+    meg: MegStudy | None = None
+    """For a study with MEG or EEG: its recordings and events."""
+    decode: StudyFeatures | None = None
+    """For a study with MEG or EEG: what to decode."""
+
+
+class Parameters(Settings):
+    studies: dict[Name, Study]
+    """Where each study is, and the facts about it that its files do not give."""
+    run: RunSettings
+    """What each stage runs on. `brainlayers add` fills it in."""
+    shuffle_labels: bool
+    """The null check: every analysis shuffles its labels first, so that its effects should vanish."""
+    models: dict[Name, ModelSettings]
+    """Networks from timm, and untrained ones."""
+    own_models: dict[Name, OwnModelSettings]
+    """Your own networks."""
+    train_cnn: dict[Name, TrainSettings]
+    """Networks to train."""
+    extract_layers: ExtractionSettings
+    """Showing stimuli to a network."""
+    extract_controls: ControlSettings
+    """The control models."""
+    preprocess_fmri: PreprocessSettings
+    """From BOLD runs to aligned, masked time series."""
+    define_rois: RoiSettings
+    """Retinotopy and the localizer."""
+    estimate_betas: BetaSettings
+    """GLMdenoise."""
+    select_voxels: SelectionSettings
+    """Keeping reliable voxels."""
+    fit_rsa: RsaSettings
+    """Unweighted and weighted RSA, and their tests."""
+    track_checkpoints: CheckpointSettings
+    """Fit against accuracy over training."""
+    decode_categories: CategorySettings
+    """The category SVMs, for ROIs and layers."""
+    preprocess_meg: PreprocessMeg
+    """From raw recordings to epochs. Ready epochs are used as they are."""
+    decode_meg: DecodeSettings
+    """Each subject's decoding."""
+    summarise_decoding: SummarySettings
+    """The group's tests and latencies."""
+    localize_sources: LocalizeSources
+    """dSPM."""
+    project_sensors: SensorSettings
+    """Decoding from layers, through virtual sensors."""
+    run_toy_models: ToySettings
+    """The single-layer, recurrent and deep toys, and the 14-edge model."""
+    render_objects: dict[Name, ObjectSettings]
+    """Training images of 3-D shapes, written to `data/raw/<name>/images.zip`."""
+    render_fonts: dict[Name, FontSettings]
+    """Training images of letters and digits, written to `data/raw/<name>/images.zip`."""
+    render_characters: dict[Name, CharacterSettings]
+    """Studies of morphed characters, stimuli only, written to `data/raw/<name>`."""
+    simulate_objects: dict[Name, ObjectStudySettings]
+    """Simulated fMRI studies, written to `data/raw/<name>`."""
+    simulate_characters: dict[Name, SimulateCharacters]
+    """Simulated MEG studies, written to `data/raw/<name>`."""
+
+    @property
+    def model_names(self) -> list[str]:
+        return [*self.models, *self.own_models, *self.train_cnn]
+
+    @property
+    def generated_folders(self) -> set[str]:
+        """Those that the pipeline writes itself, and that may therefore be absent or out of date."""
+        names = [
+            *self.run.examples,
+            *self.render_objects,
+            *self.render_fonts,
+            *self.render_characters,
+            *self.simulate_objects,
+            *self.simulate_characters,
+        ]
+        return {f"data/raw/{name}" for name in names}

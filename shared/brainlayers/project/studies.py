@@ -1,0 +1,120 @@
+"""Entering a study in params.yaml, with the stages that follow from what its folder holds."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from brainlayers.core.errors import InputError, listing, spelling_hint
+from brainlayers.core.params import NAME_PATTERN
+from brainlayers.decoding.settings import StudyFeatures
+from brainlayers.fmri.bold_settings import BoldStudy
+from brainlayers.meg.settings import MegStudy
+from brainlayers.project import params_file
+from brainlayers.project.params_file import on_one_line
+from brainlayers.project.survey import Survey, survey
+
+# The network that is trained here, and the images that it is trained on.
+_DEFAULT_NETWORKS = {"models": "resnet18", "train_cnn": "ventral", "render_objects": "shapes"}
+
+
+def add_study(repository: Path, name: str, folder: Path) -> list[str]:
+    """Enter or refresh a study, keeping its settings. Returns what was found, for the user."""
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise InputError(f"{name!r} cannot name a study. Use letters, digits, '_' and '-'.")
+    found = survey(folder)
+    params = params_file.load(repository / "params.yaml")
+    entry = params["studies"].setdefault(name, {})
+    entry["folder"] = _enter_folder(repository, folder)
+    if found.bold:
+        entry.setdefault("bold", BoldStudy().model_dump(mode="json"))
+        entry.setdefault("rois", {})
+    if found.meg:
+        entry.setdefault("meg", MegStudy().model_dump(mode="json"))
+        entry.setdefault("decode", StudyFeatures().model_dump(mode="json"))
+    _plan(params["run"], name, found)
+    for analysis, models in {"rsa": "rsa_models", "sensors": "sensor_models"}.items():
+        if name in params["run"][analysis] and not params["run"][models]:
+            params["run"][models] = on_one_line(_networks(params))
+    params_file.save(params, repository / "params.yaml")
+    return [f"Entered {name}, with:", *(f"  {line}" for line in found.describe())]
+
+
+def remove_study(repository: Path, name: str) -> None:
+    params = params_file.load(repository / "params.yaml")
+    if name not in (studies := params["studies"]):
+        raise InputError(
+            f"There is no study '{name}', only {listing(studies)}.{spelling_hint(name, studies)}"
+        )
+    for section in ("studies", "render_characters", "simulate_objects", "simulate_characters"):
+        params[section].pop(name, None)
+    for key, entries in params["run"].items():
+        if isinstance(entries, dict):
+            for label in list(_entries_of(name, entries)):
+                del entries[label]
+        elif name in entries and key not in ("rsa_models", "sensor_models"):
+            entries.remove(name)
+    params_file.save(params, repository / "params.yaml")
+
+
+def _plan(run: Any, name: str, found: Survey) -> None:
+    responses = bool(found.bold or found.given)
+    # Without responses to compare them with, images are there to be decoded from the networks.
+    sensors = bool(found.n_images and found.features) and (bool(found.meg) or not responses)
+    applies = {
+        "fmri": bool(found.bold),
+        "given": bool(found.given) and not found.bold,
+        "rsa": responses and found.n_images > 0,
+        "ceilings": responses and not found.n_images,
+        "categories": found.has_patterns and "category" in found.features,
+        "layer_categories": responses and found.n_images > 0 and "category" in found.features,
+        "decoding": bool(found.meg),
+        "sources": bool(found.meg) and found.has_anatomy,
+        "behaviour": found.has_behaviour,
+        "sensors": sensors,
+    }
+    if not any(applies.values()):
+        raise InputError(f"No analysis applies to {found.folder}. docs/study.md lists what a study can hold.")
+    for key, wanted in applies.items():
+        if wanted != (name in run[key]):
+            run[key] = on_one_line([*run[key], name] if wanted else [n for n in run[key] if n != name])
+    for key, subjects in {"bold": found.bold, "meg": found.meg}.items():
+        others = {label: entry for label, entry in run[key].items() if entry["study"] != name}
+        run[key] = others | {f"{name}-{s}": on_one_line({"study": name, "subject": s}) for s in subjects}
+    if sensors and found.meg:
+        run["order"].setdefault(name, name)
+
+
+def _entries_of(name: str, entries: dict[str, Any]) -> Iterator[str]:
+    for label, entry in entries.items():
+        if name in ([entry["study"]] if isinstance(entry, dict) else [label, entry]):
+            yield label
+
+
+def _networks(params: Any) -> list[str]:
+    """The repository's networks; if it has none, the default ones are entered first."""
+    sections = ("models", "own_models", "train_cnn")
+    if not any(params[section] for section in sections):
+        defaults = params_file.with_examples()
+        for section, name in _DEFAULT_NETWORKS.items():
+            params[section] = {**params[section], name: defaults[section][name]}
+    return [name for section in sections for name in params[section]]
+
+
+def _enter_folder(repository: Path, folder: Path) -> str:
+    folder, repository = folder.resolve(), repository.resolve()
+    if repository.is_relative_to(folder):
+        raise InputError(
+            f"The repository lies inside {folder}, which is never written to. Create it elsewhere."
+        )
+    if "${" in folder.as_posix():
+        raise InputError(f"DVC would read the '${{' in {folder} as a variable. Rename the folder.")
+    if not folder.is_relative_to(repository):
+        return folder.as_posix()
+    inside = folder.relative_to(repository).as_posix()
+    # `dvc exp run` commits every input that git does not ignore, and these are people's data.
+    ignore = repository / ".gitignore"
+    rules = ignore.read_text(encoding="utf-8").splitlines()
+    if (rule := "/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", inside)) not in rules:
+        ignore.write_text("\n".join([*rules, rule, ""]), encoding="utf-8")
+    return inside

@@ -1,0 +1,157 @@
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from brainlayers.core.errors import InputError
+from brainlayers.core.params import read_params
+from brainlayers.project import params_file, repository
+from brainlayers.project.checks import find_problems
+from brainlayers.project.release import release_files
+from brainlayers.project.studies import add_study, remove_study
+
+STAGE = "stages/index_study.py"
+IMAGES = ["stimuli.tsv", "a.png", "b.png"]
+
+
+@pytest.fixture(scope="module")
+def pristine(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pristine") / "repo"
+    repository.create(folder)
+    return folder
+
+
+@pytest.fixture
+def repo(pristine, tmp_path, monkeypatch):
+    shutil.copytree(pristine, tmp_path / "repo", symlinks=True)
+    monkeypatch.chdir(tmp_path / "repo")
+    return tmp_path / "repo"
+
+
+def study(folder, *files):
+    for name in files:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+    if "stimuli.tsv" in files:
+        (folder / "stimuli.tsv").write_text("stimulus_id\tstim_file\tcategory\na\ta.png\tx\nb\tb.png\ty\n")
+    return folder
+
+
+def planned(repo):
+    return {key: entries for key, entries in read_params(repo / "params.yaml")["run"].items() if entries}
+
+
+def commit(repo):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
+    subprocess.run(["git", *identity, "commit", "-qam", "Edit"], cwd=repo, check=True)
+
+
+def test_a_new_repository_is_committed_valid_and_empty(repo):
+    assert subprocess.check_output(["git", "status", "--porcelain"]) == b""
+    assert find_problems(repo / "params.yaml") == []
+    assert planned(repo) == {}
+
+
+def test_init_never_writes_into_a_folder_in_use(tmp_path):
+    with pytest.raises(InputError, match="not empty"):
+        repository.create(study(tmp_path, "notes.txt"))
+
+
+@pytest.mark.parametrize(
+    ("files", "keys"),
+    [
+        (["rdms/V1.npy"], "given ceilings"),
+        (["rdms/V1.npy", *IMAGES], "given rsa rsa_models layer_categories"),
+        (["responses/sub-01/V1.npy", *IMAGES], "given rsa rsa_models categories layer_categories"),
+        (["derivatives/fmriprep/sub-02/func/sub-02_task-a_bold.nii"], "bold fmri ceilings"),
+        (["epochs/sub-02-epo.fif"], "meg decoding"),
+        (["sub-02/eeg/sub-02_eeg.edf", "derivatives/freesurfer/sub-02-fwd.fif"], "meg decoding sources"),
+        (["epochs/sub-02-epo.fif", *IMAGES], "meg decoding sensors sensor_models order"),
+        (["behaviour.tsv"], "behaviour"),
+        (IMAGES, "sensors sensor_models"),
+    ],
+)
+def test_the_stages_follow_from_the_folder(repo, tmp_path, files, keys):
+    add_study(repo, "007", study(tmp_path / "my study", *files))
+    assert set(planned(repo)) == set(keys.split())
+    assert not [problem for problem in find_problems(repo / "params.yaml") if "params.yaml" in problem]
+    remove_study(repo, "007")
+    assert set(planned(repo)) <= {"rsa_models", "sensor_models"}
+
+
+def test_adding_again_follows_the_subjects_and_keeps_the_settings(repo, tmp_path):
+    folder = study(tmp_path / "study", "epochs/sub-01-epo.fif", "epochs/sub-02-epo.fif")
+    add_study(repo, "eeg", folder)
+    path = repo / "params.yaml"
+    path.write_text(path.read_text().replace("trigger_delay: 0.0", "trigger_delay: 0.03  # photodiode"))
+    (folder / "epochs/sub-01-epo.fif").rename(folder / "epochs/sub-10-epo.fif")
+    assert "run.meg lists sub-01" in find_problems(path)[0]
+    add_study(repo, "eeg", folder)
+    assert [entry["subject"] for entry in planned(repo)["meg"].values()] == ["sub-02", "sub-10"]
+    assert "trigger_delay: 0.03  # photodiode" in path.read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "files", "message"),
+    [("../x", ["behaviour.tsv"], "cannot name"), ("a;b", [], "cannot name"), ("x", ["a.txt"], "No analysis")],
+)
+def test_a_refused_study_leaves_the_parameters_alone(repo, tmp_path, name, files, message):
+    before = (repo / "params.yaml").read_bytes()
+    with pytest.raises(InputError, match=message):
+        add_study(repo, name, study(tmp_path / "study", *files))
+    assert (repo / "params.yaml").read_bytes() == before
+
+
+def test_data_inside_the_repository_stay_out_of_git(repo):
+    add_study(repo, "mine", study(repo / "my data [raw]", "behaviour.tsv"))
+    assert "my data" not in subprocess.check_output(["git", "status", "--porcelain"], text=True)
+
+
+def test_check_lists_the_problems_of_several_files_at_once(repo, tmp_path):
+    folder = study(tmp_path / "study", *IMAGES, "behaviour.tsv", "rdms/V1.npy")
+    Image.new("L", (4, 4)).save(folder / "a.png")
+    np.save(folder / "rdms/V1.npy", np.ones((5, 7)))
+    add_study(repo, "mine", folder)
+    problems = "\n".join(find_problems(repo / "params.yaml"))
+    assert all(name in problems for name in ["b.png", "V1.npy", "behaviour.tsv"])
+    assert "a.png" not in problems
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("rsa_models: []", "rsa_models: [resnet81]", "run.rsa_models names 'resnet81'"),
+        ("\nfit_rsa:", "\nfit_ras:", "fit_ras is not a parameter. Did you mean 'fit_rsa'"),
+        ("bootstraps: 1000", "bootstraps: 0", "fit_rsa.bootstraps is 0"),
+    ],
+)
+def test_check_names_a_wrong_parameter(repo, old, new, message):
+    path = repo / "params.yaml"
+    path.write_text(path.read_text().replace(old, new))
+    assert message in "\n".join(find_problems(path))
+
+
+def test_an_upgrade_keeps_parameters_and_edits(repo, monkeypatch):
+    (repo / STAGE).write_text("# Mine.\n" + (repo / STAGE).read_text())
+    (repo / "README.md").write_text("Mine.\n")
+    (repo / "params.yaml").write_text((repo / "params.yaml").read_text().replace("n_folds: 5", "n_folds: 7"))
+    commit(repo)
+    files, defaults = release_files(), params_file.without_studies()
+    files[STAGE] += b"# Theirs.\n"
+    files |= {"README.md": b"Theirs.\n", "stages/new.py": b"pass\n"}
+    del files["presets/shuffled.txt"]
+    defaults["decode_meg"]["new"] = 1
+    monkeypatch.setattr(repository, "release_files", lambda: files)
+    monkeypatch.setattr(params_file, "without_studies", lambda: defaults)
+
+    result = repository.upgrade(repo)
+    assert result.updated == ["presets/shuffled.txt", STAGE, "stages/new.py"]
+    assert (result.conflicts, result.new_parameters) == (["README.md"], ["decode_meg.new"])
+    for name in (STAGE, "README.md"):
+        assert all(line in (repo / name).read_text() for line in ["Mine.", "Theirs."])
+    assert not (repo / "presets/shuffled.txt").exists()
+    assert {"n_folds": 7, "new": 1}.items() <= read_params(repo / "params.yaml")["decode_meg"].items()
+    with pytest.raises(InputError, match="Commit your changes"):
+        repository.upgrade(repo)

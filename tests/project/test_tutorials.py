@@ -1,0 +1,97 @@
+"""The manual's commands, run as a lab would: installed outside the checkout, on a study elsewhere."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from importlib.metadata import version
+
+import pytest
+
+pytestmark = pytest.mark.tutorial
+
+IDENTITY = {f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
+BARE = {**os.environ, **IDENTITY, "PATH": os.defpath}
+
+
+def install(source, venv):
+    """An environment with brainlayers from `source`. It borrows the other packages, to save gigabytes."""
+    subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+    pip = [venv / "bin/pip", "--quiet"]
+    subprocess.run([*pip, "install", "--no-deps", source, f"dvc=={version('dvc')}"], check=True)
+    (next(venv.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    subprocess.run([*pip, "check"], check=True)
+    return {**BARE, "PATH": f"{venv / 'bin'}:{BARE['PATH']}"}
+
+
+def shell(script, folder, environment):
+    done = subprocess.run(
+        ["bash", "-euxc", script], cwd=folder, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    return done.stdout
+
+
+def commands(page):
+    return "".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL))
+
+
+def stages_run(output):
+    return re.findall(r"Running stage '(.*)'", output)
+
+
+def test_the_fmri_tutorial_from_a_wheel(root, reference, tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "pip", "-q", "wheel", "--no-deps", "-w", tmp_path, root], check=True
+    )
+    environment = install(next(tmp_path.glob("*.whl")), tmp_path / "venv")
+    study = {"STUDY": str(reference / "data/cichy92")}
+    output = shell(commands(root / "docs/tutorial_fmri.md"), tmp_path, environment | study)
+
+    assert stages_run(output.partition("Reproducing experiment")[2]) == [
+        "fit_rsa@objects",
+        "collect_metrics",
+        "report",
+    ]
+    assert "IT.models.resnet18.layers.layer3.weighted" in output
+    metrics = json.loads((tmp_path / "where/metrics/rsa/objects.json").read_text())
+    assert metrics["EVC"]["ceiling_lower"] == pytest.approx(0.242, abs=0.005)
+    early, late = (metrics[roi]["models"]["resnet18"] for roi in ("EVC", "IT"))
+    layers = list(early["layers"])
+    assert layers.index(early["best_layer"]) < layers.index(late["best_layer"])
+    assert early["layers"][early["best_layer"]]["weighted"] >= 0.21
+    assert late["layers"][late["best_layer"]]["weighted"] >= 0.24
+    assert stages_run(shell("make", tmp_path / "where", BARE)) == []
+
+
+def test_the_meg_tutorial_from_a_git_url(root, reference, tmp_path):
+    environment = install(f"git+{root.as_uri()}", tmp_path / "venv")
+    study = tmp_path / "my study"
+    (study / "epochs").mkdir(parents=True)
+    for file in (reference / "data/pictures_eeg/epochs").iterdir():
+        shutil.copyfile(file, study / "epochs" / file.name)
+    environment["STUDY"] = str(study)
+    output = shell(commands(root / "docs/tutorial_meg.md"), tmp_path, environment)
+
+    repository = tmp_path / "when"
+    match = json.loads((repository / "metrics/decoding/pictures.json").read_text())["match"]
+    assert match["peak_score"] == pytest.approx(0.77, abs=0.04)
+    assert match["p"] < 0.05
+    assert re.search(r"match\.p \|.*no longer significant", output)
+
+    (study / "epochs/sub-16-epo.fif").rename(study / "epochs/sub-17-epo.fif")
+    shell('brainlayers add pictures "$STUDY"', repository, environment)
+    assert stages_run(shell(f"{tmp_path}/venv/bin/dvc repro", repository, BARE)) == [
+        "index_study@pictures",
+        "preprocess_meg@pictures-sub-17",
+        "decode_meg@pictures-sub-17",
+        "summarise_decoding@pictures",
+        "collect_metrics",
+        "report",
+    ]
+    report = (repository / "data/report/index.html").read_text()
+    assert "sub-17" in report
+    assert "sub-16" not in report

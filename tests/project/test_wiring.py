@@ -1,0 +1,91 @@
+"""dvc.yaml, params.yaml and the stage scripts must tell the same story."""
+
+import re
+from pathlib import Path
+
+import pytest
+from dvc.utils.hydra import apply_overrides
+from pydantic import BaseModel
+
+from brainlayers.core.params import read_params, validate
+from brainlayers.project.checks import find_problems
+from brainlayers.project.experiments import read_preset
+from brainlayers.project.params_file import NAMED_SECTIONS
+from brainlayers.project.settings import Parameters
+from tools.parameter_reference import PAGE, reference
+from tools.stage_deps import imported_files, with_current_deps
+
+ROOT = Path(__file__).parents[2]
+STAGES = {name: stage.get("do", stage) for name, stage in read_params(ROOT / "dvc.yaml")["stages"].items()}
+
+
+def script_of(stage):
+    return ROOT / re.search(r"stages/\w+\.py", stage["cmd"]).group()
+
+
+def sections_read(script):
+    text = script.read_text()
+    sections = re.findall(r'read_settings\(\s*params, f?"([^"]+)"', text)
+    sections += [f"run.{kind}" for kind in re.findall(r'planned_\w+\(params, "(\w+)"', text)]
+    sections += ["shuffle_labels"] * ("shuffles_labels(params)" in text)
+    return {re.sub(r"\{.*?\}", "*", section) for section in sections}
+
+
+def test_library_deps_are_what_each_script_imports():
+    pipeline = (ROOT / "dvc.yaml").read_text()
+    assert pipeline == with_current_deps(pipeline), "run `make generated`"
+
+
+@pytest.mark.parametrize("name", STAGES)
+def test_a_stage_declares_what_it_reads(name):
+    stage, script = STAGES[name], script_of(STAGES[name])
+    assert {re.sub(r"\$\{.*?\}", "*", section) for section in stage.get("params", [])} == sections_read(
+        script
+    )
+    deps = [ROOT / dep for dep in stage["deps"]]
+    assert all(any(map(file.is_relative_to, deps)) for file in [script, *imported_files(script)])
+
+
+def test_every_script_is_a_stage_and_every_section_is_declared():
+    assert {script_of(stage) for stage in STAGES.values()} == set((ROOT / "stages").glob("*.py"))
+    declared = {section.split(".")[0] for stage in STAGES.values() for section in stage.get("params", [])}
+    assert declared == set(Parameters.model_fields) == set(read_params(ROOT / "params.yaml"))
+
+
+def test_params_spell_out_the_defaults():
+    params = read_params(ROOT / "params.yaml")
+    assert set(params["run"]) == set(Parameters.model_fields["run"].annotation.model_fields)
+    for name, settings in validate(params, Parameters, Path("params.yaml")):
+        assert (name in NAMED_SECTIONS) == isinstance(settings, dict)
+        if isinstance(settings, BaseModel) and name != "run":
+            assert params[name] == type(settings)().model_dump(mode="json")
+
+
+def test_every_parameter_is_used():
+    code = "".join(
+        path.read_text()
+        for folder in ("shared", "stages")
+        for path in (ROOT / folder).rglob("*.py")
+        if path.parent.name != "project"
+    )
+    models = Parameters.model_json_schema()["$defs"]
+    fields = {name for title, model in models.items() if title != "Study" for name in model["properties"]}
+    wiring = (ROOT / "dvc.yaml").read_text()
+    assert [name for name in fields if not re.search(rf"\.{name}\b", code + wiring)] == []
+
+
+def test_the_parameter_reference_is_current():
+    assert PAGE.read_text() == reference(), "run `make generated`"
+
+
+@pytest.mark.parametrize("preset", sorted((ROOT / "presets").glob("*.txt")), ids=lambda path: path.stem)
+def test_a_preset_gives_valid_parameters(preset, tmp_path):
+    params = tmp_path / "params.yaml"
+    params.write_bytes((ROOT / "params.yaml").read_bytes())
+    apply_overrides(params, read_preset(preset))
+    assert read_params(params) != read_params(ROOT / "params.yaml")
+    assert find_problems(params) == []
+
+
+def test_packages_hold_no_code_that_deps_would_miss():
+    assert [path for path in (ROOT / "shared").rglob("__init__.py") if path.read_text()] == []

@@ -1,0 +1,74 @@
+"""Write docs/parameters.md from the settings classes."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from brainlayers.project.settings import Parameters
+
+PAGE = Path(__file__).parent.parent / "docs" / "parameters.md"
+_SCHEMA = Parameters.model_json_schema()
+_INTRODUCTION = """# Parameters
+
+Every parameter of `params.yaml`, generated from the code by `make generated`. Try one with
+`dvc exp run -S fit_rsa.ridge.folds=10`. Where the file does not spell a parameter out, put `+` before its name.
+"""
+_BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
+_TYPES = {"integer": "whole number", "string": "text", "boolean": "true or false", "object": "mapping"}
+
+Schema = dict[str, Any]
+
+
+def reference() -> str:
+    sections = [_INTRODUCTION]
+    for name, field in _SCHEMA["properties"].items():
+        rows = ["| Parameter | Values | Default | Meaning |", "|---|---|---|---|", *_rows(name, field)]
+        table = "\n" + "\n".join(rows) + "\n" if _group(field) else ""
+        sections.append(f"## {name}\n\n{field['description']}\n{table}")
+    return "\n".join(sections)
+
+
+def _rows(prefix: str, field: Schema) -> Iterator[str]:
+    if not (group := _group(field)):
+        return
+    suffix, model = group
+    for name, member in model["properties"].items():
+        path = f"{prefix}{suffix}.{name}"
+        if _group(member):
+            yield f"| `{path}` | section | | {_text(member)} |"
+            yield from _rows(path, member)
+        else:
+            default = f"`{json.dumps(member['default'])}`" if "default" in member else "empty"
+            default = "required" if name in model.get("required", []) else default
+            yield f"| `{path}` | {_values(member)} | {default} | {_text(member)} |"
+
+
+def _group(field: Schema) -> tuple[str, Schema] | None:
+    """The settings class that a field holds, and `.<name>` if it holds one for each of several names."""
+    named = [*field.get("patternProperties", {}).values(), field.get("additionalProperties")]
+    for suffix, options in {"": field.get("anyOf", [field]), ".<name>": named}.items():
+        for option in options:
+            if isinstance(option, dict) and "$ref" in option:
+                return suffix, _SCHEMA["$defs"][option["$ref"].rpartition("/")[2]]
+    return None
+
+
+def _values(field: Schema) -> str:
+    if "anyOf" in field:
+        return " or ".join(map(_values, field["anyOf"]))
+    if "enum" in field:
+        return ", ".join(f"`{choice}`" for choice in field["enum"])
+    if field["type"] == "array":
+        count = field.get("prefixItems")
+        return f"list of {len(count)}" if count else f"list ({_values(field['items'])})"
+    bounds = ", ".join(f"{sign} {field[key]:g}" for key, sign in _BOUNDS.items() if key in field)
+    return f"{_TYPES.get(field['type'], field['type'])} {bounds}".strip()
+
+
+def _text(field: Schema) -> str:
+    return " ".join(field["description"].split()).replace("|", "\\|")
+
+
+if __name__ == "__main__":
+    PAGE.write_text(reference(), encoding="utf-8")
