@@ -1,0 +1,137 @@
+"""Fit against accuracy over a network's checkpoints, and what training changed."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from brainlayers.checkpoints.settings import CheckpointSettings
+from brainlayers.checkpoints.smoothing import smooth_over_accuracy
+from brainlayers.core.arrays import Array
+from brainlayers.core.errors import InputError
+from brainlayers.core.store import StoreWriter
+from brainlayers.rsa.brain import Brain
+from brainlayers.rsa.layer_fits import Fitter, LayerFit, usable_fits
+from brainlayers.rsa.ridge import MIN_OBJECTS_RIDGE
+from brainlayers.rsa.scoring import (
+    MIN_OBJECTS_FITTED,
+    MIN_OBJECTS_FIXED,
+    bootstrap_fitted_scores,
+    bootstrap_scores,
+    whole,
+)
+from brainlayers.rsa.settings import RsaSettings
+from brainlayers.stats.bootstrap import Scores, object_counts
+from brainlayers.stats.corrections import holm
+
+KIND = "checkpoints"
+_KEYS = ["roi", "measure", "layer"]
+
+
+@dataclass(frozen=True)
+class Track:
+    scores: pd.DataFrame
+    """For each checkpoint, ROI, measure and layer: `score`, and its interval from `low` to `high`."""
+    gains: pd.DataFrame
+    """For each ROI, measure and layer: the last checkpoint's `gain` over the first, its interval, and `p`."""
+    curves: pd.DataFrame
+    """`scores`, smoothed over accuracy."""
+    notes: list[str]
+
+
+def make_fitter(brain: Brain, settings: CheckpointSettings) -> Fitter:
+    rsa = RsaSettings(fit=settings.fit, lbfgs=settings.lbfgs, seed=settings.seed)
+    # No single checkpoint is tested against zero, so none needs permutations.
+    return Fitter(brain, rsa.model_copy(update={"permutations": 0}))
+
+
+def track(
+    checkpoints: pd.DataFrame, fits: Iterable[Sequence[LayerFit]], brain: Brain, settings: CheckpointSettings
+) -> Track:
+    """`fits` holds the layers of each row of `checkpoints`, which has a `step` and an `accuracy`."""
+    n_objects = len(brain.design.objects)
+    counts = object_counts(n_objects, settings.bootstraps, settings.seed)
+    notes, rows = [*brain.notes, *_size_notes(n_objects)], []
+    first = None
+    for checkpoint, layers in zip(checkpoints.itertuples(), fits, strict=True):
+        last, problems = usable_fits(layers)
+        first = last if first is None else first
+        notes += problems
+        for place, scores in _bootstrapped(last, brain, counts):
+            moment = {"step": checkpoint.step, "accuracy": checkpoint.accuracy}
+            rows.append(_estimates(moment | place, last, scores, "score"))
+    gains = _gains(first or [], last, brain, counts)
+    if not gains:
+        raise InputError("No layer responds to the stimuli both before and after training.", *notes)
+    table, tested = pd.concat(rows, ignore_index=True), pd.concat(gains, ignore_index=True)
+    tested["p"] = tested.groupby("measure")["p_uncorrected"].transform(holm)
+    return Track(table, tested, _curves(table, settings.smoothing), notes)
+
+
+def write_track(store: StoreWriter, result: Track, model: str, description: str, held_out: str) -> None:
+    store.write_table("scores", result.scores)
+    store.write_table("gains", result.gains)
+    store.write_table("curves", result.curves)
+    measure = "weighted" if (result.gains["measure"] == "weighted").any() else "unweighted"
+    metrics: dict[str, Any] = {}
+    intervals: dict[str, Any] = {}
+    for row in result.gains[result.gains["measure"] == measure].itertuples():
+        metrics.setdefault(row.roi, {})[row.layer] = {"gain": row.gain, "p": row.p}
+        if pd.notna(row.low):
+            intervals.setdefault(row.roi, {})[row.layer] = {"gain": [row.low, row.high]}
+    store.attrs.update(model=model, description=description, measure=measure, held_out=held_out)
+    store.attrs.update(notes=result.notes, metrics={model: metrics}, intervals={model: intervals})
+
+
+def _bootstrapped(
+    fits: Sequence[LayerFit], brain: Brain, counts: Array
+) -> Iterator[tuple[dict[str, str], Scores]]:
+    """For each ROI and measure, the scores of all of `fits`."""
+    for index, region in enumerate(brain.regions if fits else []):
+        if fits[0].folds:
+            weighted = bootstrap_fitted_scores([fit.folds[index] for fit in fits], counts)
+            yield {"roi": region.name, "measure": "weighted"}, weighted
+        unweighted = bootstrap_scores([whole(fit.rdm, region.rdms) for fit in fits], counts)
+        yield {"roi": region.name, "measure": "unweighted"}, unweighted
+
+
+def _gains(
+    first: Sequence[LayerFit], last: Sequence[LayerFit], brain: Brain, counts: Array
+) -> list[pd.DataFrame]:
+    untrained = {fit.layer: fit for fit in first}
+    trained = [fit for fit in last if fit.layer in untrained]
+    layers = np.arange(len(trained))
+    tables = []
+    for place, scores in _bootstrapped([*trained, *(untrained[fit.layer] for fit in trained)], brain, counts):
+        gains = scores.differences(layers, layers + len(layers))
+        tables.append(_estimates(place, trained, gains, "gain").assign(p_uncorrected=gains.p()))
+    return tables
+
+
+def _estimates(place: dict[str, Any], fits: Sequence[LayerFit], scores: Scores, name: str) -> pd.DataFrame:
+    low, high = scores.interval().T
+    return pd.DataFrame(
+        place | {"layer": [fit.layer for fit in fits], name: scores.mean, "low": low, "high": high}
+    )
+
+
+def _curves(scores: pd.DataFrame, reach: float) -> pd.DataFrame:
+    curves = scores.groupby(_KEYS, sort=False).apply(
+        lambda rows: smooth_over_accuracy(rows["accuracy"].to_numpy(), rows["score"].to_numpy(), reach)
+    )
+    return curves.reset_index(_KEYS)
+
+
+def _size_notes(n_objects: int) -> list[str]:
+    minima = {
+        "Weighted scores": MIN_OBJECTS_RIDGE,
+        "Intervals and p-values of weighted scores": MIN_OBJECTS_FITTED,
+        "Intervals and p-values of unweighted scores": MIN_OBJECTS_FIXED,
+    }
+    return [
+        f"{what} need {n} objects, and the study has {n_objects}."
+        for what, n in minima.items()
+        if n_objects < n
+    ]

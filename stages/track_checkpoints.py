@@ -1,0 +1,42 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from brainlayers.checkpoints.fitting import fit_checkpoints
+from brainlayers.checkpoints.settings import CheckpointSettings
+from brainlayers.checkpoints.tracking import KIND, make_fitter, track, write_track
+from brainlayers.core.params import read_settings
+from brainlayers.core.plan import shuffles_labels
+from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.core.store import write_store
+from brainlayers.networks.model_store import ModelStore
+from brainlayers.rsa.brain import read_brain
+from brainlayers.study.parts import read_part
+from brainlayers.study.response_store import ResponseStore
+from brainlayers.study.stimuli import image_paths, read_stimuli
+
+
+def main(
+    responses: Annotated[Path, typer.Option(help="The store from select_voxels or import_responses.")],
+    model: Annotated[Path, typer.Option(help="A store from train_cnn.")],
+    stimuli: Annotated[Path, typer.Option(help="The study's stimuli.json, from index_study.")],
+    out: Out,
+    params: Params = PARAMS,
+) -> None:
+    """Follow each layer's fit to each ROI against the network's accuracy, over its checkpoints."""
+    settings = read_settings(params, "track_checkpoints", CheckpointSettings)
+    background = read_settings(params, "extract_layers.background", int)
+    part, regions, network = read_part(stimuli), ResponseStore(responses), ModelStore(model)
+    table = read_stimuli(part.folder)
+    brain = read_brain(regions, table, pool_subjects=settings.pool_subjects, shuffle=shuffles_labels(params))
+    shown = table.loc[brain.design.stimuli]
+    images = dict(zip(shown.index, image_paths(shown, part.folder), strict=True))
+    fitter = make_fitter(brain, settings)
+    result = track(network.checkpoints, fit_checkpoints(network, images, background, fitter), brain, settings)
+    with write_store(out, KIND, [part, regions, network], {"track_checkpoints": settings}) as store:
+        write_track(store, result, network.name, network.description, fitter.held_out)
+
+
+if __name__ == "__main__":
+    run(main)
