@@ -43,7 +43,7 @@ def test_one_beta_per_image_over_sessions_whose_runs_each_show_some(lab):
 
 def test_each_half_depends_on_its_own_runs_only(lab):
     shared = lab.rng.normal(size=(*lab.shape, 1))
-    for run in range(1, 5):
+    for run in range(1, 9):
         lab.add_run(f"task-main_run-{run}", signal=shared * lab.rng.normal(size=lab.n_volumes))
     before = analyse(lab, hrf_delay=0)
     halves = before.patterns("brain")["halves"]
@@ -62,9 +62,10 @@ def test_sessions_are_aligned_before_they_are_pooled(lab):
     bold = lab.preprocess(motion_correction=True)
     assert bold.table("motion")["trans_x"][-60:].to_numpy() == pytest.approx(-3, abs=0.1)
     assert not bold.grid.mask[0].any() and bold.grid.mask[1:].all()
+    lab.add_mask("V1", lab.active)
     lab.define_rois()
-    patterns = lab.estimate().patterns("brain")
-    assert (patterns["responses"] - lab.planted(patterns)).std() < 0.1
+    # The planted betas of neighbouring voxels are independent, so sessions a voxel apart would give 0.
+    assert lab.estimate().patterns("V1")["reliability"].mean() > 0.9
 
 
 def test_an_image_whose_response_the_run_cuts_off_is_dropped(lab):

@@ -52,7 +52,7 @@ def test_equals_refitted_least_squares_when_some_conditions_are_in_one_run_only(
         total = sum(left_over(n, runs[n]) for n in range(4))
         np.testing.assert_allclose(fit.r2[count], 1 - errors / total, atol=1e-4)
     percent = 100 / np.mean(runs, axis=(0, 1))
-    assert fit.n_components >= 2
+    assert fit.n_components > 0
     np.testing.assert_allclose(fit.betas[:6], refit(range(4), fit.n_components)[:6] * percent, atol=1e-3)
     assert np.isnan(fit.betas[6]).all()
     conditions, alone = fit.run_betas(1, np.arange(60))

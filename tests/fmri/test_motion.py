@@ -36,6 +36,14 @@ def test_recovers_known_moves_of_a_real_volume(epi):
     np.testing.assert_allclose(recovered(volumes[..., 0], affine, session, affine), planted, atol=0.05)
 
 
+def test_follows_a_sudden_jerk_under_changed_shading(epi):
+    volumes, affine = epi
+    planted = np.array([[0.0] * 6, [7, -6, 3, 3, -2, 5]])
+    shading = np.linspace(0.7, 1.3, volumes.shape[1])[:, None]
+    run = [shading * moved(volumes[..., 1], affine, row) for row in planted]
+    np.testing.assert_allclose(recovered(volumes[..., 0], affine, run, affine), planted, atol=0.1)
+
+
 def test_aligns_a_session_on_another_grid(epi):
     volumes, affine = epi
     planted = np.array([12.0, -9, 2, 1, -2, 4])
@@ -47,9 +55,10 @@ def test_aligns_a_session_on_another_grid(epi):
 def test_a_single_slice_moves_in_its_plane(epi):
     affine, planted = np.diag([2, 2, 2.2, 1]), np.array([1.5, -2, 0, 0, 0, 2.5])
     first, second = np.moveaxis(epi[0][:, :, 12:13], 3, 0)
-    np.testing.assert_allclose(
-        recovered(first, affine, [moved(second, affine, planted)], affine)[0], planted, atol=0.05
-    )
+    # The head itself moved a little between the two volumes.
+    own, total = recovered(first, affine, [second, moved(second, affine, planted)], affine)
+    np.testing.assert_allclose(total - own, planted, atol=0.05)
+    assert not total[2:5].any()
 
 
 def test_a_bright_patch_does_not_drag_the_estimate(epi):

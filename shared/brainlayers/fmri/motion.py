@@ -4,7 +4,10 @@ A pose is the 4 × 4 matrix that takes a world position in the reference to wher
 Each step moves the reference, so its gradients are computed once, and a step costs one interpolation.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
+from nibabel.affines import voxel_sizes
 from scipy.ndimage import center_of_mass, gaussian_filter
 from scipy.spatial.transform import Rotation
 
@@ -13,20 +16,32 @@ from brainlayers.fmri.grid import transformed
 from brainlayers.fmri.spline import evaluate, interpolate, pad
 
 HEAD_RADIUS = 50.0
-_COARSE_BLUR, _FINE_BLUR = 2.0, 0.5  # In voxels.
 _MIN_SLICES = 5  # Along a thinner axis, motion cannot be told from what enters the slab.
-_N_POINTS = 10_000
 _MAX_STEPS = 50
-_SETTLED_MM = 0.005
 _OUTLIER = 5.0  # Residuals of this many times their median count half.
 _REFERENCE_VOLUMES = 20
+
+
+@dataclass(frozen=True)
+class _Scale:
+    width: float
+    """Of a Gaussian, in the reference's voxels."""
+    detail: bool
+    """Whether to compare what the Gaussian removes, and not what it leaves."""
+    n_points: int
+    settled_mm: float
+
+
+# Blurred images find large moves. Fine detail has the last word, because drift, activation and the coil's
+# shading are smooth, and would pass for motion.
+_SCALES = (_Scale(2.5, False, 3000, 0.05), _Scale(0.8, False, 1000, 0.2), _Scale(0.7, True, 10_000, 0.01))
 
 
 class Aligner:
     """Finds the poses of volumes, given a 3-D `reference` and its `affine`."""
 
     def __init__(self, reference: Array, affine: Array) -> None:
-        self._coarse, self._fine = (_Level(reference, affine, blur) for blur in (_COARSE_BLUR, _FINE_BLUR))
+        self._coarse, self._middle, self._fine = (_Level(reference, affine, scale) for scale in _SCALES)
 
     def poses(self, volumes: Array, affine: Array) -> tuple[Array, float]:
         """The poses of time × x × y × z, and the median correlation of these volumes with the reference."""
@@ -34,7 +49,8 @@ class Aligner:
         pose, _ = self._coarse.refine(volumes[0], affine, pose)
         poses, fits = [], []
         for volume in volumes:
-            pose, fit = self._fine.refine(volume, affine, pose)
+            pose, fit = self._middle.refine(volume, affine, pose)
+            pose, _ = self._fine.refine(volume, affine, pose)
             poses.append(pose)
             fits.append(fit)
         return np.array(poses), float(np.median(fits))
@@ -74,19 +90,19 @@ def framewise_displacement(parameters: Array) -> Array:
 
 
 class _Level:
-    """The reference at one blur, sampled where its gradient is steepest."""
+    """The reference at one scale, sampled where its gradient is steepest."""
 
-    def __init__(self, reference: Array, affine: Array, blur: float) -> None:
-        self._blur = blur
+    def __init__(self, reference: Array, affine: Array, scale: _Scale) -> None:
+        self._scale, self._width_mm = scale, scale.width * voxel_sizes(affine).mean()
         self._centre = grid_centre(reference.shape, affine)
         self._mass = transformed(affine, np.array(center_of_mass(reference)))
         self._freedoms = _freedoms(reference.shape, affine)
-        image, points = self._blurred(reference), np.argwhere(np.ones(reference.shape)).astype(float)
+        image, points = self._filtered(reference, affine), np.argwhere(np.ones(reference.shape)).astype(float)
         slopes = [evaluate(image, points + step) - evaluate(image, points - step) for step in np.eye(3) / 20]
         gradients = 10 * np.transpose(slopes) @ np.linalg.inv(affine[:3, :3])
         weights = _away_from_edges(points, reference.shape)
         steepness = weights * np.linalg.norm(gradients, axis=1)
-        chosen = np.sort(np.argsort(-steepness, kind="stable")[: min(_N_POINTS, len(points) // 2)])
+        chosen = np.sort(np.argsort(-steepness, kind="stable")[: min(self._scale.n_points, len(points) // 2)])
 
         self._weights = weights[chosen]
         self._positions = transformed(affine, points[chosen])
@@ -102,7 +118,7 @@ class _Level:
 
     def refine(self, volume: Array, affine: Array, pose: Array) -> tuple[Array, float]:
         """The best pose near `pose`, and the correlation with the reference there."""
-        image, to_voxels = self._blurred(volume), np.linalg.inv(affine)
+        image, to_voxels = self._filtered(volume, affine), np.linalg.inv(affine)
         trust = np.ones(len(self._weights))
         for _ in range(_MAX_STEPS):
             points = transformed(to_voxels @ pose, self._positions)
@@ -114,14 +130,15 @@ class _Level:
                 return pose, 0.0
             step = fit[:-2] / fit[-2]
             pose = pose @ self._move(-step)
-            if np.abs(step).max() < _SETTLED_MM:
+            if np.abs(step).max() < self._scale.settled_mm:
                 break
             errors = np.abs(values - fit @ self._model)
             trust = 1 / (1 + (errors / (_OUTLIER * np.median(errors[seen > 0]) + 1e-12)) ** 2)
         return pose, float(np.corrcoef(values[seen > 0], self._model[-2, seen > 0])[0, 1])
 
-    def _blurred(self, volume: Array) -> Array:
-        return pad(gaussian_filter(volume, self._blur, output=np.float32, mode="nearest"))
+    def _filtered(self, volume: Array, affine: Array) -> Array:
+        blurred = gaussian_filter(volume, self._width_mm / voxel_sizes(affine), mode="nearest", truncate=3)
+        return pad(volume - blurred if self._scale.detail else blurred)
 
     def _move(self, step: Array) -> Array:
         shift, turn = (self._freedoms @ step).reshape(2, 3)
