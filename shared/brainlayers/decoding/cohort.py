@@ -9,7 +9,7 @@ import numpy as np
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError, listing, refuse, spelling_hint
-from brainlayers.decoding.estimates import Sample, sample_spacing
+from brainlayers.decoding.estimates import sample_spacing
 from brainlayers.decoding.score_store import Decoded, ScoreStore
 from brainlayers.meg.epoch_store import Lock
 from brainlayers.stats.clusters import MIN_SUBJECTS
@@ -36,8 +36,13 @@ class Feature:
         """Each subject's folds × times, chance subtracted."""
         return [store.effects(self.lock, self.name, self.times) for store in self.subjects.values()]
 
-    def matrices(self) -> Sample:
-        return Sample.of([store.matrices(self.name, self.times) for store in self.subjects.values()])
+    def mean_effects(self) -> Array:
+        """subjects × times, chance subtracted."""
+        return np.stack([folds.mean(axis=0) for folds in self.effects()])
+
+    def matrices(self) -> Array:
+        """subjects × train times × test times, chance subtracted."""
+        return np.stack([store.matrix(self.name, self.times) for store in self.subjects.values()])
 
     def obstacle(self, n_subjects: int) -> str | None:
         """Why the feature cannot be tested in a study of `n_subjects`, if it cannot."""

@@ -57,8 +57,8 @@ class Sample:
             n = len(units)
             weights = rng.normal(size=(n_draws, n)) / np.sqrt(n * rng.chisquare(n - 1, (n_draws, 1)))
             if self.of_folds:
-                # Folds share training trials, so their spread is too small (Nadeau and Bengio 2003).
-                weights *= np.sqrt(1 + n / (n - 1))
+                # Each fold trains on the others, which correlates their scores by 1 / (n − 1) at chance.
+                weights *= np.sqrt(2 * (n - 1) / (n - 2))
             draws = draws + weights @ (units - units.mean(axis=0)) / len(self.strata)
         return draws
 
@@ -91,13 +91,16 @@ def describe_curve(mean: Array, draws: Array | None, times: Array) -> dict[str, 
     return estimates
 
 
-def describe_matrix(effects: Sample, decodable: Array, n_draws: int, seed: Sequence[int]) -> Estimate:
-    """The squareness of generalization matrices, chance subtracted, over the `decodable` times."""
-    sample = Sample([distant_scores(units, decodable) for units in effects.strata], effects.of_folds)
+def describe_matrices(effects: Array, decodable: Array, n_draws: int, seed: Sequence[int]) -> Estimate:
+    """The squareness of subjects × times × times `effects`, over the `decodable` times.
+
+    Only subjects give an interval. A subject's folds share the errors of their weights, and hide them.
+    """
+    sample = Sample([distant_scores(effects.astype(float), decodable)], of_folds=False)
     across, within = sample.mean
     if not within > 0:
         return Estimate()
-    draws = sample.draws(n_draws, seed)
+    draws = sample.draws(n_draws, seed) if len(effects) >= MIN_SUBJECTS else None
     # A ratio has no bounded interval if its denominator might be zero.
     if draws is None or np.quantile(draws[:, 1], _TAILS[0]) <= 0:
         return Estimate(across / within)

@@ -30,8 +30,7 @@ def p_over_time(
     tests = {}
     for feature in progress([each for each in features if not each.obstacle(len(epochs))], "Testing"):
         if len(epochs) >= MIN_SUBJECTS:
-            effects = np.stack([folds.mean(axis=0) for folds in feature.effects()])
-            tests[feature.name] = cluster_masses(effects, flips[:, list(feature.subjects)])
+            tests[feature.name] = cluster_masses(feature.mean_effects(), flips[:, list(feature.subjects)])
         else:
             tests[feature.name] = max_over_time(
                 [_permute(feature, place, epochs[place], settings) for place in feature.subjects]
@@ -45,7 +44,7 @@ def p_over_matrices(
     """A p-value per pair of times for each feature that enough subjects have."""
     flips = sign_flips(n_subjects, settings.n_permutations, settings.seed)
     tests = {
-        feature.name: cluster_masses(feature.matrices().strata[0], flips[:, list(feature.subjects)])
+        feature.name: cluster_masses(feature.matrices(), flips[:, list(feature.subjects)])
         for feature in progress(features, "Testing generalization")
         if n_subjects >= MIN_SUBJECTS and not feature.obstacle(n_subjects)
     }

@@ -54,9 +54,9 @@ class ScoreStore(Store):
         decoded = self.decoded[lock][feature]
         return self.curves[lock].sel(feature=feature, time=times).values[: decoded.n_folds] - decoded.chance
 
-    def matrices(self, feature: str, times: Array) -> Array:
-        """folds × train times × test times, stimulus-locked, chance subtracted."""
+    def matrix(self, feature: str, times: Array) -> Array:
+        """train times × test times, stimulus-locked, chance subtracted."""
         decoded, labels = self.decoded["stimulus"][feature], self.curves["stimulus"].indexes
         scores = np.asarray(self.array("generalization/scores")[labels["feature"].get_loc(feature)])
         kept = labels["time"].get_indexer(times)
-        return scores[: decoded.n_folds, kept[:, None], kept] - decoded.chance
+        return scores[kept[:, None], kept] - decoded.chance

@@ -100,16 +100,16 @@ def _times(data: xr.DataArray) -> Array:
 
 
 def _write_scores(store: StoreWriter, lock: Lock, scores: dict[str, Array], times: Array) -> None:
-    longest = max(scores.values(), key=len)
-    padded = np.full((len(scores), *longest.shape), np.nan, np.float32)
-    for row, by_fold in zip(padded, scores.values(), strict=True):
-        row[: len(by_fold)] = by_fold
+    """`scores` are folds × times × times if stimulus-locked, and otherwise folds × times."""
     coords = {"feature": list(scores), "time": times}
+    curves = np.full((len(scores), max(map(len, scores.values())), len(times)), np.nan)
+    for row, folds in zip(curves, scores.values(), strict=True):
+        row[: len(folds)] = folds.diagonal(axis1=1, axis2=2) if lock == "stimulus" else folds
+    store.write(lock, xr.Dataset({"scores": (("feature", "fold", "time"), curves)}, coords))
     if lock == "stimulus":
-        matrices = (("feature", "fold", "train_time", "time"), padded)
-        store.write("generalization", xr.Dataset({"scores": matrices}, {**coords, "train_time": times}))
-        padded = padded.diagonal(axis1=2, axis2=3)
-    store.write(lock, xr.Dataset({"scores": (("feature", "fold", "time"), padded)}, coords))
+        means = np.stack([folds.mean(axis=0) for folds in scores.values()], dtype=np.float32)
+        matrices = {"scores": (("feature", "train_time", "time"), means)}
+        store.write("generalization", xr.Dataset(matrices, {**coords, "train_time": times}))
 
 
 def _regress(

@@ -1,0 +1,94 @@
+"""The labelled arrays of a study's decoding store."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from brainlayers.core.arrays import Array
+from brainlayers.decoding.cohort import Feature
+from brainlayers.decoding.estimates import (
+    Estimate,
+    Sample,
+    describe_curve,
+    sample_spacing,
+)
+from brainlayers.decoding.inference import (
+    ALPHA,
+    corrected,
+    order_table,
+)
+from brainlayers.decoding.score_store import ScoreStore
+from brainlayers.decoding.summary_settings import SummarySettings
+from brainlayers.decoding.targets import to_target
+from brainlayers.stats.clusters import MIN_SUBJECTS, cluster_masses, sign_flips
+
+
+def curves(features: Sequence[Feature], p: Mapping[str, Array]) -> xr.Dataset:
+    """Each subject's scores over time, NaN for one who lacks the feature, and the group's p-values."""
+
+    def one(feature: Feature) -> xr.Dataset:
+        scores = feature.mean_effects() + feature.chance
+        return xr.Dataset(
+            {
+                "scores": (("subject", "time"), scores),
+                "p": ("time", p[feature.name]),
+                "chance": feature.chance,
+                "measure": feature.decoded[0].measure,
+            },
+            {"subject": [store.subject for store in feature.subjects.values()], "time": feature.times},
+        )
+
+    return xr.concat([one(f) for f in features], _names(features), join="outer")
+
+
+def matrices(features: Sequence[Feature], p: Mapping[str, Array]) -> xr.Dataset:
+    """The mean generalization matrices, and their p-values where there are any."""
+    scores = np.stack([f.matrices().mean(axis=0) + f.chance for f in features]).astype(np.float32)
+    tested = np.stack([p.get(f.name, np.full(scores.shape[1:], np.nan)) for f in features])
+    dims, times = ("feature", "train_time", "time"), features[0].times
+    coords = {"feature": _names(features), "train_time": times, "time": times}
+    return xr.Dataset({"scores": (dims, scores), "p": (dims, tested)}, coords)
+
+
+def correlations(features: Sequence[Feature], scores: Sequence[ScoreStore]) -> xr.Dataset:
+    """R² between the features over all subjects' trials. NaN for three or more classes."""
+    names = _names(features)
+    labels = pd.concat([store.labels() for store in scores], ignore_index=True)
+    targets = [to_target(labels[name]) for name in names]
+    codes = {t.name: np.where(t.known, t.values, np.nan) for t in targets if len(t.classes) <= 2}
+    squares = pd.DataFrame(codes).reindex(columns=names).corr().to_numpy() ** 2
+    return xr.Dataset({"r2": (("feature", "other"), squares)}, {"feature": names, "other": names.values})
+
+
+def regression(features: Sequence[Feature], settings: SummarySettings) -> xr.Dataset | None:
+    """The subjects' linear and categorical coefficients, tested where there are enough subjects."""
+    stores = {s.subject: s for feature in features for s in feature.subjects.values() if "regression" in s}
+    if not stores:
+        return None
+    times, subjects = features[0].times, pd.Index(sorted(stores), name="subject", dtype=object)
+    group = xr.concat(
+        [stores[s].read("regression").sel(time=times) for s in subjects], subjects, join="outer"
+    )
+    terms = {str(term): group["coefficients"].sel(term=term).values for term in group["term"].values}
+    p: dict[str, Array] = {term: np.full(len(times), np.nan) for term in terms}
+    category = next(feature for feature in features if feature.name == group.attrs["category"])
+    if len(subjects) >= MIN_SUBJECTS and not category.obstacle(len(subjects)):
+        flips = sign_flips(len(subjects), settings.n_permutations, settings.seed)
+        p = corrected({term: cluster_masses(effects, flips) for term, effects in terms.items()}, settings)
+    peaks: dict[str, Estimate] = {}
+    for term, effects in terms.items():
+        sample = Sample([effects], of_folds=False)
+        draws = sample.draws(settings.n_bootstrap, [settings.seed]) if p[term].min() <= ALPHA else None
+        peaks[term] = describe_curve(sample.mean, draws, times)["peak_ms"]
+    order = order_table(peaks, 1000 * sample_spacing(times))["p"].max()
+    return group.assign(
+        p=(("term", "time"), list(p.values())),
+        peak_ms=(("term", "bound"), [[each.value, each.low, each.high] for each in peaks.values()]),
+        p_order=order,
+    ).assign_coords(bound=["value", "low", "high"])
+
+
+def _names(features: Sequence[Feature]) -> pd.Index:
+    return pd.Index([feature.name for feature in features], name="feature", dtype=object)
