@@ -56,6 +56,7 @@ def gains_in_noise(design, settings):
         identified = cdist(*halves, "correlation").argmin(axis=1) == np.arange(halves.shape[1])
         ceiling = spearmanr(*(pdist(half, "correlation") for half in halves)).statistic
         gains.append([reliability(halves).mean(), ceiling, identified.mean() - 1 / len(identified)])
+    print(design, settings, "mean gains:", np.mean(gains, axis=0).round(3))
     return ttest_1samp(gains, 0).statistic
 
 
