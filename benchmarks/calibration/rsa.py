@@ -12,6 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from rsatoolbox.util.inference_util import extract_variances, t_tests
 from scipy.signal import lfilter
+from scipy.spatial.distance import pdist
 
 from benchmarks.calibration.cells import ALPHA, Cell
 from brainlayers.core.arrays import Array
@@ -35,7 +36,7 @@ _CATEGORY_SHARES = (0.4, 0.3, 0.2, 0.1)
 class Design:
     n_objects: int
     n_subjects: int
-    noise: Literal["white", "smooth", "heavy-tailed"] = "white"
+    noise: Literal["white", "smooth", "heavy-tailed", "only outlying"] = "white"
     clustered: bool = False
 
     def __str__(self) -> str:
@@ -68,6 +69,7 @@ WEIGHTED_DESIGNS = (
     Design(48, 2, "heavy-tailed"),
     Design(100, 4, "smooth", clustered=True),
 )
+OUTLIER_DESIGNS = (Design(48, 1, "only outlying"),)
 
 
 class DataSet:
@@ -84,6 +86,11 @@ class DataSet:
         """Some objects evoke more than others, which makes a whole row of an RDM large."""
         n = self.design.n_objects
         return self._rng.normal(size=(n, *_LAYER)) * self._rng.lognormal(0, 0.3, (n, 1, 1))
+
+    def outlying(self, n_channels: int, n_positions: int) -> Array:
+        """Each channel responds far more to a few objects of its own."""
+        shape = (self.design.n_objects, n_channels)
+        return self._rng.normal(size=(*shape, n_positions)) * self._rng.lognormal(0, 0.5, (*shape, 1))
 
     def categorical_layer(self) -> Array:
         centres = np.random.default_rng(0).normal(size=(len(_CATEGORY_SHARES), *_LAYER))
@@ -182,6 +189,20 @@ def weighted_trial(data: DataSet) -> Trial:
             yield Outcome("Interval of the upper weighted ceiling", "coverage"), upper
 
 
+def outlier_trial(data: DataSet) -> Trial:
+    """The hardest null for reweighted models: unrelated RDMs, each ruled by a few outlying objects."""
+    n = data.design.n_objects
+    brain = np.array([pdist(data.outlying(1, 100)[:, 0])])
+    splits = draw_splits(n, n_folds=5, n_repeats=5, seed=data.seed)
+    ridges = [ChannelRidge(layer_rdms([data.outlying(16, 30)], np.arange(n)).channels, splits) for _ in "ab"]
+    scores = bootstrap_fitted_scores([ridge_folds(r, splits, [brain])[0] for r in ridges], data.counts)
+    yield (
+        Outcome("Two reweighted models differ", "false positives"),
+        bootstrap_test(scores)(*np.triu_indices(2, 1))[0],
+    )
+    yield Outcome("Interval of an unrelated weighted score", "coverage"), _estimate(scores, 0)
+
+
 def _permutation_tests(data: DataSet, ridges: list[ChannelRidge], brain: Array) -> Trial:
     tests = {"p": "A reweighted model fits", "p_within_category": "A reweighted model fits within categories"}
     a, _, categorical, unrelated = ridges
@@ -246,5 +267,10 @@ def _hits(outcome: Outcome, values: Array) -> int:
 
 
 def cells(n_sets: int = 400) -> list[Cell]:
-    plan = {fixed_trial: FIXED_DESIGNS, ceiling_trial: CEILING_DESIGNS, weighted_trial: WEIGHTED_DESIGNS}
+    plan = {
+        fixed_trial: FIXED_DESIGNS,
+        ceiling_trial: CEILING_DESIGNS,
+        weighted_trial: WEIGHTED_DESIGNS,
+        outlier_trial: OUTLIER_DESIGNS,
+    }
     return [cell for trial in plan for design in plan[trial] for cell in design_cells(trial, design, n_sets)]

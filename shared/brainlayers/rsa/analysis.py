@@ -37,6 +37,8 @@ class Analysis:
     fits: list[LayerFit]
     held_out: str
     """What the weighted fit was tested on: `objects` or `images`."""
+    n_folds: int
+    """The weighted fit's test sets of objects, over all repeats."""
     notes: list[str]
 
 
@@ -68,7 +70,7 @@ def analyse(brain: Brain, models: Sequence[LayerStore], settings: RsaSettings) -
                 for name, row in ranking.conclusions():
                     rows[name].append(row)
     tables = {name: _table(own, _COLUMNS.get(name, "").split()) for name, own in rows.items()}
-    return Analysis({"rois": rois, **tables}, fits, fitter.held_out, notes)
+    return Analysis({"rois": rois, **tables}, fits, fitter.held_out, len(fitter.test_sets), notes)
 
 
 def _judge_rois(regions: Sequence[Region], counts: Array, settings: RsaSettings) -> pd.DataFrame:

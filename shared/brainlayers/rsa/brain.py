@@ -110,8 +110,8 @@ class _Reader:
     def from_patterns(self, roi: str, data: Mapping[str, xr.Dataset], pool_subjects: bool) -> Region | None:
         n_stimuli = len(self._design.stimuli)
         self.notes += [
-            f"{roi}, {subject}: has responses to {own.sizes['stimulus']} of the {n_stimuli} stimuli. A model's "
-            "objects are averaged over all of them."
+            f"{roi}, {subject}: has responses to {own.sizes['stimulus']} of the {n_stimuli} stimuli. A "
+            "model's objects are averaged over all of them."
             for subject, own in data.items()
             if own.sizes["stimulus"] < n_stimuli and n_stimuli > self._n
         ]

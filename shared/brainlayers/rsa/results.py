@@ -1,5 +1,6 @@
 """Writing the result store of `fit_rsa`. docs/rsa.md describes it."""
 
+import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -45,10 +46,12 @@ def write_results(
         intervals=intervals,
         models=[{"model": model.model, "description": model.description} for model in models],
         selection=responses.attrs.get("methods", ""),
-        notes=[*responses.attrs.get("notes", []), *brain.notes, *analysis.notes, *too_few],
+        notes=[*responses.attrs.get("notes", []), *brain.notes, *analysis.notes, *too_few, *_skipped(models)],
         n_stimuli=len(brain.design.stimuli),
         n_objects=n_objects,
         held_out=analysis.held_out,
+        n_folds=analysis.n_folds,
+        from_patterns=any(region.patterns for region in brain.regions),
     )
 
 
@@ -80,6 +83,13 @@ def summarise(tables: dict[str, pd.DataFrame]) -> tuple[Tree, Tree]:
         if row["measure"] == "unweighted":
             entry["best_unweighted_layer"] = row["best_layer"]
     return metrics, intervals
+
+
+def _skipped(models: Sequence[LayerStore]) -> list[str]:
+    """The controls that extraction could not make, which it lists beside the others."""
+    lists = sorted({path for model in models for path in model.path.parent.glob("skipped.json")})
+    reasons = [entry for path in lists for entry in json.loads(path.read_text(encoding="utf-8")).items()]
+    return [f"The control {name} was left out: {reason.rstrip('.')}." for name, reason in reasons]
 
 
 def _branch(tree: Tree, path: Sequence[str]) -> Tree:

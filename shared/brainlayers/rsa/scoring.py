@@ -12,9 +12,9 @@ from brainlayers.stats.bootstrap import Scores
 
 MIN_OBJECTS_FIXED = 8
 MIN_OBJECTS_FITTED = 20
-# Each object also trains the fits that other objects test. Where the fit is all noise, those two roles
-# add equal shares of variance, and resampling finished predictions shows only one of them.
-_FITTED_INFLATION = 2.0
+# Resampling finished predictions misses that each object also trains the other folds' fits, which can double
+# the variance, and misses some of it in small folds. The factor covers the calibration's worst case.
+_FITTED_INFLATION = 3.0
 BATCH_VALUES = 2**22
 
 

@@ -38,7 +38,7 @@ class RsaSettings(Settings):
     lbfgs: LbfgsSettings = LbfgsSettings()
     """Used when `fit` is `lbfgs`."""
     pool_subjects: bool = False
-    """Join all subjects' voxels into one RDM, as the paper does. Results then hold for these subjects only."""
+    """Join all subjects' voxels into one RDM, as the paper does, so that results hold for them alone."""
     comparison: Literal["bootstrap", "steiger"] = "bootstrap"
     """The test between layers and models. The paper's `steiger` is uncorrected, and far too liberal."""
     kendall_tau: bool = False

@@ -1,0 +1,87 @@
+"""The figures of the RSA section: the counterparts of Figures 2 and 6 of Seibert et al."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+from matplotlib.patches import Rectangle
+
+from brainlayers.core.arrays import Array
+from brainlayers.report import style
+
+
+def layer_profiles(scores: pd.DataFrame, ceilings: pd.DataFrame, rois: pd.DataFrame) -> Canvas:
+    """One panel an ROI, from the rows of one measure."""
+    layers = scores[scores["roi"] == rois["roi"].iloc[0]]
+    size = (float(np.clip(0.19 * len(layers) + 0.5, 4.5, 12)), 3.3)
+    canvas, axes = style.panels(len(rois), 2 if size[0] < 6 else 1, size, sharey=True)
+    for axis, roi, ranked in zip(axes, rois["roi"], rois["ranked"], strict=True):
+        ceiling = ceilings.set_index("roi").loc[roi]
+        if np.isfinite(ceiling["lower"]):
+            axis.axhspan(ceiling["lower"], ceiling["upper"], color=style.CEILING, linewidth=0)
+        axis.axhline(0, color="black", linewidth=0.5)
+        own = scores[scores["roi"] == roi].reset_index()
+        for number, (_, rows) in enumerate(own.groupby("model", sort=False)):
+            colour = style.COLOURS[number % len(style.COLOURS)]
+            axis.vlines(rows.index, rows["low"], rows["high"], colour, linewidth=1, alpha=0.5)
+            axis.plot(rows.index, rows["score"], "o-", color=colour, markersize=3.5)
+        # Limits follow the scores, or the wide intervals of very few subjects would flatten them.
+        axis.set_ylim(min(scores["score"].min(), 0) - 0.2, min(1, _highest(scores, ceilings) + 0.1))
+        _name_layers(axis, own)
+        axis.set(title=roi if ranked else f"{roi} (no reliable structure)", ylabel="Spearman's r")
+    return canvas
+
+
+def rdm_grid(rdms: Mapping[str, Array], labels: xr.Dataset) -> Canvas:
+    """Each n × n RDM as percentiles, with its objects sorted by category."""
+    categories = labels["category"].values if "category" in labels else np.zeros(labels.sizes["object"])
+    # Categories keep the order in which they first appear.
+    order = np.argsort(pd.factorize(categories)[0], kind="stable")
+    canvas, axes = style.panels(len(rdms), 6, (1.5, 1.65) if len(rdms) > 2 else (3, 2.6))
+    for axis, (title, rdm) in zip(axes, rdms.items(), strict=True):
+        cells = np.where(np.eye(len(rdm)), np.nan, rdm[np.ix_(order, order)])
+        percentiles = 100 * pd.Series(cells.ravel()).rank(pct=True).to_numpy().reshape(cells.shape)
+        image = axis.imshow(percentiles, vmin=0, vmax=100)
+        axis.set_title(title, fontsize=8)
+        axis.set_axis_off()
+    canvas.colorbar(image, ax=axes, label="Dissimilarity (percentile)", shrink=0.8, fraction=0.04)
+    return canvas
+
+
+def percent_explained(scores: pd.DataFrame, best: pd.DataFrame) -> Canvas:
+    """ROIs × layers, from unweighted rows. A box marks each layer in `best`."""
+    rois = list(scores["roi"].unique())
+    layers = scores[scores["roi"] == rois[0]].reset_index()
+    percent = scores["percent_explained"].to_numpy().reshape(len(rois), -1)
+    canvas, (axis,) = style.panels(1, size=(0.38 * len(layers) + 2.2, 0.33 * len(rois) + 1.8))
+    top = max(percent.max(), 1)
+    axis.imshow(percent, vmin=0, vmax=top, aspect="auto")
+    for (row, column), value in np.ndenumerate(percent):
+        colour = "black" if value > 0.6 * top else "white"
+        axis.text(column, row, f"{value:.0f}", ha="center", va="center", color=colour, fontsize=8)
+    columns = list(zip(layers["model"], layers["layer"], strict=True))
+    for roi, model, layer in zip(best["roi"], best["model"], best["best_layer"], strict=True):
+        if roi in rois:
+            corner = (columns.index((model, layer)) - 0.45, rois.index(roi) - 0.45)
+            axis.add_patch(Rectangle(corner, 0.9, 0.9, fill=False, color=style.COLOURS[4], linewidth=1.5))
+    axis.set_yticks(range(len(rois)), rois)
+    axis.set_title("Explainable variance explained (%)")
+    _name_layers(axis, layers)
+    return canvas
+
+
+def layer_names(rows: pd.DataFrame) -> list[str]:
+    """`resnet18 layer3`, or only `hmax` for a model of one layer."""
+    several = rows["model"].duplicated(keep=False)
+    return list(rows["model"].where(~several, rows["model"] + " " + rows["layer"]))
+
+
+def _highest(scores: pd.DataFrame, ceilings: pd.DataFrame) -> float:
+    return pd.concat([scores["score"] + 0.1, ceilings["upper"]]).max()
+
+
+def _name_layers(axis: Axes, rows: pd.DataFrame) -> None:
+    axis.set_xticks(range(len(rows)), layer_names(rows), rotation=90, fontsize=7)

@@ -1,0 +1,111 @@
+"""The methods paragraph of the RSA section, built from the settings that ran."""
+
+import pandas as pd
+
+from brainlayers.core.store import Store
+
+_KRIEGESKORTE = (
+    "Kriegeskorte N, Mur M, Bandettini P (2008). Representational "
+    "similarity analysis: connecting the branches "
+    "of systems neuroscience. Frontiers in Systems Neuroscience 2."
+)
+_NILI = (
+    "Nili H et al. (2014). A toolbox for representational similarity analysis. PLoS Comput Biol 10:e1003553."
+)
+_SCHUETT = "Schütt HH et al. (2023). Statistical inference on representational geometries. eLife 12:e82566."
+_SEIBERT = (
+    "Seibert D et al. A performance-optimized model of neural responses across the ventral visual stream."
+)
+_STEIGER = "Steiger JH (1980). Tests for comparing elements of a correlation matrix. Psychol Bull 87:245–251."
+
+
+def methods(store: Store, rois: pd.DataFrame, scores: pd.DataFrame) -> tuple[str, list[str]]:
+    """The paragraph, and the works that it cites."""
+    settings = store.settings["fit_rsa"]
+    sentences = [store.attrs["selection"], *_data(store), *_ceilings(store, rois)]
+    if len(scores):
+        sentences.append(
+            "A layer's RDM was one minus the correlation between its mean responses to two objects, and its "
+            "unweighted score the mean over subjects of Spearman's r with the brain's RDM."
+        )
+        if (scores["measure"] == "weighted").any():
+            sentences += _ridge(store, scores) if settings["fit"] == "ridge" else _lbfgs(store)
+        sentences += _inference(store, rois)
+    text = " ".join(filter(None, sentences))
+    works = (_KRIEGESKORTE, _NILI, _SCHUETT, _SEIBERT, _STEIGER)
+    return text, [work for work in works if work.split()[0] in text]
+
+
+def _data(store: Store) -> list[str]:
+    attrs = store.attrs
+    sentences = [
+        "Representational dissimilarity matrices (RDMs; Kriegeskorte et "
+        f"al. 2008) covered {attrs['n_objects']} "
+        f"objects, shown in {attrs['n_stimuli']} images."
+    ]
+    if attrs["from_patterns"]:
+        pooled = ", pooled over subjects" if store.settings["fit_rsa"]["pool_subjects"] else ""
+        sentences.append(
+            f"Brain RDMs were one minus the correlation between object-averaged patterns{pooled}."
+        )
+    return sentences
+
+
+def _ceilings(store: Store, rois: pd.DataFrame) -> list[str]:
+    sentences = []
+    if (rois["subjects"] > 1).any():
+        sentences.append(
+            "Noise ceilings compared each subject with the mean ranks of the "
+            "others, and of all (Nili et al. 2014)."
+        )
+    if ((rois["subjects"] == 1) & rois["split_half"].notna()).any():
+        sentences.append(
+            "A single RDM's noise ceilings came from the correlation between halves of its data."
+        )
+    if rois["p_ceiling"].notna().any():
+        sentences.append(
+            "Models were ranked only where the ceiling was above zero "
+            f"({store.settings['fit_rsa']['permutations']} "
+            "permutations of objects, Holm-corrected over ROIs)."
+        )
+    return sentences
+
+
+def _ridge(store: Store, scores: pd.DataFrame) -> list[str]:
+    settings = store.settings["fit_rsa"]
+    within = ", both freely and within categories" if scores["p_within_category"].notna().any() else ""
+    return [
+        "For the weighted score, ridge regression combined one Euclidean RDM per channel, with its penalty "
+        "chosen on inner folds. It was tested on held-out objects "
+        f"({settings['ridge']['repeats']} repeats of "
+        f"{store.attrs['n_folds'] // settings['ridge']['repeats']} folds) and, where there were several, on "
+        "each subject left out in turn.",
+        f"Its p-value came from refitting to {settings['permutations']} permutations of the objects{within}, "
+        "corrected over all layers and ROIs by the largest statistic.",
+    ]
+
+
+def _lbfgs(store: Store) -> list[str]:
+    fit = store.settings["fit_rsa"]["lbfgs"]
+    return [
+        f"For the weighted score, up to {fit['features']} random units "
+        "were reweighted by L-BFGS-B (iterations: "
+        f"{fit['iterations']}; Seibert et al.), in {fit['draws']} draws that divided the "
+        f"{store.attrs['held_out']} {fit['train']}:{fit['test']} into a training and a test set."
+    ]
+
+
+def _inference(store: Store, rois: pd.DataFrame) -> list[str]:
+    settings = store.settings["fit_rsa"]
+    over = "subjects and objects" if (rois["subjects"] > 1).any() else "objects"
+    test = (
+        "Layers and models were compared by the test of Steiger (1980) on RDM entries, uncorrected."
+        if settings["comparison"] == "steiger"
+        else "The same samples compared layers and models, two-sided, with Holm's correction within each ROI "
+        "over a model's pairs of layers, and over the pairs of models."
+    )
+    return [
+        f"95% intervals came from {settings['bootstraps']} bootstrap "
+        f"samples over {over} (Schütt et al. 2023).",
+        test,
+    ]

@@ -1,0 +1,195 @@
+"""Which layer matches which ROI."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from brainlayers.core.store import Store
+from brainlayers.report import rsa_figures
+from brainlayers.report.parts import Figure, Section, Table
+from brainlayers.report.rsa_methods import methods
+from brainlayers.report.style import in_words, p_text
+
+_ALPHA = 0.05
+_TABLES = ("rois", "ceilings", "scores", "best", "layer_comparisons", "model_comparisons")
+Tables = dict[str, pd.DataFrame]
+
+
+def build(store: Store) -> Section:
+    tables = {name: store.table(name) for name in _TABLES}
+    text, references = methods(store, tables["rois"], tables["scores"])
+    return Section(
+        "Representational similarity",
+        [*_model_findings(store, tables), *_data_findings(tables), *_cautions(store, tables)],
+        [*_descriptions(store), *_figures(store, tables), *_tables(store, tables)],
+        store.attrs["notes"],
+        text,
+        references,
+    )
+
+
+def _model_findings(store: Store, tables: Tables) -> Iterator[str]:
+    best = tables["best"]
+    if best.empty:
+        return
+    model, measure = best["model"].iloc[0], best["measure"].iloc[-1]
+    layers = tables["scores"].rename(columns={"layer": "best_layer"})[
+        ["roi", "model", "measure", "best_layer", "p"]
+    ]
+    best = best[best["measure"] == measure].merge(layers)
+    own = best[best["model"] == model]
+    fitting, others = own[~(own["p"] > _ALPHA)], own[own["p"] > _ALPHA]
+    description = next(entry["description"] for entry in store.attrs["models"] if entry["model"] == model)
+    tested = f"reweighted, on held-out {store.attrs['held_out']}" if measure == "weighted" else "unweighted"
+    if len(fitting):
+        places = "; ".join(_best_layer(row, len(fitting) <= 2) for row in fitting.to_dict("records"))
+        yield f"The best layer of {model} ({description}), {tested}, is {places}."
+        yield from _ties(fitting)
+    if len(others):
+        yield f"In {in_words(list(others['roi']))}, {model}'s best layer does not fit better than chance."
+    if best["model"].nunique() > 1:
+        comparisons = tables["model_comparisons"]
+        yield from _rivals(model, best, comparisons[comparisons["measure"] == measure])
+
+
+def _best_layer(row: dict[Any, Any], in_full: bool) -> str:
+    details = [f"r = {row['score']:.2f}"]
+    if in_full and pd.notna(row["low"]):
+        details.append(f"95% interval {row['low']:.2f} to {row['high']:.2f}")
+    if in_full and pd.notna(row["p"]):
+        details.append(p_text(row["p"]))
+    return f"{row['best_layer']} in {row['roi']} ({', '.join(details)})"
+
+
+def _ties(best: pd.DataFrame) -> Iterator[str]:
+    tied = best.dropna(subset="tied_layers")
+    if len(tied) > 2:
+        yield (
+            f"In {in_words(list(tied['roi']))} it cannot be told from one "
+            "or more other layers; see the tables."
+        )
+    elif len(tied):
+        places = [f"{layers} in {roi}" for roi, layers in zip(tied["roi"], tied["tied_layers"], strict=True)]
+        yield f"It cannot be told from {'; or from '.join(places)}."
+
+
+def _rivals(model: str, best: pd.DataFrame, comparisons: pd.DataFrame) -> Iterator[str]:
+    own = comparisons[comparisons["first"] == model].dropna(subset="p")
+    differing = own[own["p"] <= _ALPHA]
+    for word, rows in [
+        ("better", differing.query("difference > 0")),
+        ("worse", differing.query("difference < 0")),
+    ]:
+        if len(rows):
+            places = [f"{in_words(list(r['second']))} in {roi}" for roi, r in rows.groupby("roi", sort=False)]
+            yield f"{model} fits {word} than {'; '.join(places)}."
+    if len(own) and differing.empty:
+        yield f"No other model can be told from {model} in its fit to any ROI."
+
+
+def _data_findings(tables: Tables) -> Iterator[str]:
+    rois = tables["rois"].merge(tables["ceilings"].query("measure == 'unweighted'"))
+    if len(unranked := rois[~rois["ranked"]]):
+        yield (
+            f"The noise ceiling is not reliably above zero in {in_words(list(unranked['roi']))}, "
+            "so no model is ranked there."
+        )
+    if len(known := rois[rois["ranked"]].dropna(subset="lower")):
+        bands = [
+            f"{row['lower']:.2f} to {row['upper']:.2f} in {row['roi']}" for row in known.to_dict("records")
+        ]
+        yield f"The noise ceiling is {in_words(bands)}."
+    if len(unknown := rois[rois["lower"].isna()]):
+        yield (
+            f"One subject without repeats gives no noise ceiling, so the reliability of "
+            f"{in_words(list(unknown['roi']))} is unknown."
+        )
+
+
+def _cautions(store: Store, tables: Tables) -> Iterator[str]:
+    scores, subjects = tables["scores"], tables["rois"].set_index("roi")["subjects"]
+    if scores.empty:
+        return
+    if len(single := subjects[subjects == 1]):
+        where = "" if len(single) == len(subjects) else f" in {in_words(list(single.index))}"
+        yield f"With one RDM{where}, intervals and tests generalise over objects only, not to other people."
+    if subjects.max() == 2:
+        yield (
+            "Intervals and comparisons generalise to other people as well as "
+            "other objects, so two subjects make them wide."
+        )
+    if len(above := scores[scores["above_ceiling"]]):
+        yield (
+            f"Some scores in {in_words(list(above['roi'].unique()))} lie above the "
+            "noise ceiling; the table of scores flags them."
+        )
+    if store.attrs["held_out"] == "images":
+        yield (
+            "Weights were tested on other images of the training objects, where "
+            "even an unrelated model scores above zero."
+        )
+    if store.settings["fit_rsa"]["comparison"] == "steiger":
+        yield (
+            "Comparisons use Steiger's test, uncorrected, which finds far too many differences between RDMs."
+        )
+
+
+def _descriptions(store: Store) -> Iterator[str]:
+    if models := store.attrs["models"]:
+        yield "Models: " + "; ".join(f"{entry['model']}, {entry['description']}" for entry in models) + "."
+
+
+def _figures(store: Store, tables: Tables) -> Iterator[Figure]:
+    scores, ceilings = tables["scores"], tables["ceilings"]
+    for measure in scores["measure"].unique()[::-1]:
+        own = scores[scores["measure"] == measure], ceilings[ceilings["measure"] == measure]
+        yield Figure(
+            f"{measure}_scores",
+            rsa_figures.layer_profiles(*own, tables["rois"]),
+            f"The {measure} fit of each layer, with its 95% interval. A grey band is the noise ceiling.",
+        )
+    brain = store.read("brain_rdms")
+    means = {
+        roi: brain["rdms"][brain["roi"].values == roi].mean("rdm").values for roi in tables["rois"]["roi"]
+    }
+    order = ", with objects sorted by category" if "category" in brain else ""
+    yield Figure(
+        "brain_rdms", rsa_figures.rdm_grid(means, brain), f"Each ROI's mean RDM over subjects{order}."
+    )
+    if scores.empty:
+        return
+    models = store.read("model_rdms")
+    names = rsa_figures.layer_names(pd.DataFrame({key: models[key].values for key in ("model", "layer")}))
+    rdms = {name.replace(" ", "\n", 1): rdm for name, rdm in zip(names, models["rdms"].values, strict=True)}
+    yield Figure("model_rdms", rsa_figures.rdm_grid(rdms, models), f"Each layer's unweighted RDM{order}.")
+    if len(explained := scores.dropna(subset="percent_explained")):
+        best = tables["best"].query("measure == 'unweighted'")
+        yield Figure(
+            "percent_explained",
+            rsa_figures.percent_explained(explained, best[best["model"] == best["model"].iloc[0]]),
+            "The squared unweighted score, as a percentage of the reliable "
+            "variance. Boxes mark the best layer "
+            f"of {best['model'].iloc[0]}.",
+        )
+
+
+def _tables(store: Store, tables: Tables) -> Iterator[Table]:
+    paper = store.settings["fit_rsa"]["comparison"] == "steiger"
+    test = "Steiger's test, uncorrected" if paper else "bootstrap, Holm-corrected"
+    captions = {
+        "best": "Each model's best layer, and the layers that cannot be "
+        "told from it. Having been chosen, its "
+        "score is a little optimistic.",
+        "scores": "Every score, with its 95% interval. p and p_within_category "
+        "are corrected over all layers and "
+        "ROIs; the second asks for a fit beyond the categories.",
+        "layer_comparisons": f"Pairs of layers: the first less the second ({test}).",
+        "model_comparisons": f"Pairs of models at their best layers, allowing for that choice ({test}).",
+        "rois": "Whether each ROI's noise ceiling is above zero, and its split-half reliability.",
+        "ceilings": "Noise ceilings with 95% intervals over objects. "
+        "Weighted ones use the weighted fit's folds.",
+    }
+    for name, caption in captions.items():
+        if len(tables[name]):
+            yield Table(name, tables[name].dropna(axis="columns", how="all"), caption)

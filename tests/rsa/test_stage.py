@@ -1,0 +1,231 @@
+"""`fit_rsa` on a small simulated study, in which the layer `late` drives the ROI `LOC`."""
+
+import json
+from io import BytesIO
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from rsatoolbox.rdm import load_rdm
+from scipy.spatial.distance import pdist, squareform
+
+from brainlayers.core import limits
+from brainlayers.core.errors import InputError
+from brainlayers.core.store import Store, write_store
+from brainlayers.networks import layer_store
+from brainlayers.networks.layer_store import LayerStore, LayerWriter
+from brainlayers.report.parts import Figure
+from brainlayers.report.sections.rsa import build
+from brainlayers.rsa.analysis import analyse
+from brainlayers.rsa.brain import read_brain
+from brainlayers.rsa.results import write_results
+from brainlayers.rsa.settings import RsaSettings
+from brainlayers.study import response_store
+from brainlayers.study.response_store import ResponseStore, write_patterns, write_rdms
+
+QUICK = {"bootstraps": 100, "permutations": 199, "ridge": {"repeats": 2}}
+PAPER = {
+    "fit": "lbfgs",
+    "lbfgs": {"hold_out": "images", "draws": 5},
+    "pool_subjects": True,
+    "comparison": "steiger",
+    "kendall_tau": True,
+    "spearman_brown": False,
+}
+NOISE = "../<noise> é"
+
+
+class Study:
+    def __init__(self, folder, n_objects=24, n_views=3, n_subjects=4, row_seed=0, as_rdms=False):
+        self.folder, self.rng = folder, np.random.default_rng(0)
+        objects = np.repeat(np.arange(n_objects), n_views)
+        self.ids = np.array([f"img{number}" for number in range(len(objects))])
+        self.rows = np.random.default_rng(row_seed).permutation(len(objects))
+        columns = {"object": [f"object{o}" for o in objects], "category": [f"kind{o % 3}" for o in objects]}
+        self.stimuli = pd.DataFrame(columns, pd.Index(self.ids, name="stimulus_id")).iloc[self.rows]
+        early, self.late, other = (
+            self.rng.normal(size=(n_objects, 6, 4))[objects] + self.rng.normal(0, 0.3, (len(objects), 6, 4))
+            for _ in range(3)
+        )
+        layers = {"early": early, "silent": 0 * early, "late": self.late}
+        self.models = [
+            self._model("net", "net.zarr", layers),
+            self._model("other", "controls/o.zarr", {"only": other}),
+        ]
+        with write_store(folder / "responses.zarr", response_store.KIND) as store:
+            for roi, signal in [("LOC", 1), (NOISE, 0)]:
+                subjects = {f"sub-0{number}": self._subject(signal) for number in range(n_subjects)}
+                if as_rdms:
+                    write_rdms(store, roi, self._rdms(subjects))
+                else:
+                    write_patterns(store, roi, subjects)
+        self.responses = ResponseStore(folder / "responses.zarr")
+
+    def _model(self, name, file, layers):
+        with write_store(self.folder / file, layer_store.KIND) as store:
+            writer = LayerWriter(store, name, "a simulated model", list(self.ids[self.rows[::-1]]))
+            for layer, values in layers.items():
+                writer.append(layer, values[self.rows[::-1]])
+        return LayerStore(self.folder / file)
+
+    def _subject(self, signal):
+        halves = signal * self.late.reshape(len(self.ids), -1) + self.rng.normal(size=(2, len(self.ids), 24))
+        arrays = {
+            "responses": (("stimulus", "unit"), halves.mean(axis=0)),
+            "halves": (("half", "stimulus", "unit"), halves),
+        }
+        return xr.Dataset(arrays, {"stimulus": self.ids}).isel(stimulus=self.rows)
+
+    def _rdms(self, subjects):
+        rdms = np.array([squareform(pdist(data["responses"], "correlation")) for data in subjects.values()])
+        rdms[0, 0, 1] = rdms[0, 1, 0] = np.nan
+        ids = self.ids[self.rows]
+        return xr.DataArray(rdms, {"subject": list(subjects), "stimulus": ids, "other_stimulus": ids})
+
+    def fit(self, shuffle=False, **options):
+        settings = RsaSettings.model_validate(QUICK | options)
+        brain = read_brain(
+            self.responses, self.stimuli, pool_subjects=settings.pool_subjects, shuffle=shuffle
+        )
+        with write_store(self.folder / "rsa.zarr", "rsa", settings={"fit_rsa": settings}) as store:
+            write_results(store, self.responses, self.models, brain, analyse(brain, self.models, settings))
+        return Store(self.folder / "rsa.zarr")
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    return Study(tmp_path_factory.mktemp("study"))
+
+
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    return Study(tmp_path_factory.mktemp("result")).fit()
+
+
+def findings(store):
+    return " ".join(build(store).findings)
+
+
+def test_the_planted_layer_is_best_and_told_from_the_others(result):
+    net = result.attrs["metrics"]["LOC"]["models"]["net"]
+    assert (net["best_layer"], net["best_unweighted_layer"], net["tied_layers"]) == ("late", "late", "")
+    assert net["layers"]["late"]["p"] < 0.05 < net["layers"]["early"]["p"]
+    low, high = result.attrs["intervals"]["LOC"]["models"]["net"]["layers"]["late"]["weighted"]
+    assert 0 < low < net["layers"]["late"]["weighted"] < high
+
+
+def test_the_true_model_is_told_from_an_unrelated_one(result):
+    rows = result.table("model_comparisons").set_index("measure")
+    assert (rows["difference"] > 0.4).all() and rows["p"]["unweighted"] < 0.05
+    assert ("net fits better than other in LOC." in findings(result)) == (rows["p"]["weighted"] <= 0.05)
+
+
+def test_an_roi_of_noise_ranks_no_model(result):
+    noise = result.attrs["metrics"][NOISE]
+    assert noise["p_ceiling"] > 0.05
+    assert [model["best_layer"] for model in noise["models"].values()] == [None, None]
+    assert set(result.table("best")["roi"]) == set(result.table("layer_comparisons")["roi"]) == {"LOC"}
+    assert f"above zero in {NOISE}, so no model is ranked" in findings(result)
+
+
+def test_a_silent_layer_is_dropped_and_named(result):
+    assert list(result.attrs["metrics"]["LOC"]["models"]["net"]["layers"]) == ["early", "late"]
+    assert any(note.startswith("net, silent: left out") for note in build(result).exclusions)
+
+
+def test_the_true_model_explains_most_of_the_reliable_variance(result):
+    scores = result.table("scores").query("roi == 'LOC' and measure == 'unweighted'").set_index("layer")
+    assert scores["percent_explained"]["late"] == pytest.approx(100, abs=10)
+    assert scores["percent_explained"]["early"] < 5
+
+
+def test_the_section_leads_with_the_first_model_and_draws(result):
+    section = build(result)
+    assert section.findings[0].startswith("The best layer of net (a simulated model)")
+    figures = [block for block in section.blocks if isinstance(block, Figure)]
+    assert len(figures) == 5
+    for figure in figures:
+        figure.canvas.savefig(BytesIO(), format="svg")
+
+
+def test_rsatoolbox_opens_the_brain_rdms(result):
+    files = sorted(result.file("").glob("*.h5"))
+    loc, noise = (load_rdm(str(file)) for file in files)
+    stored = result.read("brain_rdms")
+    np.testing.assert_allclose(loc.get_matrices(), stored["rdms"][:4], atol=1e-6)
+    assert loc.pattern_descriptors["object"] == list(stored["object"].values)
+    assert noise.descriptors["roi"] == NOISE and noise.rdm_descriptors["subject"][0] == "sub-00"
+
+
+def test_row_order_changes_nothing(result, tmp_path):
+    assert Study(tmp_path, row_seed=1).fit().attrs["metrics"] == result.attrs["metrics"]
+
+
+def test_shuffled_labels_leave_no_effect(study):
+    shuffled = study.fit(shuffle=True)
+    assert shuffled.table("best").empty and shuffled.table("scores")["p"].min() > 0.05
+    assert "no model is ranked" in findings(shuffled)
+
+
+def test_the_papers_protocol_finds_the_layer(study):
+    paper = study.fit(**PAPER)
+    assert paper.table("rois")["subjects"].tolist() == [1, 1] and paper.attrs["held_out"] == "images"
+    assert paper.attrs["metrics"]["LOC"]["models"]["net"]["best_layer"] == "late"
+    assert paper.table("scores")["kendall_tau"].notna().all()
+    assert "Steiger" in findings(paper) and "objects only" in findings(paper)
+
+
+def test_given_rdms_are_averaged_over_objects_despite_a_missing_cell(tmp_path):
+    study = Study(tmp_path, as_rdms=True)
+    store = study.fit()
+    cells = study.responses.rdms("LOC").sel(stimulus=study.ids[:3], other_stimulus=study.ids[3:6])
+    stored = store.read("brain_rdms")["rdms"].sel(object="object0", other_object="object1")[:4]
+    np.testing.assert_allclose(stored, cells.mean(["stimulus", "other_stimulus"]), atol=1e-6)
+    assert store.attrs["metrics"]["LOC"]["models"]["net"]["best_layer"] == "late"
+
+
+def test_one_rdm_has_no_ceiling_and_says_so(tmp_path):
+    store = Study(tmp_path, n_views=1, n_subjects=1, as_rdms=True).fit()
+    loc = store.attrs["metrics"]["LOC"]
+    assert loc["ceiling_lower"] is None and loc["models"]["net"]["best_layer"] == "late"
+    assert "is unknown" in findings(store) and "1 of 276 pairs" in " ".join(store.attrs["notes"])
+
+
+def test_too_few_objects_give_estimates_and_the_minimum(tmp_path):
+    store = Study(tmp_path, n_objects=5).fit()
+    late = store.attrs["metrics"]["LOC"]["models"]["net"]["layers"]["late"]
+    assert late["unweighted"] > 0.5 and late["weighted"] is None and late["p"] is None
+    assert store.table("layer_comparisons")["p"].isna().all() and store.attrs["intervals"] == {}
+    assert "at least 8 objects, and the study has 5" in " ".join(build(store).exclusions)
+
+
+def test_contradictory_stimuli_are_refused(study):
+    with pytest.raises(InputError, match="img0, which stimuli"):
+        read_brain(study.responses, study.stimuli.drop("img0"))
+    mixed = study.stimuli.copy()
+    mixed.loc["img0", "category"] = "another"
+    with pytest.raises(InputError, match="'object0' 2 categories"):
+        read_brain(study.responses, mixed)
+
+
+def test_a_job_too_large_for_memory_is_refused(study, monkeypatch):
+    monkeypatch.setattr(limits, "MEMORY_SHARE", 1e-9)
+    with pytest.raises(InputError, match="6 channels of net's early over 24 objects needs about"):
+        study.fit()
+
+
+def test_the_script_runs_with_and_without_models(study, result, run_stage, tmp_path):
+    part = {"study": "toy", "folder": str(tmp_path), "simulated": True, "subject": "", "files": {}}
+    (tmp_path / "stimuli.json").write_text(json.dumps(part))
+    params = {"fit_rsa": QUICK, "shuffle_labels": False, "run": {"rsa_models": ["net"]}}
+    options = ["--responses", study.responses.path, "--stimuli", "stimuli.json", "--out", "rsa.zarr"]
+
+    assert run_stage("fit_rsa", *options, params=params).stderr == ""
+    bare = Store(tmp_path / "rsa.zarr", "rsa")
+    assert bare.attrs["metrics"]["LOC"]["models"] == {} and "The noise ceiling is 0." in findings(bare)
+
+    study.stimuli.to_csv(tmp_path / "stimuli.tsv", sep="\t")
+    assert run_stage("fit_rsa", *options, "--layers", study.folder).stderr == ""
+    full = Store(tmp_path / "rsa.zarr")
+    assert full.simulated and full.attrs["metrics"] == result.attrs["metrics"]

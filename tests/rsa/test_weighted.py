@@ -1,0 +1,148 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import pdist
+from scipy.stats import zscore
+from sklearn.linear_model import Ridge
+
+from benchmarks.calibration.rsa import DataSet, Design
+from benchmarks.paper_fit import numerical_fit
+from brainlayers.core.errors import InputError
+from brainlayers.rsa.brain import Design as Stimuli
+from brainlayers.rsa.brain import Patterns, Region, pattern_rdm
+from brainlayers.rsa.lbfgs import UnitSample, draw_sides, fit_weights, lbfgs_folds
+from brainlayers.rsa.permutation import draw_orders, family_p, permutation_p, permuted_pairs
+from brainlayers.rsa.rdms import condensed, correlation_rdm, pair_objects, square
+from brainlayers.rsa.ridge import PENALTIES, ChannelRidge, Split
+from brainlayers.rsa.scoring import spearman
+from brainlayers.rsa.settings import LbfgsSettings
+from brainlayers.rsa.weighted import score_layer, weighted_rsa
+
+QUICK = {"n_permutations": 199, "n_bootstrap": 100}
+
+
+@pytest.mark.parametrize("n_channels", [12, 150], ids=["narrow", "more channels than pairs"])
+def test_ridge_equals_scikit_learns_with_nested_folds_of_objects(n_channels):
+    rng = np.random.default_rng(0)
+    fold_of = np.arange(16) % 4
+    first, second = fold_of[np.array(pair_objects(16))]
+    channels = rng.exponential(size=(120, n_channels))
+    x, y = zscore(channels), channels[:, :3].sum(axis=1) + rng.normal(size=120)
+
+    def predict(penalty, tested, left_out):
+        train = ~np.isin(first, left_out) & ~np.isin(second, left_out)
+        test = (first == tested) & (second == tested)
+        model = Ridge(penalty * x[train].var(axis=0).sum() * train.sum()).fit(x[train], y[train])
+        return model.predict(x[test]), y[test]
+
+    for fold, ours in enumerate(ChannelRidge(channels, [Split(fold_of)]).predict(y[None])):
+        inner = [other for other in range(4) if other != fold]
+        fit = [sum(np.corrcoef(*predict(a, g, [fold, g]))[0, 1] for g in inner) for a in PENALTIES]
+        theirs, _ = predict(PENALTIES[np.argmax(fit)], fold, [fold])
+        np.testing.assert_allclose(ours[0] - ours.mean(), theirs - theirs.mean(), atol=1e-4)
+
+
+def test_reweighting_finds_the_channels_that_drive_the_brain():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(40, 30, 4))
+    brain = np.array([pdist(features[:, :2].reshape(40, 8) + rng.normal(0, 0.3, (40, 8))) for _ in range(4)])
+    fit = weighted_rsa(features, square(brain), **QUICK)
+    [(unweighted, weighted)] = score_layer(features, np.arange(40), [brain])
+    assert fit.score == pytest.approx(weighted) and weighted > 0.7 and unweighted < 0.3
+    assert fit.p == 1 / 200 and fit.interval[0] < fit.score < fit.interval[1]
+
+
+def test_an_unrelated_model_scores_zero_on_average():
+    scores = []
+    for seed in range(40):
+        data = DataSet(Design(40, 3, "heavy-tailed", clustered=True), seed)
+        scores.append(score_layer(data.unrelated_layer(), np.arange(40), [data.brain()], seed)[0, 1])
+    assert abs(np.mean(scores)) < 0.02
+
+
+def test_a_subject_is_predicted_from_the_others_alone():
+    data = DataSet(Design(40, 1), seed=0)
+    related = data.brain()
+    scores = score_layer(data.a, np.arange(40), [related, np.vstack([related, -related])])[:, 1]
+    assert scores[0] > 0.1 and scores[1] == pytest.approx(-scores[0])
+
+
+def test_sharing_only_the_categories_fits_but_not_within_them():
+    data = DataSet(Design(48, 4, clustered=True), seed=0)
+    brain, options = square(data.brain()), {"categories": data.categories, **QUICK}
+    shallow, true = (weighted_rsa(layer, brain, **options) for layer in (data.categorical_layer(), data.a))
+    assert shallow.p < 0.01 and shallow.p_within_category > 0.05 > true.p_within_category
+
+
+def test_few_objects_give_a_score_without_an_interval_and_fewer_are_refused():
+    data = DataSet(Design(8, 2), seed=0)
+    brain = square(data.brain())
+    fit = weighted_rsa(data.a, brain, **QUICK)
+    assert np.isfinite(fit.score) and np.isnan(fit.interval).all()
+    with pytest.raises(InputError, match="at least 6"):
+        weighted_rsa(data.a[:5], brain[:, :5, :5])
+    with pytest.raises(InputError, match="same for every stimulus"):
+        weighted_rsa(0 * data.a, brain)
+
+
+def test_a_silent_layer_scores_zero():
+    brain = DataSet(Design(12, 2), seed=0).brain()
+    assert score_layer(np.zeros((12, 3, 2)), np.arange(12), [brain]).tolist() == [[0, 0]]
+
+
+def test_permutations_move_whole_objects_within_their_groups():
+    groups, rdm = np.array(list("aabbbc")), np.arange(15.0)
+    orders = draw_orders(groups, 20, seed=0)
+    assert (groups[orders] == groups).all() and len(np.unique(orders, axis=0)) > 5
+    expected = [condensed(square(rdm)[np.ix_(order, order)]) for order in orders]
+    np.testing.assert_array_equal(rdm[next(permuted_pairs(orders))].T, expected)
+
+
+def test_the_family_correction_holds_for_many_tests():
+    statistics = np.random.default_rng(0).standard_t(3, (400, 20, 100))
+    assert np.mean([family_p(family).min() <= 0.05 for family in statistics]) < 0.075
+    assert np.mean(permutation_p(statistics).min(axis=1) <= 0.05) > 0.5
+
+
+def test_the_papers_step_equals_scipys_with_numerical_gradients():
+    rng = np.random.default_rng(0)
+    features = rng.exponential(size=(12, 40))
+    target = correlation_rdm(features[:, :8])
+    weights = fit_weights(features, target, iterations=1)
+    assert np.ptp(weights) > 0.1
+    np.testing.assert_allclose(weights, numerical_fit(features, target), atol=1e-4)
+
+
+def test_other_images_of_the_training_objects_flatter_an_unrelated_model():
+    object_of = np.repeat(np.arange(20), 4)
+    design = Stimuli([], [str(number) for number in range(20)], object_of, None)
+    scores = {"images": [], "objects": []}
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        voxels, units = (rng.normal(size=(20, 200))[object_of] + rng.normal(0, 0.3, (80, 200)) for _ in "ab")
+        pool = (Patterns(voxels, object_of),)
+        region = Region("V1", ["sub-01"], pattern_rdm(pool, 20)[None], patterns=(pool,))
+        for hold_out, own in scores.items():
+            draws = draw_sides(design, [region], LbfgsSettings(hold_out=hold_out, draws=2), seed)
+            own.append(spearman(lbfgs_folds([units] * 2, draws, design, iterations=1)[0]))
+    assert np.mean(scores["images"]) > 0.1 > abs(np.mean(scores["objects"]))
+
+
+def test_the_papers_split_gives_each_object_15_images_of_27_for_training():
+    object_of = np.repeat([0, 1, 2], [27, 6, 2])
+    pool = (Patterns(np.random.default_rng(0).normal(size=(35, 9)), object_of),)
+    region = Region("V1", ["sub-01"], pattern_rdm(pool, 3)[None], patterns=(pool,))
+    design = Stimuli([], ["a", "b", "c"], object_of, None)
+    [(train, test)] = draw_sides(design, [region], LbfgsSettings(hold_out="images", draws=1), seed=0)
+    assert np.bincount(object_of[train.images]).tolist() == [15, 3, 1]
+    assert (test.images == ~train.images).all()
+
+
+def test_units_picked_from_blocks_are_those_picked_from_the_whole():
+    layer = np.arange(2 * 9 * 5.0).reshape(2, 9, 5)
+    draws = []
+    for blocks in ([layer], np.split(layer, [2, 7], axis=1)):
+        sample = UnitSample(45, LbfgsSettings(features=10, draws=3), seed=0)
+        list(sample.watch(blocks))
+        draws.append(np.array(list(sample.draws())))
+    np.testing.assert_array_equal(*draws)
+    assert [len(set(draw[0])) for draw in draws[0]] == [10, 10, 10]
