@@ -56,7 +56,7 @@ def test_equals_refitted_least_squares_when_some_conditions_are_in_one_run_only(
     np.testing.assert_allclose(fit.betas[:6], refit(range(4), fit.n_components)[:6] * percent, atol=1e-3)
     assert np.isnan(fit.betas[6]).all()
     conditions, alone = fit.run_betas(1, np.arange(60))
-    np.testing.assert_allclose(alone, refit([1], fit.n_components)[conditions] * percent, atol=1e-3)
+    np.testing.assert_allclose(alone, refit([1], 0)[conditions] * percent, atol=1e-3)
 
 
 def test_denoising_improves_the_betas():

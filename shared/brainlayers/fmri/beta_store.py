@@ -23,8 +23,9 @@ class BetaStore(Store):
         - `responses`, stimulus × unit, from all runs. Never NaN.
         - `halves`, half × stimulus × unit, each denoised and fitted on its own runs. NaN in both halves for
           a stimulus that is not in both, such as one shown in a single run.
-        - `repeats`, repeat × stimulus × unit, fitted run by run; NaN where a repeat lacks the stimulus. A
-          repeat is one run, or several whole runs with no stimulus in common, and is labelled with them.
+        - `repeats`, repeat × stimulus × unit, fitted run by run without denoising, which would tie the runs
+          together; NaN where a repeat lacks the stimulus. A repeat is one run, or several whole runs with no
+          stimulus in common, and is labelled with them.
         - `reliability`, by unit: the correlation of the halves over stimuli.
 
         Where no stimulus is shown in two runs, there is only `responses`.

@@ -36,9 +36,13 @@ class Denoised:
     """The factor from each voxel's signal to percent of its mean."""
 
     def run_betas(self, number: int, voxels: Array) -> tuple[Array, Array]:
-        """The conditions of one run, and their betas in `voxels` from that run alone."""
+        """The conditions of one run, and their betas in `voxels` from that run alone.
+
+        They are not denoised: the pool and the count were chosen for agreement between runs, and would make
+        pure noise decodable across them.
+        """
         run = self.runs[number].of_voxels(voxels)
-        betas = np.linalg.pinv(run.gram(self.n_components), hermitian=True) @ run.moments(self.n_components)
+        betas = np.linalg.pinv(run.gram(0), hermitian=True) @ run.moments(0)
         return run.conditions, betas * self.percent[voxels]
 
 
