@@ -18,13 +18,13 @@ class ModelSettings(Settings):
     """A timm name, such as `vgg16.tv_in1k`; or `ventral`, the fMRI paper's network, untrained."""
     pretrained: bool = True
     """Whether to download the published weights. If not, the weights are random."""
-    width: float = Field(1, gt=0, le=2)
+    width: float = Field(default=1, gt=0, le=2)
     """For `ventral` only: the number of filters in each stage, as a share of the paper's."""
     input_size: Annotated[int, Field(ge=8, le=2048)] | None = None
     """Pixels to which each stimulus is scaled; null for the model's own size."""
     layers: Layers | None = None
     """Names of the modules to tap; null for the end of each of the model's stages."""
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     """Fixes the weights of a network that is not pretrained."""
 
     @model_validator(mode="after")
@@ -47,7 +47,7 @@ class OwnModelSettings(Settings):
     """The network's state dict, as `.safetensors` or from `torch.save`. Only tensors are read from it."""
     layers: Layers
     """Names of the modules to tap, as `named_modules()` gives them."""
-    input_size: int = Field(224, ge=8, le=2048)
+    input_size: int = Field(default=224, ge=8, le=2048)
     """Pixels to which each stimulus is scaled."""
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
     """Subtracted from red, green and blue, which run from 0 to 1. The default is ImageNet's."""

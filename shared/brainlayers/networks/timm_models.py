@@ -1,5 +1,7 @@
 """Any of timm's models, with its own preprocessing and a default choice of layers."""
 
+from typing import cast
+
 import numpy as np
 import timm
 import torch
@@ -51,19 +53,11 @@ def default_layers(network: nn.Module) -> list[str]:
     if isinstance(network, timm.models.VGG):
         pools = [name for name, module in network.named_modules() if isinstance(module, nn.MaxPool2d)]
         return [*pools, "pre_logits.act1", "pre_logits.act2"]
-    stages = [stage["module"] for stage in getattr(network, "feature_info", [])] or _blocks(network)
+    stages = [stage["module"] for stage in cast(list[dict[str, str]], network.feature_info)]
     if isinstance(network, timm.models.ResNet):
         stages[0] = "maxpool"
     count = min(len(stages), _MOST_DEFAULT_LAYERS)
     return [stages[round(position)] for position in np.linspace(0, len(stages) - 1, count)]
-
-
-def _blocks(network: nn.Module) -> list[str]:
-    names = []
-    for name, child in network.named_children():
-        if isinstance(child, nn.Sequential | nn.ModuleList):
-            names += [f"{name}.{inner}" for inner, _ in child.named_children()]
-    return names or [name for name, _ in network.named_children()]
 
 
 def _open_residual_branches(network: nn.Module) -> None:

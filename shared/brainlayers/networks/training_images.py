@@ -37,7 +37,7 @@ def hold_out(folders: ClassFolders, share: float, seed: int) -> ClassFolders:
     for name, label in folders.train.items():
         members[label].append(name)
     rng = np.random.default_rng(seed)
-    test = {}
+    test: dict[str, str] = {}
     for label, names in members.items():
         count = min(max(1, round(share * len(names))), len(names) - 1)
         test |= {names[index]: label for index in sorted(rng.choice(len(names), count, replace=False))}

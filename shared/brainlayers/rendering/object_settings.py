@@ -9,13 +9,13 @@ _MOST_EXEMPLARS = FIRST_STIMULUS_EXEMPLAR // 2
 
 
 class ObjectSettings(Settings):
-    size: int = Field(80, ge=16, le=1024)
+    size: int = Field(default=80, ge=16, le=1024)
     """Width and height of each image, in pixels."""
-    train_exemplars: int = Field(100, ge=1, le=_MOST_EXEMPLARS)
+    train_exemplars: int = Field(default=100, ge=1, le=_MOST_EXEMPLARS)
     """Shapes to train on, in each of the 8 categories."""
-    test_exemplars: int = Field(12, ge=1, le=_MOST_EXEMPLARS)
+    test_exemplars: int = Field(default=12, ge=1, le=_MOST_EXEMPLARS)
     """Further shapes in each category, on which accuracy is measured."""
-    views: int = Field(8, ge=1)
+    views: int = Field(default=8, ge=1)
     """Images of each shape, each with its own pose, size, position, light and background."""
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     """Fixes the views. It does not change the shapes."""
