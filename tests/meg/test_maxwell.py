@@ -4,10 +4,13 @@ import mne
 import numpy as np
 import pytest
 
+from brainlayers.core.errors import InputError
 from brainlayers.meg.cleaning import CALIBRATION, CROSS_TALK, find_bad_channels
 from brainlayers.meg.epoch_store import INFO_FILE
 from brainlayers.meg.head import head_centre
+from brainlayers.meg.preprocess import check_recording
 from brainlayers.meg.recordings import Run
+from brainlayers.meg.settings import MegStudy
 from brainlayers.simulate.characters import physics
 
 
@@ -81,3 +84,13 @@ def test_runs_are_brought_to_one_head_position(sample_raw, write_run, process, m
     assert errors.max() < 0.5 * uncorrected
     stored = mne.io.read_info(store.file(INFO_FILE))["dev_head_t"]["trans"]
     np.testing.assert_allclose(stored, info["dev_head_t"]["trans"], atol=1e-4)
+
+
+def test_runs_with_and_without_the_filter_are_not_mixed(reference, study, write_run):
+    for run, name in enumerate(["raw", "fineCal_raw_sss"], start=1):
+        raw = mne.io.read_raw_fif(
+            reference / f"data/maxwell/test_move_anon_erm_{name}.fif", allow_maxshield="yes"
+        )
+        write_run(raw, {"onset": [0.5]}, f"task-a_run-{run}", "meg")
+    with pytest.raises(InputError, match=r"run-1_meg\.fif had no Maxwell filter"):
+        check_recording(study, "sub-01", MegStudy())

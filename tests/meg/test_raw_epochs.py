@@ -225,7 +225,7 @@ def test_other_formats_give_mnes_epochs(reference, study, process, name, kind, s
 
 
 def test_a_real_events_table_gives_its_conditions(reference, eeg, write_run, process):
-    write_run(eeg(500, rate=100.0), (reference / "data/formats/facerecognition_events.tsv").read_text())
+    write_run(eeg(500, rate=64.0), (reference / "data/formats/facerecognition_events.tsv").read_text())
     features = process().features()
     assert list(features) == ["stim_type"]
     assert features["stim_type"].nunique() == 3

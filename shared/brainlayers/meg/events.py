@@ -16,11 +16,9 @@ from brainlayers.study.tables import column_name, numbers, read_table
 
 _NAMING = ["stimulus_id", "stim_file", "trial_type"]
 _KEPT = ["run", "block", "onset", "response_time", "stimulus_id"]
-_NOT_FEATURES = {
-    *_KEPT,
-    *("subject", "session", "trial", "duration", "sample", "onset_sample"),
-    *("value", "trigger", "stim_file", "channel", "ch_names", "hed"),
-}
+_NOT_FEATURES = {*_KEPT, "subject", "session", "trial", "sample", "onset_sample", "stim_file"}
+# In BIDS events these describe the trigger, though in the metadata of epochs they could mean anything.
+_TRIGGER_COLUMNS = ["duration", "value", "trigger", "channel", "ch_names", "hed"]
 _LONGEST_RESPONSE = 30.0
 
 
@@ -61,6 +59,7 @@ def read_events(path: Path, folder: Path, seconds: float, study: MegStudy) -> Ev
         )
 
     trials = _with_responses(table[wanted], table[response & ~wanted])
+    trials = trials.drop(columns=_TRIGGER_COLUMNS, errors="ignore")
     trials["onset"] += study.trigger_delay
     if "response_time" in trials:
         trials["response_time"] -= study.trigger_delay
@@ -108,7 +107,7 @@ def _matches(kinds: pd.Series, names: Sequence[str]) -> pd.Series:
 def _with_responses(trials: pd.DataFrame, responses: pd.DataFrame) -> pd.DataFrame:
     """Each trial takes the first response that comes before the next trial."""
     if responses.empty:
-        return trials.copy()
+        return trials
     before = np.searchsorted(trials["onset"], responses["onset"]) - 1
     first = responses.assign(trial=before)[before >= 0].drop_duplicates("trial")
     first.index = trials.index[first["trial"]]

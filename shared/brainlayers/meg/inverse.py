@@ -44,20 +44,15 @@ def dspm(
     noise = identity.copy().apply_proj().data @ prepare @ _noise_samples(epochs, times)
     covariance, rank = _covariance(noise, identity.info)
 
+    # A grid has the same placeholder normal at every point.
     normals = np.vstack([space["nn"][space["vertno"]] for space in forward["src"]])
     oriented = forward["src"].kind in ("surface", "discrete") and not np.allclose(normals, normals[0])
     loose = settings.loose if oriented else 1.0
     operator = mne.minimum_norm.make_inverse_operator(identity.info, forward, covariance, loose, rank=rank)
     estimate = mne.minimum_norm.apply_inverse(identity, operator, settings.snr**-2, "dSPM", pick_ori="vector")
-    kernel = (
-        np.einsum("pks,pk->ps", estimate.data, _normals(operator))[:, None] if oriented else estimate.data
-    )
+    kernel = np.einsum("pks,pk->ps", estimate.data, normals)[:, None] if oriented else estimate.data
     to_mri = mne.transforms.invert_transform(forward["mri_head_t"])
     return Inverse(kernel @ prepare, mne.transforms.apply_trans(to_mri, forward["source_rr"]), forward["src"])
-
-
-def _normals(operator: mne.minimum_norm.InverseOperator) -> Array:
-    return np.vstack([space["nn"][space["vertno"]] for space in operator["src"]])
 
 
 def _to_forward_position(info: mne.Info, sensors: list[str], forward: mne.Forward) -> Array:
@@ -70,7 +65,7 @@ def _to_forward_position(info: mne.Info, sensors: list[str], forward: mne.Forwar
 
 
 def _noise_samples(epochs: Array, times: Array) -> Array:
-    """trials × sensors × times less the mean trial: before the stimulus, or throughout if there is no before."""
+    """trials × sensors × times less the mean trial: before the stimulus where possible, else throughout."""
     before = times < 0
     samples = epochs[:, :, before] if before.sum() >= _BASELINE_SAMPLES else epochs
     samples = samples - samples.mean(axis=0, dtype=float)

@@ -9,6 +9,7 @@ import xarray as xr
 from scipy.spatial import KDTree
 
 from brainlayers.core.arrays import Array
+from brainlayers.core.errors import InputError
 from brainlayers.core.parallel import spread
 from brainlayers.core.store import write_store
 from brainlayers.decoding.result_store import DecodingStore
@@ -45,6 +46,8 @@ def localize(
         f"{s.subject} has no map of {name}: {why}." for s in subjects for name, why in s.skipped.items()
     ]
     features = [name for name in peaks_ms if any(name in subject.maps for subject in subjects)]
+    if not features:
+        raise InputError(f"{part.folder} has no subject with both anatomy and a feature to map.", *exclusions)
 
     rows = shared_sources([subject.positions for subject in subjects])
     if rows is None:

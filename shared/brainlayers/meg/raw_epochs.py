@@ -53,13 +53,19 @@ def open_runs(folder: Path, subject: str, study: MegStudy) -> list[OpenRun]:
             opened.append(OpenRun(run, raw, read_events(table, folder, raw.duration, study)))
         except InputError as error:
             problems += error.problems
+    waiting = [each.run.path.name for each in opened if cleaning.awaits_maxwell(each.raw.info)]
+    if 0 < len(waiting) < len(opened):
+        problems.append(
+            f"{folder / subject}: {listing(waiting)} had no Maxwell filter, unlike the other runs. Give all "
+            "runs as recorded, or all filtered."
+        )
     refuse(dict.fromkeys(problems))
     return opened
 
 
 def epoch_runs(runs: list[OpenRun], settings: PreprocessMeg) -> Epoched:
     _require_memory(runs, settings)
-    maxwell = settings.maxwell and all(cleaning.awaits_maxwell(each.raw.info) for each in runs)
+    maxwell = settings.maxwell and cleaning.awaits_maxwell(runs[0].raw.info)
     destination, movement = _common_position(runs)
     starts = np.cumsum([0, *(len(each.events.trials) for each in runs)])
     done = [

@@ -31,8 +31,7 @@ def replicated_power(kernel: Array, epochs: Array, target: Target) -> Array:
     """
     trials = np.flatnonzero(target.known)
     values = target.values[trials]
-    middle = np.median(values) if not target.classes else None
-    groups = values if target.classes else np.sign(values - middle)
+    groups = values if target.classes else np.sign(values - np.median(values))
     early = np.zeros(len(epochs), bool)
     for group in np.unique(groups):
         members = trials[groups == group]
@@ -81,7 +80,7 @@ def _regress(kernel: Array, epochs: Array, target: Target, trials: Array) -> Arr
 
 
 def _masses(unit_sums: Array, n: int, adjacency: sparse.csr_array) -> Array:
-    """The sum of t over each point's cluster, from the sums of `n` values of unit length; 0 outside clusters."""
+    """The sum of t over each point's cluster, or 0, from the sums of `n` values of unit length."""
     t = unit_sums * np.sqrt((n - 1) / np.maximum(n - unit_sums**2, 1e-4 * n))
     inside = np.flatnonzero(t > stdtrit(n - 1, 0.95))
     labels = sparse.csgraph.connected_components(adjacency[inside][:, inside], directed=False)[1]

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError, listing
+from brainlayers.core.limits import require_memory
 from brainlayers.decoding.targets import Target, make_targets
 from brainlayers.meg.anatomy import TEMPLATE, Anatomy, forward_model
 from brainlayers.meg.epoch_store import INFO_FILE, EpochStore
@@ -58,16 +59,22 @@ def localize_subject(job: Job) -> SubjectSources:
     data, times, sensors = epochs.values, epochs["time"].values, epochs["sensor"].values.tolist()
     labels = store.features().reindex(index=epochs["trial"].values, columns=list(job.peaks_ms))
     if job.shuffle:
-        labels = labels.sample(frac=1, random_state=[job.settings.seed, zlib.crc32(store.subject.encode())])
+        rng = np.random.default_rng([job.settings.seed, zlib.crc32(store.subject.encode())])
+        labels = labels.sample(frac=1, random_state=rng)
     targets, skipped = make_targets(labels, _HALVES)
     with mne.use_log_level("error"):
         info = mne.io.read_info(store.file(INFO_FILE))
         forward = forward_model(job.anatomy, info, job.settings.spacing_mm)
         if not set(sensors) & set(forward.ch_names):
             raise InputError(
-                f"{job.anatomy.forward} is for the sensors {listing(forward.ch_names, 3)}, but the epochs have "
+                f"{job.anatomy.forward} is for sensors {listing(forward.ch_names, 3)}, but the data have "
                 f"{listing(sensors, 3)}. Make it again for this recording."
             )
+        require_memory(
+            8 * forward["sol"]["ncol"] * (8 * len(sensors) + 4 * len(times)) + 4 * data.nbytes,
+            f"Localizing {store.subject}",
+            "Use fewer sources, or a lower preprocess_meg.rate.",
+        )
         inverse = dspm(data, times, sensors, info, forward, job.settings)
         positions, morph = _to_template(job.anatomy, inverse)
 

@@ -12,30 +12,33 @@ from brainlayers.report.parts import Figure, Section, Table
 from brainlayers.report.style import SEQUENTIAL, in_words, p_text
 
 _ALPHA = 0.05
-_COLUMNS, _MOST_FEATURES = 8, 24
+_COLUMNS, _MOST_MAPS = 4, 16
 # The two axes that each view shows, and what lies at the left and right of its panel.
-_VIEWS = {"from above": ((0, 1), "LR"), "from the right": ((1, 2), "PA")}
+_VIEWS = (((0, 1), "LR"), ((1, 2), "PA"))
 
 
 def build(store: Store) -> Section:
     summary = store.table("summary")
     space = summary["space"].iloc[0]
-    shown = summary[summary["space"] == space].head(_MOST_FEATURES)
+    shown = summary[summary["space"] == space]
     whose = f"The mean of {store.attrs['n_subjects']} subjects" if space == "group" else f"Subject {space}"
     caption = (
-        f"{whose}: each feature's effect on the sources (dSPM) when it decodes best, seen through the head. "
+        f"{whose}: each feature's effect on the sources (dSPM) when it decodes best, seen through the head "
+        "from above and from the right. "
         "Noise alone gives values near 1 or below. The cross marks the strongest source."
     )
+    if len(shown) > _MOST_MAPS:
+        caption += f" Only the first {_MOST_MAPS} features are drawn."
     if shown["p"].notna().any():
         caption += (
-            " Pale sources lie outside every significant cluster. A cluster shows that there is an effect, not "
-            "how far it reaches: the estimate of a single dipole spreads widely."
+            " Pale sources lie outside every significant cluster. A cluster shows that an effect exists, "
+            "not how far it reaches: the estimate of a single dipole spreads widely."
         )
     return Section(
         "Sources",
         _findings(shown),
         [
-            Figure("maps", _draw(store.read(f"maps/{space}"), shown), caption),
+            Figure("maps", _draw(store.read(f"maps/{space}"), shown.head(_MOST_MAPS)), caption),
             Table("summary", summary, "The strongest source of each map. x is right, y forward and z up."),
             Table(
                 "peaks",
@@ -51,18 +54,15 @@ def build(store: Store) -> Section:
 
 def _findings(shown: pd.DataFrame) -> list[str]:
     findings = []
-    tested = shown.dropna(subset="p")
-    if len(tested):
-        found, rest = (
-            tested["feature"][mask].tolist() for mask in (tested["p"] <= _ALPHA, tested["p"] > _ALPHA)
-        )
-        text = f"{in_words(found)} (largest {p_text(tested['p'][tested['p'] <= _ALPHA].max())}, corrected)"
+    found, rest = shown[shown["p"] <= _ALPHA], shown[shown["p"] > _ALPHA]
+    if len(found):
+        but = f", but not of {in_words(rest['feature'].tolist())}" if len(rest) else ""
         findings.append(
-            f"The subjects share a source effect of {text}"
-            + (f", but not of {in_words(rest)}." if rest else ".")
-            if found
-            else "No feature has a source effect that the subjects share, after correction."
+            f"The subjects share a source effect of {in_words(found['feature'].tolist())} (largest corrected "
+            f"{p_text(found['p'].max())}){but}."
         )
+    elif len(rest):
+        findings.append("No feature has a source effect that the subjects share, after correction.")
     decodable = shown[~(shown["p_decoding"] > _ALPHA)]
     if len(decodable):
         best = decodable.loc[decodable["dspm"].idxmax()].to_dict()
@@ -75,7 +75,7 @@ def _findings(shown: pd.DataFrame) -> list[str]:
 
 
 def _draw(maps: xr.Dataset, shown: pd.DataFrame) -> Canvas:
-    columns = min(len(shown), _COLUMNS if len(shown) > _COLUMNS else 4)
+    columns = min(len(shown), _COLUMNS)
     rows = -(-len(shown) // columns)
     canvas = Canvas(figsize=(2.6 * columns, 1.9 * rows), layout="constrained")
     positions = 1000 * maps["position"].values
@@ -86,7 +86,7 @@ def _draw(maps: xr.Dataset, shown: pd.DataFrame) -> Canvas:
         undecoded = " (not decodable)" if row["p_decoding"] > _ALPHA else ""
         cell.suptitle(f"{row['feature']}, {row['peak_ms']:.0f} ms{undecoded}", fontsize=9)
         panels = cell.subplots(1, len(_VIEWS))
-        for panel, (axes, ends) in zip(panels, _VIEWS.values(), strict=True):
+        for panel, (axes, ends) in zip(panels, _VIEWS, strict=True):
             _draw_view(panel, positions[:, axes], one["dspm"].values, one["p"].values, ends)
         cell.colorbar(
             panels[0].collections[0], ax=panels, location="bottom", shrink=0.6, aspect=25
@@ -116,14 +116,14 @@ def _methods(store: Store, tested: bool) -> str:
         else "free orientations for sources that have no normal"
     )
     text = (
-        f"Sources were estimated by dSPM (Dale et al. 2000) with an SNR of {settings['snr']:g}, {orientation}, "
-        "and the noise covariance of all trials. Each source was regressed on each feature at the peak of its "
-        "decoding score."
+        f"Sources were estimated by dSPM (Dale et al. 2000) with an SNR of {settings['snr']:g}, "
+        f"{orientation}, and the noise covariance of all trials. Each source was regressed on each feature "
+        "at the peak of its decoding score."
     )
     if tested:
         text += (
-            " The product of the regressions in the earlier and the later trials was tested across subjects by "
-            f"cluster mass (Maris and Oostenveld 2007), with up to {settings['n_permutations']:,} sign flips, "
-            f"corrected over sources, features and times {settings['test_step_ms']:g} ms apart."
+            " The product of the regressions in the earlier and the later trials was tested across subjects "
+            f"by cluster mass (Maris and Oostenveld 2007), with up to {settings['n_permutations']:,} sign "
+            f"flips, corrected over sources, features and times {settings['test_step_ms']:g} ms apart."
         )
     return text

@@ -50,7 +50,7 @@ CODES = {
 
 
 def plant_dipoles(points: Array, effect_size: float, rng: np.random.Generator) -> pd.DataFrame:
-    """One row per dipole: `feature`, `time` (s), `effect_size`, `source` (a row of `points`) and `is_peak`."""
+    """A row per dipole: `feature`, `time` (s), `effect_size`, `source` (a row of `points`) and `is_peak`."""
     rows = []
     for feature, code in CODES.items():
         for step in range(-int((code.peak - code.first) / STEP), int((_LAST - code.peak) / STEP) + 1):
