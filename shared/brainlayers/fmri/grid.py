@@ -42,7 +42,7 @@ class Grid:
         if fwhm == 0:
             return series
         sigma = fwhm / _FWHM_PER_SIGMA / nib.affines.voxel_sizes(self.affine)
-        known = np.isfinite(series).all(axis=0)
+        known: Array = ~np.isnan(series.sum(axis=0))
 
         def blur(values: Array) -> Array:
             volume = self.volume(np.where(known, values, 0), outside=0)

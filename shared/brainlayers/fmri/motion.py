@@ -18,7 +18,7 @@ from brainlayers.fmri.spline import evaluate, interpolate, pad
 HEAD_RADIUS = 50.0
 _MIN_SLICES = 5  # Along a thinner axis, motion cannot be told from what enters the slab.
 _MAX_STEPS = 50
-_OUTLIER = 5.0  # Residuals of this many times their median count half.
+_OUTLIER = 3.0  # Residuals of this many times their median count half.
 _REFERENCE_VOLUMES = 20
 
 

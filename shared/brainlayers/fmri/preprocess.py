@@ -44,7 +44,7 @@ def preprocess(runs: list[Run], settings: PreprocessSettings, store: StoreWriter
     qualities = []
     for number, run in progress(enumerate(runs), "Preprocessing", len(runs)):
         scan = load_scan(run)
-        digest = hashlib.sha256(scan.volumes[:2]).hexdigest()
+        digest = hashlib.sha256(scan.volumes[:2].tobytes()).hexdigest()
         remove_physiology(scan, run)
         if settings.notch and not run.file.preprocessed:
             remove_flicker(scan, run)

@@ -64,7 +64,7 @@ class RoiSettings(Settings):
     """Retinotopic areas keep the voxels whose coherence reaches this."""
     max_eccentricity: float | None = Field(None, gt=0)
     """Retinotopic areas keep the voxels within this many degrees. Null keeps all that the rings reach."""
-    localizer_fwhm: float = Field(6.0, ge=0, le=20)
-    """Gaussian smoothing of the localizer's runs, in mm."""
+    localizer_fwhm: float = Field(3.0, ge=0, le=20)
+    """Gaussian smoothing of the localizer's runs, in mm. More finds weaker areas, and widens them all."""
     localizer_p: float = Field(1e-4, gt=0, le=0.05)
     """The one-sided, uncorrected threshold of each contrast."""

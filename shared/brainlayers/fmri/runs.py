@@ -41,7 +41,8 @@ class Run:
 def describe_runs(folder: Path, subject: str, study: BoldStudy, settings: PreprocessSettings) -> list[Run]:
     """The subject's runs, the main experiment's first, or an error with the problems of them all."""
     stimuli = read_stimuli(folder) if (folder / STIMULI_FILE).exists() else None
-    runs, problems = [], []
+    runs = []
+    problems: list[str] = []
     for file, role in find_runs(folder, subject, study).items():
         try:
             runs.append(_describe(file, role, stimuli, settings))

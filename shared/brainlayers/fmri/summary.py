@@ -26,17 +26,18 @@ class Subject:
 
 
 def summarise(subjects: list[Subject], store: StoreWriter) -> None:
-    """Tables `subjects` (best first), `rois`, `runs`, `motion` and `curves`, and each subject's `maps/`."""
+    """Tables `subjects` (best first), `rois`, `runs`, `motion` and `curves`, and the best subject's `maps`."""
     ranking_roi = RANKING_ROI if all(RANKING_ROI in subject.betas.rois for subject in subjects) else None
     tables: dict[str, dict[str, pd.DataFrame]] = {}
     for subject in subjects:
         for name, table in _tables(subject, ranking_roi).items():
             tables.setdefault(name, {})[subject.bold.subject] = table
-        store.write(f"maps/{subject.bold.subject}", _slices(subject))
     merged = {name: pd.concat(parts, names=["subject"]).reset_index(0) for name, parts in tables.items()}
     merged["subjects"] = merged["subjects"].sort_values("reliability", ascending=False, kind="stable")
     for name, table in merged.items():
         store.write_table(name, table)
+    best = merged["subjects"]["subject"].iloc[0]
+    store.write("maps", _slices(next(subject for subject in subjects if subject.bold.subject == best)))
     store.attrs.update(
         ranking_roi=ranking_roi,
         source=subjects[0].bold.attrs["source"],

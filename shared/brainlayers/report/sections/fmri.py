@@ -11,7 +11,6 @@ from brainlayers.core.store import Store
 from brainlayers.report import style
 from brainlayers.report.parts import Figure, Section, Table
 
-_MAPPED_SUBJECTS = 2
 _DELAY_LIMIT = 6
 _LOOKS: dict[str, tuple[str, dict[str, Any]]] = {
     "tsnr": ("Temporal SNR", {"vmin": 0}),
@@ -43,7 +42,7 @@ def build(store: Store) -> Section:
             ),
             _choices(store, subjects),
             Table("rois", store.table("rois"), "Each ROI before voxel selection, with its mean reliability."),
-            *(_maps(store, subject) for subject in subjects["subject"][:_MAPPED_SUBJECTS]),
+            _maps(store, subjects["subject"].iloc[0]),
             Table("runs", runs.drop(columns="subject").dropna(axis="columns", how="all"), "Each run."),
         ],
         exclusions=store.attrs["notes"],
@@ -55,7 +54,7 @@ def build(store: Store) -> Section:
 def _findings(subjects: pd.DataFrame, where: str) -> list[str]:
     findings = []
     if len(scored := subjects.dropna(subset="reliability")):
-        ends = scored.iloc[sorted({0, len(scored) - 1})]
+        ends = scored.iloc[[-1, 0]].drop_duplicates("subject")
         values = " to ".join(f"{row.reliability:.2f} in {row.subject}" for row in ends.itertuples())
         span = "ranges from" if len(ends) > 1 else "is"
         findings.append(f"The mean split-half reliability of the voxels in {where} {span} {values}.")
@@ -89,12 +88,13 @@ def _choices(store: Store, subjects: pd.DataFrame) -> Figure:
 
 
 def _maps(store: Store, subject: str) -> Figure:
-    maps = store.read(f"maps/{subject}")
+    maps = store.read("maps")
     canvas, panels = style.panels(maps.sizes["map"], columns=5, size=(2.1, 1.9))
     for axes, name in zip(panels, maps["map"].values, strict=True):
         _draw_map(axes, name, maps.sel(map=name))
     outlines = " Outlines are the localizer's ROIs." if maps["roi"].max() > 0 else ""
-    return Figure(f"maps_{subject}", canvas, f"{subject}: one slice of each map, in voxel axes.{outlines}")
+    caption = f"One slice of each map of {subject}, in voxel axes.{outlines} All maps are saved as NIfTI."
+    return Figure("maps", canvas, caption)
 
 
 def _draw_map(axes: Axes, name: str, plane: xr.Dataset) -> None:
@@ -105,7 +105,7 @@ def _draw_map(axes: Axes, name: str, plane: xr.Dataset) -> None:
         {"cmap": style.DIVERGING, "vmin": -limit, "vmax": limit},
     )
     title, look = _LOOKS.get(name, contrast)
-    axes.imshow(mean, cmap="gray", origin="lower", alpha=0.4)
+    axes.imshow(mean, cmap="gray", origin="lower", vmin=0, vmax=1.5 * np.nanmax(mean))
     axes.figure.colorbar(axes.imshow(values, origin="lower", **look), ax=axes, shrink=0.7)
     if (roi > 0).any():
         axes.contour(np.nan_to_num(roi), [0.5], colors="black", linewidths=0.8)
