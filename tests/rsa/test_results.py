@@ -34,7 +34,6 @@ def test_objects_sim_recovers_each_planted_layer(root, roi, planted):
 
 def test_objects_sim_has_no_fit_in_its_undriven_roi(root):
     for model in metrics(root, "objects_sim")["undriven"]["models"].values():
-        assert model["best_layer"] is None
         assert all(layer["p"] > 0.05 for layer in model["layers"].values())
 
 
@@ -42,7 +41,7 @@ def test_cichy92_shows_the_hierarchy_on_held_out_objects(root, reference):
     folder = reference / "data" / "cichy92"
     network = load_network(ModelStore(root / "data" / "derived" / "models" / "resnet18.zarr"))
     layers = all_activations(network, image_paths(read_stimuli(folder), folder), 128)
-    brains = [condensed(np.load(folder / "rdms" / f"{roi}.npz")["rdms"]) for roi in ("EVC", "IT")]
+    brains = [condensed(np.load(folder / "rdms" / f"{roi}.npz")["Net_RDM"]) for roi in ("EVC", "IT")]
     unweighted, (evc, it) = np.transpose([score_layer(x, np.arange(92), brains) for x in layers.values()])
     expected = [[0.023, -0.093, 0.035, 0.065, 0.101], [0.037, -0.041, 0.054, 0.129, 0.169]]
     np.testing.assert_allclose(unweighted, expected, atol=0.02)

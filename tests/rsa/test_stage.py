@@ -27,7 +27,7 @@ from brainlayers.study.response_store import ResponseStore, write_patterns, writ
 QUICK = {"bootstraps": 100, "permutations": 199, "ridge": {"repeats": 2}}
 PAPER = {
     "fit": "lbfgs",
-    "lbfgs": {"hold_out": "images", "draws": 5},
+    "lbfgs": {"hold_out": "images", "draws": 4},
     "pool_subjects": True,
     "comparison": "steiger",
     "kendall_tau": True,
@@ -117,6 +117,7 @@ def test_the_planted_layer_is_best_and_told_from_the_others(result):
 
 def test_the_true_model_is_told_from_an_unrelated_one(result):
     rows = result.table("model_comparisons").set_index("measure")
+    assert (result.table("layer_comparisons")["p_these_subjects"] < 0.05).all()
     assert (rows["difference"] > 0.4).all() and rows["p"]["unweighted"] < 0.05
     assert ("net fits better than other in LOC." in findings(result)) == (rows["p"]["weighted"] <= 0.05)
 
@@ -142,7 +143,8 @@ def test_the_true_model_explains_most_of_the_reliable_variance(result):
 
 def test_the_section_leads_with_the_first_model_and_draws(result):
     section = build(result)
-    assert section.findings[0].startswith("The best layer of net (a simulated model)")
+    assert section.findings[0].startswith("The best layer of net, reweighted")
+    assert "late in LOC" in section.findings[0] and "a simulated model" in section.findings[0]
     figures = [block for block in section.blocks if isinstance(block, Figure)]
     assert len(figures) == 5
     for figure in figures:

@@ -16,8 +16,11 @@ from brainlayers.report import style
 def layer_profiles(scores: pd.DataFrame, ceilings: pd.DataFrame, rois: pd.DataFrame) -> Canvas:
     """One panel an ROI, from the rows of one measure."""
     layers = scores[scores["roi"] == rois["roi"].iloc[0]]
-    size = (float(np.clip(0.19 * len(layers) + 0.5, 4.5, 12)), 3.3)
-    canvas, axes = style.panels(len(rois), 2 if size[0] < 6 else 1, size, sharey=True)
+    width = float(np.clip(0.19 * len(layers) + 0.5, 4.5, 12))
+    columns = 2 if width < 6 else 1
+    canvas, axes = style.panels(
+        len(rois), columns, (width, 3.3 if len(rois) <= columns else 2.2), sharey=True
+    )
     for axis, roi, ranked in zip(axes, rois["roi"], rois["ranked"], strict=True):
         ceiling = ceilings.set_index("roi").loc[roi]
         if np.isfinite(ceiling["lower"]):
@@ -30,8 +33,10 @@ def layer_profiles(scores: pd.DataFrame, ceilings: pd.DataFrame, rois: pd.DataFr
             axis.plot(rows.index, rows["score"], "o-", color=colour, markersize=3.5)
         # Limits follow the scores, or the wide intervals of very few subjects would flatten them.
         axis.set_ylim(min(scores["score"].min(), 0) - 0.2, min(1, _highest(scores, ceilings) + 0.1))
-        _name_layers(axis, own)
+        axis.set_xticks([])
         axis.set(title=roi if ranked else f"{roi} (no reliable structure)", ylabel="Spearman's r")
+    for axis in axes[-columns:]:
+        _name_layers(axis, layers)
     return canvas
 
 

@@ -99,7 +99,10 @@ def _percent(scores: Array, roi: pd.Series, upper: float, settings: RsaSettings)
     """r² as a percentage of the reliable variance: the split-half ceiling, or else the upper one squared."""
     reliable = spearman_brown(roi["split_half"]) if settings.spearman_brown else roi["split_half"]
     reliable = upper**2 if np.isnan(reliable) else reliable
-    return 100 * np.maximum(scores, 0) ** 2 / (reliable if roi["ranked"] and reliable > 0 else np.nan)
+    # A share of a variance that may be zero means nothing.
+    if not roi["ranked"] or reliable <= 0 or roi["split_half_low"] <= 0:
+        return np.full(len(scores), np.nan)
+    return 100 * np.maximum(scores, 0) ** 2 / reliable
 
 
 def _permutation_p_values(fits: Sequence[LayerFit]) -> dict[str, Array]:
@@ -137,6 +140,7 @@ class _Ranking:
         paper = settings.comparison == "steiger"
         self._test = steiger_test(self.scores, folds) if paper else bootstrap_test(resampled)
         self._correct = np.asarray if paper else holm
+        self._test_here = bootstrap_test(resampled.of_these_subjects())
 
     def score_rows(self, upper_ceiling: float, extra: dict[str, Array]) -> list[Row]:
         if self._settings.kendall_tau:
@@ -163,9 +167,10 @@ class _Ranking:
         first, second = layers[np.array(np.triu_indices(len(layers), 1))]
         raw = self._test(first, second)
         corrected = self._correct(raw)
-        for a, b, *p in zip(first, second, corrected, raw, strict=True):
+        here = holm(self._test_here(first, second))
+        for a, b, p_here, *p in zip(first, second, here, corrected, raw, strict=True):
             row = self._comparison(self._layers[a], self._layers[b], self.scores[a] - self.scores[b], *p)
-            yield "layer_comparisons", row | {"model": model}
+            yield "layer_comparisons", row | {"model": model, "p_these_subjects": p_here}
         best = layers[self.scores[layers].argmax()]
         tied = self._layers[layers[tied_with_best(self.scores[layers], corrected)]]
         yield "best", self._score(best) | {"best_layer": self._layers[best], "tied_layers": ", ".join(tied)}

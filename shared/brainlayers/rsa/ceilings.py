@@ -1,7 +1,6 @@
 """Noise ceilings: how well any model could do, given how far the data agree with themselves."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -51,8 +50,5 @@ def _folds(reference: Array, rdms: Array, test_sets: Sequence[Array]) -> list[Fo
 
 def _estimates(comparisons: list[list[Fold]], counts: Array) -> Array:
     # A ceiling describes the subjects in hand, so its interval is over objects alone.
-    scores = bootstrap_scores(comparisons, counts)
-    group = replace(
-        scores, by_subject=scores.mean[:, None], resampled=scores.resampled.mean(axis=1, keepdims=True)
-    )
+    group = bootstrap_scores(comparisons, counts).of_these_subjects()
     return np.column_stack([group.mean, group.interval().clip(-1, 1)])

@@ -40,6 +40,10 @@ class Scores:
     def mean(self) -> Array:
         return self.by_subject.mean(axis=1)
 
+    def of_these_subjects(self) -> "Scores":
+        """The same means, generalising over objects only."""
+        return replace(self, by_subject=self.mean[:, None], resampled=self.resampled.mean(axis=1)[:, None])
+
     def differences(self, first: Array, second: Array) -> "Scores":
         """Each score indexed by `first`, less its partner in `second`."""
         return replace(

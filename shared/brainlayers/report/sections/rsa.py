@@ -33,24 +33,30 @@ def _model_findings(store: Store, tables: Tables) -> Iterator[str]:
     best = tables["best"]
     if best.empty:
         return
+    # Weighted rows come last, and lead wherever the study has enough objects for them.
     model, measure = best["model"].iloc[0], best["measure"].iloc[-1]
-    layers = tables["scores"].rename(columns={"layer": "best_layer"})[
-        ["roi", "model", "measure", "best_layer", "p"]
-    ]
-    best = best[best["measure"] == measure].merge(layers)
-    own = best[best["model"] == model]
+    scores = tables["scores"].rename(columns={"layer": "best_layer"})
+    best = best[best["model"] == model].merge(scores[["roi", "model", "measure", "best_layer", "p"]])
+    own = best[best["measure"] == measure]
     fitting, others = own[~(own["p"] > _ALPHA)], own[own["p"] > _ALPHA]
     description = next(entry["description"] for entry in store.attrs["models"] if entry["model"] == model)
-    tested = f"reweighted, on held-out {store.attrs['held_out']}" if measure == "weighted" else "unweighted"
+    tested = (
+        f"reweighted and tested on held-out {store.attrs['held_out']}" if measure == "weighted" else measure
+    )
     if len(fitting):
-        places = "; ".join(_best_layer(row, len(fitting) <= 2) for row in fitting.to_dict("records"))
-        yield f"The best layer of {model} ({description}), {tested}, is {places}."
+        yield f"The best layer of {model}, {tested}, is {_places(fitting)}. The model is {description}."
         yield from _ties(fitting)
+    if len(fitting) and measure == "weighted":
+        plain = best[(best["measure"] == "unweighted") & best["roi"].isin(fitting["roi"])]
+        yield f"Unweighted, its best layer is {_places(plain)}."
     if len(others):
         yield f"In {in_words(list(others['roi']))}, {model}'s best layer does not fit better than chance."
-    if best["model"].nunique() > 1:
-        comparisons = tables["model_comparisons"]
-        yield from _rivals(model, best, comparisons[comparisons["measure"] == measure])
+    comparisons = tables["model_comparisons"]
+    yield from _rivals(model, comparisons[comparisons["measure"] == measure])
+
+
+def _places(best: pd.DataFrame) -> str:
+    return in_words([_best_layer(row, in_full=len(best) <= 2) for row in best.to_dict("records")])
 
 
 def _best_layer(row: dict[Any, Any], in_full: bool) -> str:
@@ -74,7 +80,7 @@ def _ties(best: pd.DataFrame) -> Iterator[str]:
         yield f"It cannot be told from {'; or from '.join(places)}."
 
 
-def _rivals(model: str, best: pd.DataFrame, comparisons: pd.DataFrame) -> Iterator[str]:
+def _rivals(model: str, comparisons: pd.DataFrame) -> Iterator[str]:
     own = comparisons[comparisons["first"] == model].dropna(subset="p")
     differing = own[own["p"] <= _ALPHA]
     for word, rows in [
@@ -184,7 +190,8 @@ def _tables(store: Store, tables: Tables) -> Iterator[Table]:
         "scores": "Every score, with its 95% interval. p and p_within_category "
         "are corrected over all layers and "
         "ROIs; the second asks for a fit beyond the categories.",
-        "layer_comparisons": f"Pairs of layers: the first less the second ({test}).",
+        "layer_comparisons": f"Pairs of layers: the first less the second ({test}). "
+        "p_these_subjects is from the bootstrap over objects alone, and says nothing of other people.",
         "model_comparisons": f"Pairs of models at their best layers, allowing for that choice ({test}).",
         "rois": "Whether each ROI's noise ceiling is above zero, and its split-half reliability.",
         "ceilings": "Noise ceilings with 95% intervals over objects. "
