@@ -67,7 +67,7 @@ def group_cells(design: Design, n_sets: int) -> list[Cell]:
     planted = simulated.decoded_subjects(design, simulated.PLANTED, max(n_sets, BATCH), rng)
     # A small pool's mean would be far enough from chance to count as an effect.
     null = simulated.decoded_subjects(design, ["none"], 5 * n_sets, rng)["none"]
-    truth = describe_curve(Sample.of(planted["early"]).mean, None, TIMES)
+    truth = describe_curve(Sample.of(planted["early"]), TIMES, N_DRAWS, [0])
 
     def outcomes(n: int, seed: int) -> Iterator[Outcome]:
         chosen = rng.integers(len(planted["early"]), size=n) if n > 1 else [seed]
@@ -75,6 +75,8 @@ def group_cells(design: Design, n_sets: int) -> list[Cell]:
         if n >= MIN_SUBJECTS:
             nulls = [Sample.of(_pick(null, n, rng)).strata[0] for _ in range(3)]
             yield from _cluster_outcomes(samples["weak"].strata[0], samples["early"].strata[0], nulls, seed)
+        flat = describe_curve(Sample.of(_pick(null, n, rng)), TIMES, N_DRAWS, [seed])["peak_score"]
+        yield "Peak decoding score, with nothing to decode", "coverage", "default", _covers(flat, 0)
         yield from _latency_outcomes(samples, truth, seed)
 
     return _tally(design, design.group_sizes, n_sets, outcomes)
@@ -173,7 +175,7 @@ def _cluster_outcomes(weak: Array, strong: Array, nulls: list[Array], seed: int)
 
 def _latency_outcomes(samples: dict[str, Sample], truth: dict[str, Estimate], seed: int) -> Iterator[Outcome]:
     found = {
-        name: describe_curve(sample.mean, sample.draws(N_DRAWS, [seed, number * sample.of_folds]), TIMES)
+        name: describe_curve(sample, TIMES, N_DRAWS, [seed, number * sample.of_folds])
         for number, (name, sample) in enumerate(samples.items())
     }
     for key, title in INTERVALS.items():

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import stdtrit
 
 from brainlayers.core.arrays import Array
 from brainlayers.decoding.dynamics import distant_scores
@@ -53,19 +54,31 @@ class Sample:
         if min(map(len, self.strata)) < MIN_FOLDS:
             return None
         rng, draws = np.random.default_rng(seed), self.mean
-        for units in self.strata:
-            n = len(units)
-            weights = rng.normal(size=(n_draws, n)) / np.sqrt(n * rng.chisquare(n - 1, (n_draws, 1)))
-            if self.of_folds:
-                # Each fold trains on the others, which correlates their scores by 1 / (n − 1) at chance.
-                weights *= np.sqrt(2 * (n - 1) / (n - 2))
-            draws = draws + weights @ (units - units.mean(axis=0)) / len(self.strata)
+        for deviations in self._deviations():
+            n = len(deviations)
+            weights = rng.normal(size=(n_draws, n)) / np.sqrt(rng.chisquare(n - 1, (n_draws, 1)) / (n - 1))
+            draws = draws + weights @ deviations
         return draws
 
+    def lower_band(self) -> Array:
+        """A curve that the true mean stays above at all times at once, by Bonferroni's bound."""
+        error = np.linalg.norm(np.concatenate(self._deviations()), axis=0)
+        return self.mean + stdtrit(min(map(len, self.strata)) - 1, _TAILS[0] / len(error)) * error
 
-def describe_curve(mean: Array, draws: Array | None, times: Array) -> dict[str, Estimate]:
-    """`peak_score`, `peak_ms`, `baseline_score` and `onset_ms` of a curve, chance subtracted; times in s."""
-    ms, before = 1000 * times, times <= -1e-9
+    def _deviations(self) -> list[Array]:
+        """Scaled so that their squares sum to the variance of `mean`."""
+        scaled = []
+        for units in self.strata:
+            n = len(units)
+            # Each fold trains on the others, which correlates their scores by 1 / (n − 1) at chance.
+            variance = (2 * (n - 1) / (n - 2) if self.of_folds else 1) / (n * (n - 1))
+            scaled.append((units - units.mean(axis=0)) * np.sqrt(variance) / len(self.strata))
+        return scaled
+
+
+def describe_curve(sample: Sample, times: Array, n_draws: int, seed: Sequence[int]) -> dict[str, Estimate]:
+    """`peak_score`, `peak_ms`, `baseline_score` and `onset_ms` of curves, chance subtracted; times in s."""
+    mean, ms, before = sample.mean, 1000 * times, times <= -1e-9
     peak = peak_samples(mean, times)
     values = {
         "peak_score": mean[peak],
@@ -74,16 +87,14 @@ def describe_curve(mean: Array, draws: Array | None, times: Array) -> dict[str, 
         "onset_ms": onset_times(mean, ms) if mean[peak] > 0 else np.nan,
     }
     estimates = {name: Estimate(float(value)) for name, value in values.items()}
-    if draws is None:
+    if (draws := sample.draws(n_draws, seed)) is None:
         return estimates
 
-    peaks, half_sample = peak_samples(draws, times), sample_spacing(ms) / 2
-    # The highest of many noisy samples is too high, by about as many standard errors as a draw's is.
-    error = np.abs(draws - mean).mean(axis=0) + 1e-12
-    luck = (draws[np.arange(len(draws)), peaks] - mean[peaks]) / error[peaks]
-    low = np.max((mean - np.quantile(luck, _TAILS[1]) * error)[after_event(times)])
+    # The highest of many noisy samples is too high, so its lower bound must hold for all of them.
+    low = sample.lower_band()[after_event(times)].max()
     estimates["peak_score"] = Estimate(float(mean[peak]), low, np.quantile(draws[:, peak], _TAILS[1]))
-    estimates["peak_ms"] = _from_draws(ms[peak], ms[peaks], half_sample)
+    half_sample = sample_spacing(ms) / 2
+    estimates["peak_ms"] = _from_draws(ms[peak], ms[peak_samples(draws, times)], half_sample)
     if mean[peak] > 0:
         estimates["onset_ms"] = _from_draws(values["onset_ms"], onset_times(draws, ms), half_sample)
     if before.any():

@@ -79,9 +79,10 @@ def regression(features: Sequence[Feature], settings: SummarySettings) -> xr.Dat
         p = corrected({term: cluster_masses(effects, flips) for term, effects in terms.items()}, settings)
     peaks: dict[str, Estimate] = {}
     for term, effects in terms.items():
-        sample = Sample([effects], of_folds=False)
-        draws = sample.draws(settings.n_bootstrap, [settings.seed]) if p[term].min() <= ALPHA else None
-        peaks[term] = describe_curve(sample.mean, draws, times)["peak_ms"]
+        peak = describe_curve(
+            Sample.of(list(effects[:, None])), times, settings.n_bootstrap, [settings.seed]
+        )["peak_ms"]
+        peaks[term] = peak if p[term].min() <= ALPHA else Estimate(peak.value)
     order = order_table(peaks, 1000 * sample_spacing(times))["p"].max()
     return group.assign(
         p=(("term", "time"), list(p.values())),

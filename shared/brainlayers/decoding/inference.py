@@ -77,11 +77,14 @@ def order_table(latencies: Mapping[str, Estimate], resolution: float) -> pd.Data
 
 def _permute(feature: Feature, place: int, epochs: EpochStore, settings: SummarySettings) -> Array:
     scores, data = feature.subjects[place], epochs.epochs(feature.lock)
-    trials = data["trial"].values
-    target = to_target(scores.labels().loc[trials, feature.name])
-    runs = epochs.trials().loc[trials[target.known], "run"].to_numpy()
-    blocked = scores.decoded[feature.lock][feature.name].blocked
     rng = np.random.default_rng([settings.seed, place])
+    labels = scores.labels().loc[data["trial"].values, feature.name]
+    labels = labels[to_target(labels).known]
+    if scores.settings["decode_meg"]["folds"] == "stratified":
+        # The trials may be sorted by class, and the test's folds are consecutive.
+        labels = labels.sample(frac=1, random_state=rng)
+    runs = epochs.trials().loc[labels.index, "run"].to_numpy()
+    blocked = scores.decoded[feature.lock][feature.name].blocked
     orders = label_orders(runs, blocked, settings.n_label_permutations, rng)
-    samples = data.isel(trial=target.known).sel(time=feature.times, method="nearest").values
-    return permuted_scores(samples, label_codes(target), orders)
+    samples = data.sel(trial=labels.index.values).sel(time=feature.times, method="nearest").values
+    return permuted_scores(samples, label_codes(to_target(labels)), orders)

@@ -82,7 +82,7 @@ def _describe(feature: Feature, p: Array, settings: SummarySettings) -> dict[str
     sample = Sample.of(feature.effects())
     # Features of the same subjects share their draws, which pairs them. Their folds need not be the same.
     seed = [settings.seed, *(feature.name.encode() if sample.of_folds else feature.subjects)]
-    found = describe_curve(sample.mean, sample.draws(settings.n_bootstrap, seed), feature.times)
+    found = describe_curve(sample, feature.times, settings.n_bootstrap, seed)
     after = after_event(feature.times)
     found["squareness"] = describe_matrices(
         feature.matrices(), after & (p <= ALPHA), settings.n_bootstrap, seed
@@ -131,8 +131,7 @@ def _subject_table(features: Sequence[Feature], settings: SummarySettings) -> pd
         for store, decoded, folds in zip(
             feature.subjects.values(), feature.decoded, feature.effects(), strict=True
         ):
-            sample = Sample.of([folds])
-            found = describe_curve(sample.mean, sample.draws(_SUBJECT_DRAWS, [settings.seed]), feature.times)
+            found = describe_curve(Sample.of([folds]), feature.times, _SUBJECT_DRAWS, [settings.seed])
             how = {"n_trials": decoded.n_trials, "n_folds": decoded.n_folds, "held_out": decoded.held_out}
             scores = _columns(_as_scores(found, feature.chance))
             rows.append({"feature": feature.name, "subject": store.subject, **how, **scores})

@@ -36,7 +36,7 @@ def to_target(column: pd.Series) -> Target:
     name = str(column.name)
     known = (column.notna() & (column.astype(str) != "")).to_numpy()
     numbers = pd.to_numeric(column.where(known), errors="coerce").to_numpy(float, na_value=np.nan)
-    if np.isnan(numbers[known]).any() or pd.api.types.is_bool_dtype(column):
+    if np.isnan(numbers[known]).any() or pd.api.types.infer_dtype(column) == "boolean":
         labels = np.array([str(value) for value in column])
         classes = tuple(np.unique(labels[known]).tolist())
         return Target(name, labels == classes[1] if len(classes) == 2 else labels, known, classes)
