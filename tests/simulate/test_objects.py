@@ -9,6 +9,7 @@ import pytest
 from nilearn.glm.first_level import make_first_level_design_matrix
 from scipy.ndimage import affine_transform, binary_dilation
 from scipy.signal import find_peaks
+from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
 
 from brainlayers.simulate.objects import cortex, design
@@ -106,7 +107,9 @@ def test_the_physio_file_covers_its_run_at_plausible_rates(study):
 )
 def test_sessions_follow_the_papers_design(n_stimuli, per_run, repeats, n_sessions):
     ids = [f"image{number}" for number in range(n_stimuli)]
-    sessions = design.main_sessions(ids, {}, per_run, repeats, np.random.default_rng(0))
+    rng = np.random.default_rng(0)
+    sets = design.deal_images([f"object{number % 64}" for number in range(n_stimuli)], per_run, rng)
+    sessions = design.main_sessions(ids, {}, sets, repeats, rng)
     assert len(sessions) == n_sessions
     shown = pd.concat(run.events for runs in sessions for run in runs)["stimulus_id"].value_counts()
     assert shown.to_dict() == dict.fromkeys(ids, repeats)
@@ -116,6 +119,18 @@ def test_sessions_follow_the_papers_design(n_stimuli, per_run, repeats, n_sessio
     assert list(first["stimulus_id"]) != list(third["stimulus_id"])
     gaps = np.diff(first["onset"]) - 1.25
     assert (gaps.min(), gaps.max()) == pytest.approx((1, 4), abs=0.002)
+
+
+def test_runs_go_with_neither_objects_nor_categories_nor_other_subjects():
+    objects = np.arange(384) % 64
+    distances = []
+    for seed in (0, 1):
+        sets = design.deal_images(list(objects), 96, np.random.default_rng(seed))
+        views = np.array([np.bincount(objects[images], minlength=64) for images in sets]).T
+        assert set(views.ravel()) == {1, 2}
+        distances.append(pdist(views))
+    other_category = pdist(np.arange(64)[:, None] // 8) > 0
+    assert np.abs(np.corrcoef([*distances, other_category]) - np.eye(3)).max() < 0.1
 
 
 @pytest.mark.parametrize("shape", [(24, 24, 12), (26, 26, 13), (64, 64, 27)])

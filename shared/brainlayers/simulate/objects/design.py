@@ -31,18 +31,28 @@ class Run:
     """By area: onsets × voxels."""
 
 
+def deal_images(objects: Sequence[str], images_per_run: int, rng: np.random.Generator) -> list[Array]:
+    """The row numbers of the images that share a run. `objects` names each image's object.
+
+    Images of one run share its noise, which would pass for a representation if runs went with categories,
+    or were the same for all subjects. So the deal is random, and spreads each object's views over the runs.
+    """
+    shuffled = pd.Series(objects).sample(frac=1, random_state=rng)
+    turns = shuffled.groupby(shuffled).cumcount().sort_values(kind="stable")
+    return np.array_split(turns.index.to_numpy(), -(-len(objects) // images_per_run))
+
+
 def main_sessions(
     stimuli: Sequence[str],
     responses: Mapping[str, Array],
-    images_per_run: int,
+    sets: list[Array],
     repeats: int,
     rng: np.random.Generator,
 ) -> list[list[Run]]:
-    """Each session alternates between two sets of images, in a new order every time.
+    """Each session alternates between two of the `sets` of images, in a new order every time.
 
     `responses` holds stimuli × voxels by area.
     """
-    sets = np.array_split(np.arange(len(stimuli)), -(-len(stimuli) // images_per_run))
     sessions = []
     for first in range(0, len(sets), 2):
         orders = [rng.permutation(images) for images in sets[first : first + 2] * repeats]

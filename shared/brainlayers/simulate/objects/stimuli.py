@@ -19,7 +19,7 @@ _ANIMATE = ("animals", "faces")
 
 
 def write_stimuli(folder: Path, exemplars: int, views: int, seed: int) -> pd.DataFrame:
-    """Write the images and their table, which lists the first view of every object, then the second, …"""
+    """Write the images and their table, and return the table."""
     (folder / "stimuli").mkdir()
     rows = []
     images = list(product(range(views), enumerate(CATEGORIES), range(exemplars)))

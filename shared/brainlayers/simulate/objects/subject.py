@@ -37,9 +37,9 @@ def write_subject(
         responses[area] = cortex.draw_units(
             layers[planted.layer], head.area(area).sum(), planted.amplitude, rng
         )
-    ids = list(stimuli["stimulus_id"])
+    sets = design.deal_images(list(stimuli["object"]), settings.images_per_run, *rng.spawn(1))
     sessions = [
-        *design.main_sessions(ids, responses, settings.images_per_run, settings.repeats, rng),
+        *design.main_sessions(list(stimuli["stimulus_id"]), responses, sets, settings.repeats, rng),
         design.retinotopy_session(head, settings.retinotopy_cycles),
         design.localizer_session(head, rng),
     ]
