@@ -24,9 +24,12 @@ class FilterBank:
     def __call__(self, image: Array) -> Array:
         """filters × size × size."""
         spectrum = fft.rfft2(np.pad(image.astype(np.float32), self._reach, self._border), self._shape)
-        # One axis at a time, so that the margin's rows are dropped before the second transform.
-        rows = fft.ifft(spectrum * self._spectra, axis=1, overwrite_x=True)[:, self._inside]
-        return fft.irfft(rows, self._shape[1], axis=2)[..., self._inside]
+        maps = np.empty((len(self._spectra), *image.shape), np.float32)
+        # One filter at a time stays in the cache, and one axis at a time spares the margin's rows.
+        for response, kernel in zip(maps, self._spectra, strict=True):
+            rows = fft.ifft(spectrum * kernel, axis=0, overwrite_x=True)[self._inside]
+            response[:] = fft.irfft(rows, self._shape[1])[:, self._inside]
+        return maps
 
 
 def gabor(width: int, angle: float, wavelength: float, sigma: float, aspect: float = 1.0) -> Array:
