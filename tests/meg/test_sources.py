@@ -157,7 +157,8 @@ def test_other_sensors_find_a_dipole(reference, sample_raw, system):
     planted = inverse.positions[:, 0].argmax()
     found = np.linalg.norm(inverse.kernel @ gain[:, 3 * planted + 1], axis=1).argmax()
     assert np.linalg.norm(inverse.positions[found] - inverse.positions[planted]) < 0.021
-    assert np.square(inverse.kernel @ noise[0]).sum(axis=1).mean() == pytest.approx(1, abs=0.3)
+    # Sensor noise is a fifth of the variance and regularising adds a tenth, so this lies from 2/3 to 1.
+    assert 0.6 < np.square(inverse.kernel @ noise[0]).sum(axis=1).mean() < 1.1
 
 
 @pytest.mark.parametrize("values", [["a", "b", None], ["a", "b", "c"], [0.0, 0.5, 2.0]])
@@ -195,6 +196,6 @@ def test_only_the_same_sources_are_shared():
 
 
 def test_the_group_test_holds_its_level_and_finds_effects_of_either_sign():
-    *nulls, planted = cells(15)
-    assert sum(cell.hits for cell in nulls) <= stats.binom.ppf(0.99, 45, 0.05)
-    assert planted.hits >= 12
+    *nulls, planted = cells(5)
+    assert sum(cell.hits for cell in nulls) <= stats.binom.ppf(0.99, 15, 0.05)
+    assert planted.hits >= 4

@@ -68,7 +68,7 @@ def _findings(shown: pd.DataFrame) -> list[str]:
         best = decodable.loc[decodable["dspm"].idxmax()].to_dict()
         whose = "" if best["space"] == "group" else f" in {best['space']}"
         findings.append(
-            f"The strongest source effect{whose} is that of {best['feature']} at {best['peak_ms']:.0f} ms, at "
+            f"The strongest source effect{whose} is of {best['feature']} at {best['peak_ms']:.0f} ms, at "
             f"({best['x_mm']:.0f}, {best['y_mm']:.0f}, {best['z_mm']:.0f}) mm (dSPM {best['dspm']:.1f})."
         )
     return findings or ["No feature could be decoded, so the source maps may show only noise."]
