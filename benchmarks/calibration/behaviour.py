@@ -15,7 +15,7 @@ _N_REPEATS = 20
 
 
 def cells(n_sets: int = 400) -> list[Cell]:
-    return [cell for n_subjects in (5, 12) for cell in behaviour_cells(n_subjects, n_sets)]
+    return [cell for n_subjects in (5, 8) for cell in behaviour_cells(n_subjects, n_sets)]
 
 
 def behaviour_cells(n_subjects: int, n_sets: int) -> list[Cell]:

@@ -57,10 +57,11 @@ def correct_together(tests: Sequence[Permuted]) -> tuple[Array, Array]:
 def fold_deviations(by_fold: Array) -> Array:
     """folds × … values whose sum of squares is the variance of the mean over folds, for new stimuli.
 
-    Folds share training stimuli, for which Nadeau and Bengio (2003) widen the plain variance.
+    Nadeau and Bengio (2003) widen the plain variance for the correlation between folds, which they take to
+    be 1 / k. At chance, each two stimuli count once in each one's fold, which makes it 1 / (k − 1).
     """
     k = len(by_fold)
-    return (by_fold - by_fold.mean(axis=0)) * np.sqrt((1 / k + 1 / (k - 1)) / (k - 1))
+    return (by_fold - by_fold.mean(axis=0)) * np.sqrt((1 / k + 1 / (k - 2)) / (k - 1))
 
 
 def half_width(by_fold: Array) -> Array:
