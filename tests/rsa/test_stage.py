@@ -185,6 +185,9 @@ def test_given_rdms_are_averaged_over_objects_despite_a_missing_cell(tmp_path):
     stored = store.read("brain_rdms")["rdms"].sel(object="object0", other_object="object1")[:4]
     np.testing.assert_allclose(stored, cells.mean(["stimulus", "other_stimulus"]), atol=1e-6)
     assert store.attrs["metrics"]["LOC"]["models"]["net"]["best_layer"] == "late"
+    paper = study.fit(**PAPER)
+    assert paper.attrs["held_out"] == "objects" and paper.table("rois")["subjects"].tolist() == [4, 4]
+    assert paper.attrs["metrics"]["LOC"]["models"]["net"]["best_layer"] == "late"
 
 
 def test_one_rdm_has_no_ceiling_and_says_so(tmp_path):

@@ -107,7 +107,7 @@ def _percent(scores: Array, roi: pd.Series, upper: float, settings: RsaSettings)
 
 def _permutation_p_values(fits: Sequence[LayerFit]) -> dict[str, Array]:
     """Each layers × ROIs, corrected for all the study's layers and ROIs, and uncorrected."""
-    p_values = {}
+    p_values: dict[str, Array] = {}
     for name in fits[0].permuted if fits else ():
         statistics = np.stack([fit.permuted[name] for fit in fits])
         p_values |= {name: family_p(statistics), f"{name}_uncorrected": permutation_p(statistics)}

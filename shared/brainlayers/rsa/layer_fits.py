@@ -88,8 +88,9 @@ class Fitter:
         kept = settings.lbfgs.draws if self.fit == "lbfgs" else settings.ridge.repeats
         n_subjects = max(len(region.rdms) for region in self._brain.regions)
         sampled = settings.lbfgs.draws * settings.lbfgs.features * len(design.stimuli) * (self.fit == "lbfgs")
+        scoring = 250 * max(region.rdms.size for region in self._brain.regions)
         require_memory(
-            len(jobs) * (4 * kept * n_cells + 64 * n_subjects * settings.bootstraps) + 8 * sampled,
+            len(jobs) * (4 * kept * n_cells + 64 * n_subjects * settings.bootstraps) + 8 * sampled + scoring,
             f"Comparing {len(jobs)} layers over {len(design.objects)} objects",
             "Choose fewer models, layers or ROIs, or group the images into objects in stimuli.tsv.",
         )

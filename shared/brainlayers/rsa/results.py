@@ -134,4 +134,5 @@ def _write_rsatoolbox(path: Path, region: Region, design: Design) -> None:
         file.create_group("descriptors").attrs["roi"] = region.name
         for group, columns in labels.items():
             # As attributes, labels come back as text in any script. Datasets would have to be ASCII.
-            file.create_group(group).attrs.update(columns)
+            # Tracking their order lifts HDF5's limit on an attribute's size.
+            file.create_group(group, track_order=True).attrs.update(columns)

@@ -103,7 +103,8 @@ class _Products:
         self._blocks = {folds: x[pairs].T @ y[pairs] for folds, pairs in split.blocks.items()}
 
     def without(self, *folds: int) -> Array:
-        return _centred(sum(xy for (a, b), xy in self._blocks.items() if a not in folds and b not in folds))
+        kept = [xy for (a, b), xy in self._blocks.items() if a not in folds and b not in folds]
+        return _centred(sum(kept[1:], kept[0]))
 
     def within(self, fold: int) -> Array:
         return _centred(self._blocks[fold, fold])
@@ -134,7 +135,7 @@ def _predictors(channels: Array) -> Array:
     x = channels[:, np.ptp(channels, axis=0) > 0].astype(float)
     x = (x - x.mean(axis=0)) / x.std(axis=0)
     # Ridge is blind to a rotation of its predictors, and one rotation leaves no more of them than pairs.
-    return np.linalg.qr(x.T, mode="r").T if x.shape[1] > len(x) else x
+    return np.asarray(np.linalg.qr(x.T, mode="r")).T if x.shape[1] > len(x) else x
 
 
 def _with_ones(columns: Array) -> Array:

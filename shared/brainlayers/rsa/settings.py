@@ -8,22 +8,22 @@ from brainlayers.core.params import Settings
 
 
 class RidgeSettings(Settings):
-    folds: int = Field(5, ge=3, le=10)
+    folds: int = Field(default=5, ge=3, le=10)
     """Folds of objects; fewer are used where a fold would hold under 4 objects."""
-    repeats: int = Field(5, ge=1, le=50)
+    repeats: int = Field(default=5, ge=1, le=50)
     """How many times the objects are divided into folds."""
 
 
 class LbfgsSettings(Settings):
-    features: int = Field(1000, ge=2)
+    features: int = Field(default=1000, ge=2)
     """How many of a layer's units each draw reweights."""
-    draws: int = Field(100, ge=1, le=1000)
+    draws: int = Field(default=100, ge=1, le=1000)
     """Draws of units and of a training set: the paper's bootstraps."""
-    iterations: int = Field(1, ge=1, le=1000)
+    iterations: int = Field(default=1, ge=1, le=1000)
     """Iterations of L-BFGS-B."""
-    train: int = Field(15, ge=1)
+    train: int = Field(default=15, ge=1)
     """With `test`, the proportion in which images or objects are divided."""
-    test: int = Field(12, ge=1)
+    test: int = Field(default=12, ge=1)
     """With `train`, the proportion in which images or objects are divided."""
     hold_out: Literal["objects", "images"] = "objects"
     """The paper tests on other `images` of the training objects, where even an unrelated model scores above
@@ -45,9 +45,9 @@ class RsaSettings(Settings):
     """Add Kendall's tau-a to the table of scores, as the paper's check on models with tied ranks."""
     spearman_brown: bool = True
     """Step the split-half ceiling up to the whole data before computing percent explained."""
-    bootstraps: int = Field(1000, ge=100, le=100_000)
+    bootstraps: int = Field(default=1000, ge=100, le=100_000)
     """Bootstrap samples of objects, for intervals and comparisons."""
-    permutations: int = Field(1000, ge=99, le=100_000)
+    permutations: int = Field(default=1000, ge=99, le=100_000)
     """Permutations of objects, for the weighted scores' p-values and the ceilings' verdict."""
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     """Seeds folds, draws, bootstrap samples and permutations."""
