@@ -68,6 +68,14 @@ def test_sessions_are_aligned_before_they_are_pooled(lab):
     assert lab.estimate().patterns("V1")["reliability"].mean() > 0.9
 
 
+def test_a_run_of_another_head_is_refused(lab):
+    lab.add_run("ses-1_task-main")
+    lab.anatomy = 1000 + 100 * lab.rng.standard_normal(lab.shape)
+    lab.add_run("ses-2_task-main")
+    with pytest.raises(InputError, match=r"ses-2.* cannot be aligned"):
+        lab.preprocess(motion_correction=True)
+
+
 def test_an_image_whose_response_the_run_cuts_off_is_dropped(lab):
     lab.add_runs(2)
     with lab.path("task-main_run-1", "events.tsv").open("a") as events:
@@ -118,7 +126,9 @@ def test_subjects_are_ranked_by_their_reliability_in_v1(lab, other_lab):
     store, section = summary(lab, subjects)
     assert store.table("subjects")["subject"].tolist() == ["sub-02", "sub-01"]
     assert store.attrs["metrics"]["sub-02"]["reliability"] > 0.9
-    assert "in V1 ranges from 0.9" in section.findings[0]
+    assert section.findings[0].endswith(
+        f"to {store.attrs['metrics']['sub-02']['reliability']:.2f} in sub-02."
+    )
     assert store.table("rois").query("roi == 'silent'")["reliability"].abs().max() < 0.1
 
 

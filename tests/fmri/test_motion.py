@@ -24,7 +24,7 @@ def moved(volume, affine, parameters):
 
 
 def recovered(reference, affine, volumes, volumes_affine):
-    poses, _ = Aligner(reference, affine).poses(np.array(volumes, np.float32), volumes_affine)
+    poses = Aligner(reference, affine).poses(np.array(volumes, np.float32), volumes_affine)
     return motion_parameters(poses, grid_centre(reference.shape, affine))
 
 

@@ -123,9 +123,6 @@ def test_house_voxels_of_haxby_hold_on_other_runs(lab, example):
     assert 5 <= rois.masks.sum() < 0.2 * rois.masks.size
     repeats = lab.estimate().patterns("PPA")["repeats"]
     preference = repeats.sel(stimulus="house") - repeats.sel(stimulus=list(others)).mean("stimulus")
-    print(
-        int(rois.masks.sum()), preference.mean("unit").values, (preference.mean("repeat") > 0).mean().item()
-    )
     assert ttest_1samp(preference.mean("unit"), 0, alternative="greater").pvalue < 0.01
     assert (preference.mean("repeat") > 0).mean() > 0.8
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from nibabel.affines import voxel_sizes
+from nibabel.quaternions import quat2mat
 from scipy.ndimage import center_of_mass, gaussian_filter
 from scipy.spatial.transform import Rotation
 
@@ -43,23 +44,24 @@ class Aligner:
     def __init__(self, reference: Array, affine: Array) -> None:
         self._coarse, self._middle, self._fine = (_Level(reference, affine, scale) for scale in _SCALES)
 
-    def poses(self, volumes: Array, affine: Array) -> tuple[Array, float]:
-        """The poses of time × x × y × z, and the median correlation of these volumes with the reference."""
-        pose = self._coarse.match_centres(volumes[0], affine)
-        pose, _ = self._coarse.refine(volumes[0], affine, pose)
-        poses, fits = [], []
+    def poses(self, volumes: Array, affine: Array) -> Array:
+        """time × 4 × 4, from time × x × y × z."""
+        pose = self._coarse.refine(volumes[0], affine, self._coarse.match_centres(volumes[0], affine))
+        poses = []
         for volume in volumes:
-            pose, fit = self._middle.refine(volume, affine, pose)
-            pose, _ = self._fine.refine(volume, affine, pose)
+            pose = self._fine.refine(volume, affine, self._middle.refine(volume, affine, pose))
             poses.append(pose)
-            fits.append(fit)
-        return np.array(poses), float(np.median(fits))
+        return np.array(poses)
+
+    def correlation(self, volume: Array, affine: Array, pose: Array) -> float:
+        """How well a volume in this pose matches the reference."""
+        return self._middle.correlation(volume, affine, pose)
 
 
 def steady_reference(volumes: Array, affine: Array) -> Array:
     """The first of `volumes`, with less noise: the mean of the early ones, aligned to it."""
     early = volumes[:_REFERENCE_VOLUMES]
-    poses, _ = Aligner(early[0], affine).poses(early, affine)
+    poses = Aligner(early[0], affine).poses(early, affine)
     positions = transformed(affine, np.argwhere(np.ones(early.shape[1:])))
     return resample(early, affine, poses, positions).mean(axis=0).reshape(early.shape[1:])
 
@@ -116,8 +118,8 @@ class _Level:
         offset = transformed(affine, np.array(center_of_mass(volume))) - self._mass
         return self._move(self._freedoms[:3].T @ offset)
 
-    def refine(self, volume: Array, affine: Array, pose: Array) -> tuple[Array, float]:
-        """The best pose near `pose`, and the correlation with the reference there."""
+    def refine(self, volume: Array, affine: Array, pose: Array) -> Array:
+        """The best pose near `pose`."""
         image, to_voxels = self._filtered(volume, affine), np.linalg.inv(affine)
         trust = np.ones(len(self._weights))
         for _ in range(_MAX_STEPS):
@@ -127,14 +129,22 @@ class _Level:
             weighted = self._model * (seen * trust)
             fit = np.linalg.lstsq(weighted @ self._model.T, weighted @ values, rcond=None)[0]
             if not fit[-2] > 0:
-                return pose, 0.0
+                break
             step = fit[:-2] / fit[-2]
+            # Far from the answer the fitted contrast is too low, and a whole step would overshoot.
+            step /= max(1, np.linalg.norm(step) / self._width_mm)
             pose = pose @ self._move(-step)
             if np.abs(step).max() < self._scale.settled_mm:
                 break
             errors = np.abs(values - fit @ self._model)
             trust = 1 / (1 + (errors / (_OUTLIER * np.median(errors[seen > 0]) + 1e-12)) ** 2)
-        return pose, float(np.corrcoef(values[seen > 0], self._model[-2, seen > 0])[0, 1])
+        return pose
+
+    def correlation(self, volume: Array, affine: Array, pose: Array) -> float:
+        points = transformed(np.linalg.inv(affine) @ pose, self._positions)
+        seen = _away_from_edges(points, volume.shape) > 0
+        values = evaluate(self._filtered(volume, affine), points)
+        return float(np.corrcoef(values[seen], self._model[-2, seen])[0, 1])
 
     def _filtered(self, volume: Array, affine: Array) -> Array:
         blurred = gaussian_filter(volume, self._width_mm / voxel_sizes(affine), mode="nearest", truncate=3)
@@ -143,7 +153,7 @@ class _Level:
     def _move(self, step: Array) -> Array:
         shift, turn = (self._freedoms @ step).reshape(2, 3)
         move = np.eye(4)
-        move[:3, :3] = Rotation.from_rotvec(turn).as_matrix()
+        move[:3, :3] = quat2mat([1, *turn / 2])
         move[:3, 3] = shift + self._centre - move[:3, :3] @ self._centre
         return move
 

@@ -76,7 +76,8 @@ def _reference(run: Run, settings: PreprocessSettings) -> tuple[Grid, motion.Ali
 def _realign(scan: Scan, run: Run, grid: Grid, aligner: motion.Aligner) -> tuple[Array, Array]:
     """time × voxels, NaN for voxels that the run does not cover, and time × 6 motion parameters."""
     affine = run.image.affine
-    poses, fit = aligner.poses(scan.volumes, affine)
+    poses = aligner.poses(scan.volumes, affine)
+    fit = aligner.correlation(scan.volumes[-1], affine, poses[-1])
     if not fit >= _MIN_ALIGNMENT:
         raise InputError(
             f"{run.file.path} cannot be aligned to the first run (correlation {fit:.2f}). Check its affine "

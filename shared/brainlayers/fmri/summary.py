@@ -26,7 +26,7 @@ class Subject:
 
 
 def summarise(subjects: list[Subject], store: StoreWriter) -> None:
-    """Tables `subjects` (best first), `rois`, `runs`, `motion` and `curves`, and the best subject's `maps`."""
+    """Tables `subjects` (best first), `rois`, `runs`, `motion` and `curves`, and the best one's `maps`."""
     ranking_roi = RANKING_ROI if all(RANKING_ROI in subject.betas.rois for subject in subjects) else None
     tables: dict[str, dict[str, pd.DataFrame]] = {}
     for subject in subjects:
