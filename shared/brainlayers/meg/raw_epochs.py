@@ -44,7 +44,8 @@ class _CutRun:
 
 def open_runs(folder: Path, subject: str, study: MegStudy) -> list[OpenRun]:
     """Reads only headers and tables, and raises the problems of all runs at once."""
-    opened, problems = [], []
+    opened: list[OpenRun] = []
+    problems: list[str] = []
     for run in find_runs(folder, subject, study):
         try:
             raw = open_raw(run, study)

@@ -69,7 +69,7 @@ def _findings(shown: pd.DataFrame) -> list[str]:
         whose = "" if best["space"] == "group" else f" in {best['space']}"
         findings.append(
             f"The strongest source effect{whose} is of {best['feature']} at {best['peak_ms']:.0f} ms, at "
-            f"({best['x_mm']:.0f}, {best['y_mm']:.0f}, {best['z_mm']:.0f}) mm (dSPM {best['dspm']:.1f})."
+            f"({best['x_mm']:z.0f}, {best['y_mm']:z.0f}, {best['z_mm']:z.0f}) mm (dSPM {best['dspm']:.1f})."
         )
     return findings or ["No feature could be decoded, so the source maps may show only noise."]
 
@@ -99,9 +99,10 @@ def _draw_view(panel: Axes, points: Array, values: Array, p: Array, ends: str) -
     order = np.argsort(values, kind="stable")
     size = np.clip(9000 / len(points), 6, 25)
     colours = {"c": values[order], "cmap": SEQUENTIAL, "vmin": 0, "vmax": max(3.0, values.max())}
-    alpha = np.where(p[order] > _ALPHA, 0.15, 1.0)
-    panel.scatter(*points[order].T, s=size, alpha=alpha, linewidths=0, rasterized=True, **colours)
-    panel.plot(*points[order[-1]], "+", color="red")
+    across, up = points[order].T
+    dots = panel.scatter(across, up, size, linewidths=0, rasterized=True, **colours)
+    dots.set_alpha(np.where(p[order] > _ALPHA, 0.15, 1.0))
+    panel.plot(across[-1], up[-1], "+", color="red")
     for place, letter in zip((0.0, 1.0), ends, strict=True):
         panel.text(place, 0, letter, transform=panel.transAxes, ha="center", va="center", fontsize=7)
     panel.set_aspect("equal")
