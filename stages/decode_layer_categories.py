@@ -23,7 +23,7 @@ def main(
     out: Out,
     params: Params = PARAMS,
 ) -> None:
-    """Decode the stimuli's categories from each layer of each model with a linear SVM, on held-out objects."""
+    """Decode the stimuli's categories from each model's layers with a linear SVM, on held-out objects."""
     settings = read_settings(params, "decode_categories", CategorySettings)
     part, models = read_part(stimuli), open_models(layers, planned_models(params, "rsa_models"))
     results = decode_layers(models, read_categories(part.folder), settings, shuffle=shuffles_labels(params))

@@ -1,4 +1,4 @@
-"""Calibration of category decoding: the test against chance, the interval, and the comparison of two areas."""
+"""Calibration of category decoding: its test against chance, its interval, and comparing two areas."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -72,7 +72,7 @@ def scenario_cells(job: tuple[Scenario, Protocol, int]) -> list[Cell]:
     def covers(scores: pd.DataFrame, truth: float) -> pd.Series:
         return (scores["low"] <= truth) & (truth <= scores["high"])
 
-    # The paper's test is one-sided, and is taken here in the direction of the data, so it gets half the level.
+    # The paper's test is one-sided in the direction of the data, so it gets half the level.
     level = ALPHA / 2 if protocol == "paper" else ALPHA
     return [
         cell(AGAINST_CHANCE, "false positives", null["p"] <= ALPHA),
@@ -115,7 +115,7 @@ def _samples(scenario: Scenario) -> pd.DataFrame:
 
 
 def _area(scenario: Scenario, samples: pd.DataFrame, signal: float, rng: np.random.Generator) -> Array:
-    """subjects × samples × voxels. The categories' patterns are orthogonal, and subjects share the objects'."""
+    """subjects × samples × voxels. Subjects share the patterns, and differ in their noise."""
     # One code for all areas and data sets, so that they have one true accuracy under correlated noise too.
     code = np.linalg.qr(np.random.default_rng(0).normal(size=(scenario.n_voxels, len(scenario.objects))))[0].T
     pattern = signal * code[samples["category"]]

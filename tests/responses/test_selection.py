@@ -82,11 +82,11 @@ def test_pure_noise_is_reliable_and_identified_after_selection_on_all_data():
         ((64, 6, 2), SpareImages, 1 / 6),
         ((8, 20, 2), SpareImages, 4 / 20),
         ((64, 27, 8), SpareImages, 1 / 27),
-        ((40, 4, 20), SpareRepeats, 2 / 20),
+        ((40, 3, 20), SpareRepeats, 2 / 20),
         ((92, 1, 12), SpareRepeats, 2 / 12),
     ],
 )
-def test_the_cheaper_data_are_set_aside_and_every_object_pays_alike(design, kind, share):
+def test_images_or_else_repeats_are_set_aside_and_every_object_pays_alike(design, kind, share):
     data, objects = simulate(*design, np.ones(3))
     spare = find_spare([data, data], objects, DEFAULT)
     assert isinstance(spare, kind)

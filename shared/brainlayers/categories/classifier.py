@@ -52,7 +52,7 @@ def svm_predictions(train: Array, labels: Array, test: Array, c: float) -> Array
         return np.full(len(test), labels.min())
     counts = np.bincount(labels)
     weights = len(labels) / (np.count_nonzero(counts) * counts[labels])
-    # A small C holds the intercept near zero, so the origin must lie between the categories, not in the largest.
+    # A small C holds the intercept near zero, so the origin must lie midway between the categories.
     origin = np.average(train, axis=0, weights=weights)
     return (
         LinearSVC(C=c, dual=False).fit(train - origin, labels, sample_weight=weights).predict(test - origin)
@@ -64,9 +64,9 @@ def least_squares_predictions(
 ) -> Array:
     """labellings × test samples: the predictions of the SVM's least-squares form, refitted to each labelling.
 
-    That form is ridge regression, and is the SVM itself where every training sample lies inside the margin. Its
-    predictions are linear in the labels, so a refit is one matrix product. `train` and `test` come from `embed`,
-    `items` numbers each training sample's item, and `labellings` is labellings × items.
+    That form is ridge regression, and equals the SVM where classes are balanced and all training samples
+    lie inside the margin. It is linear in the labels, so a refit is one matrix product. `train` and `test`
+    come from `embed`, `items` numbers each training sample's item, and `labellings` is labellings × items.
     """
     trained, inverse, sizes = np.unique(items, return_inverse=True, return_counts=True)
     membership = inverse == np.arange(len(trained))[:, None]

@@ -34,7 +34,7 @@ class Undecodable(ValueError):
 
 
 def decode(blocks: Iterable[Array], samples: pd.Index, design: Design, c: float) -> Outcome:
-    """Decode from `blocks` of samples × features, whose rows are `samples`: any of the design's, in any order."""
+    """Decode from `blocks` of samples × features, whose rows are any of the design's `samples`."""
     rows = design.samples.get_indexer(samples)
     items, units = design.item[rows], design.unit[rows]
     labels, n_categories = design.labellings[0, items], len(design.categories)
@@ -66,7 +66,7 @@ def decode(blocks: Iterable[Array], samples: pd.Index, design: Design, c: float)
     return outcome
 
 
-def _tally(counts: Array, rows: Array, labels: Array, correct: Array) -> None:
+def _tally(counts: Array, rows: Array | np.intp, labels: Array, correct: Array) -> None:
     cells = (rows * counts.shape[2] + labels).ravel()
     for total, weights in zip(counts, (correct.ravel(), None), strict=True):
         total += np.bincount(cells, weights, total.size).reshape(total.shape)

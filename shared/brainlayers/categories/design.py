@@ -23,7 +23,7 @@ class Design:
     unit: Array
     """The number of each sample's independent unit."""
     item: Array
-    """The number of the item that gives each sample its label: its object, or the sample itself within a run."""
+    """The number of the item whose label each sample takes: its object or, within runs, itself."""
     labellings: Array
     """labellings × items, the number of each item's category. The first is the true one."""
     tested: Array
@@ -37,7 +37,7 @@ class Design:
 def make_design(
     samples: pd.DataFrame, units: Units, settings: CategorySettings, *, shuffle: bool = False
 ) -> Design:
-    """The design for `samples`, which have an `object` and a `category` and are indexed as `Design.samples`."""
+    """`samples` has an `object` and a `category`, and is indexed as `Design.samples`."""
     samples = samples.sort_index()
     rng = np.random.default_rng(settings.seed)
     category, names = pd.factorize(samples["category"], sort=True)
@@ -62,7 +62,7 @@ def make_design(
 
 
 def _stratified_folds(labels: Array, n_folds: int, rng: np.random.Generator) -> Array:
-    """Deals each category's objects to the folds in turn, which also serves one with fewer objects than folds."""
+    """Deals each category's objects to the folds in turn, even if it has fewer objects than folds."""
     folds = np.empty(len(labels), dtype=int)
     folds[np.lexsort([rng.random(len(labels)), labels])] = np.arange(len(labels)) % n_folds
     return folds

@@ -31,14 +31,14 @@ def infer(
 
 
 def balanced_accuracy(counts: Array) -> Array:
-    """The mean over categories of their accuracy, from 2 × … × categories counts. Chance is 1 / categories."""
+    """The mean of the categories' accuracies, from 2 × … × categories counts."""
     correct, total = counts
     with np.errstate(invalid="ignore"):
         return (correct / np.maximum(total, 1)).sum(axis=-1) / np.count_nonzero(total, axis=-1)
 
 
 def _scores_over_units(outcomes: Mapping[str, Outcome], units: Units) -> pd.DataFrame:
-    """Each accuracy, its 95% interval, and its p against chance, corrected by the largest of each relabelling."""
+    """Accuracies, 95% intervals, and p against chance, corrected by each relabelling's largest accuracy."""
     relabelled = {name: balanced_accuracy(outcome.by_labelling) for name, outcome in outcomes.items()}
     largest = np.max(list(relabelled.values()), axis=0)
     rows = []
@@ -71,7 +71,7 @@ def _comparisons_over_units(outcomes: Mapping[str, Outcome], units: Units) -> pd
 
 
 def _scores_over_splits(outcomes: Mapping[str, Outcome]) -> pd.DataFrame:
-    """The paper's median over splits, with their middle 95% and an uncorrected one-sided t-test against chance."""
+    """The paper's median over splits, their middle 95%, and an uncorrected t-test against chance."""
     rows = []
     for name, outcome in outcomes.items():
         splits = _split_accuracies(outcome)

@@ -19,11 +19,11 @@ def read_categories(folder: Path) -> pd.DataFrame:
     stimuli, path = read_stimuli(folder), folder / STIMULI_FILE
     if "category" not in stimuli:
         raise InputError(
-            f"{path} has no column 'category', so there is nothing to decode.{spelling_hint('category', stimuli)} "
+            f"{path} has no column 'category' to decode.{spelling_hint('category', stimuli)} "
             "Add it, or take the study off run.categories and run.layer_categories."
         )
     refuse(
-        f"{path} puts the object '{name}' in the categories {listing(found)}. Give all its images the same one."
+        f"{path} puts the object '{name}' in the categories {listing(found)}. Give its images the same one."
         for name, found in stimuli.dropna(subset="category").groupby("object")["category"].unique().items()
         if len(found) > 1
     )

@@ -12,7 +12,7 @@ from brainlayers.core.store import StoreWriter
 from brainlayers.fmri.beta_store import BetaStore
 from brainlayers.responses.patterns import usable
 from brainlayers.responses.selection_settings import SelectionSettings
-from brainlayers.responses.spare_data import Spare, find_spare
+from brainlayers.responses.spare_data import Spare, SpareRepeats, find_spare
 from brainlayers.study.response_store import write_patterns
 
 
@@ -27,19 +27,19 @@ def write_selection(
         spare = find_spare(designs, objects.combine_first(shown), settings) if designs else None
     notes = [_nothing_to_spare(settings)] if settings.select_on == "spare_data" and spare is None else []
     for roi in dict.fromkeys(roi for subject in betas for roi in subject.rois):
-        patterns = {}
+        patterns, dropped = {}, []
         for subject in (subject for subject in betas if roi in subject.rois):
             place = f"{roi} of {subject.subject}"
             data = subject.patterns(roi).drop_vars("reliability", errors="ignore")
             reliable = select_units(data, spare, settings)
             if n_dropped := data.sizes["unit"] - reliable.sizes["unit"]:
-                notes.append(
-                    f"{place}: {n_dropped} of {data.sizes['unit']} voxels are unreliable, and left out."
-                )
+                dropped.append(f"{n_dropped} of {data.sizes['unit']} in {subject.subject}")
             if settings.select_on == "all_data" and "halves" not in data:
                 notes.append(f"{place}: all voxels are kept, since reliability needs repeated stimuli.")
             if (kept := usable(reliable, place, notes)) is not None:
                 patterns[subject.subject] = kept
+        if dropped:
+            notes.append(f"{roi}: unreliable voxels are left out ({', '.join(dropped)}).")
         if patterns:
             write_patterns(store, roi, patterns)
     if "rois" not in store.attrs:
@@ -69,15 +69,18 @@ def reliability(halves: Array) -> Array:
 
 def _nothing_to_spare(settings: SelectionSettings) -> str:
     return (
-        f"All voxels are kept: measuring their reliability takes {settings.min_stimuli} repeated stimuli, and "
-        f"this design cannot spare them within {settings.max_share:.0%} of its data."
+        f"All voxels are kept: measuring their reliability takes {settings.min_stimuli} repeated stimuli, "
+        f"and this design cannot spare them within {settings.max_share:.0%} of its data."
     )
 
 
 def _methods(spare: Spare | None, settings: SelectionSettings) -> str:
     rule = f"Voxels were kept if their split-half correlation exceeded {settings.min_reliability:g}"
     if spare is not None:
-        return f"{rule} on {spare} ({spare.share:.0%} of the data), which no score or ceiling used."
+        text = f"{rule} on {spare} ({spare.share:.0%} of the data), which no score or ceiling used."
+        if isinstance(spare, SpareRepeats):
+            text += " Responses were the mean of the other repeats, which are not denoised."
+        return text
     if settings.select_on == "all_data":
         return f"{rule} on all data. This inflates reliability, and decoding across runs."
     return "Voxels were not selected by reliability."

@@ -56,15 +56,15 @@ Spare = SpareImages | SpareRepeats
 def find_spare(
     subjects: Sequence[xr.Dataset], objects: pd.Series, settings: SelectionSettings
 ) -> Spare | None:
-    """The cheaper way to set data aside in all `subjects` alike, or None if the design allows neither.
+    """A way to set data aside in all `subjects` alike, or None if the design allows neither.
 
     Each dataset is any one ROI of its subject. `objects` maps stimulus IDs to objects.
     """
     if not all("halves" in data for data in subjects):
         return None
+    # Images come first, because single repeats are not denoised.
     options = [_spare_images(subjects, objects, settings), _spare_repeats(subjects, settings)]
-    affordable = [spare for spare in options if spare is not None and spare.share <= settings.max_share]
-    return min(affordable, key=lambda spare: spare.share, default=None)
+    return next((spare for spare in options if spare and spare.share <= settings.max_share), None)
 
 
 def _spare_images(

@@ -11,9 +11,6 @@ from brainlayers.report.parts import Figure, Section, Table
 from brainlayers.report.style import COLOURS, p_text, panels
 
 _ALPHA = 0.05
-_REFERENCES = [
-    "Fan et al. (2008). LIBLINEAR: a library for large linear classification. JMLR 9:1871–1874.",
-]
 
 
 def build(store: Store) -> Section:
@@ -42,7 +39,7 @@ def build(store: Store) -> Section:
         ),
         Table(
             "by_category",
-            _by_category(store, source),
+            store.table("by_category").rename(columns={"name": source}),
             "The share of each category's samples that were right.",
         ),
     ]
@@ -53,7 +50,6 @@ def build(store: Store) -> Section:
         caption = f"{test}, for every pair of {source}s. The values under p are {correction}."
         section.blocks.insert(2, Table("comparisons", comparisons.sort_values("p_uncorrected"), caption))
     section.methods = _methods(store.attrs, settings)
-    section.references = _REFERENCES
     return section
 
 
@@ -88,15 +84,11 @@ def _bars(scores: pd.DataFrame, chance: float) -> Canvas:
     return canvas
 
 
-def _by_category(store: Store, source: str) -> pd.DataFrame:
-    return store.table("by_category").rename(columns={"name": source})
-
-
 def _methods(attrs: dict[str, Any], settings: dict[str, Any]) -> str:
     units = attrs["units"]
     sentences = [
         attrs["selection"],
-        f"Categories were decoded by one-against-rest linear SVMs (C = {settings['c']:g}; Fan et al., 2008), with "
+        f"Categories were decoded by one-against-rest linear SVMs (C = {settings['c']:g}), with "
         "features z-scored on the training data and all categories weighted equally.",
     ]
     if attrs["source"] == "ROI":
@@ -118,9 +110,9 @@ def _methods(attrs: dict[str, Any], settings: dict[str, Any]) -> str:
             else "one run held out at a time"
         )
         sentences.append(
-            f"Accuracy was measured with {folds}. It was tested against chance by refitting the SVM's least-squares "
-            f"form to {settings['n_permutations']:,} relabellings, corrected by the largest accuracy of each. "
-            f"Intervals and pairwise tests came from a jackknife over {units}, with its variance doubled for the "
-            "reuse of data across folds, and with Holm's correction."
+            f"Accuracy was measured with {folds}. It was tested against chance by refitting the SVM's "
+            f"least-squares form to {settings['n_permutations']:,} relabellings, corrected by the largest "
+            f"accuracy of each. Intervals and pairwise tests came from a jackknife over {units}, with its "
+            "variance doubled for the reuse of data across folds, and with Holm's correction."
         )
     return " ".join(filter(None, sentences))
