@@ -1,5 +1,6 @@
 """Loading a run's volumes, and removing what must go before its slices are resampled."""
 
+import hashlib
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,6 +10,7 @@ from brainlayers.core.errors import InputError
 from brainlayers.core.limits import require_memory
 from brainlayers.fmri import artefacts
 from brainlayers.fmri.bids import reading_nifti
+from brainlayers.fmri.bold_settings import PreprocessSettings
 from brainlayers.fmri.design import nuisance_basis
 from brainlayers.fmri.runs import Run
 
@@ -21,12 +23,22 @@ class Scan:
     """time × x × y × z, finite."""
     sound: Array
     """x × y × z: whether the voxel was neither constant nor ever NaN."""
+    digest: str
+    """Equal for copies of one run."""
     rates: dict[str, float] = field(default_factory=dict)
     """Cycles a minute of each trace that was removed."""
     notes: list[str] = field(default_factory=list)
 
 
-def load_scan(run: Run) -> Scan:
+def clean_scan(run: Run, settings: PreprocessSettings) -> Scan:
+    scan = _load(run)
+    _remove_physiology(scan, run)
+    if settings.notch and not run.file.preprocessed:
+        _remove_flicker(scan, run)
+    return scan
+
+
+def _load(run: Run) -> Scan:
     require_memory(16 * np.prod(run.image.shape, dtype=float), str(run.file.path), "Crop or split the run.")
     with reading_nifti(run.file.path):
         volumes = np.moveaxis(run.image.get_fdata(dtype=np.float32, caching="unchanged"), 3, 0).copy()
@@ -41,10 +53,10 @@ def load_scan(run: Run) -> Scan:
         raise InputError(
             f"{run.file.path} is constant or has had its mean removed. Give the scanner's intensities."
         )
-    return Scan(volumes, sound)
+    return Scan(volumes, sound, hashlib.sha256(volumes[:2].tobytes()).hexdigest())
 
 
-def remove_physiology(scan: Scan, run: Run) -> None:
+def _remove_physiology(scan: Scan, run: Run) -> None:
     """RETROICOR, slice by slice, with whichever traces the run has."""
     times = run.slice_times[:, None] + run.tr * np.arange(len(scan.volumes))
     phases = []
@@ -72,6 +84,6 @@ def remove_physiology(scan: Scan, run: Run) -> None:
             plane[:] = artefacts.retroicor(plane.reshape(len(plane), -1), phase, drift).reshape(plane.shape)
 
 
-def remove_flicker(scan: Scan, run: Run) -> None:
+def _remove_flicker(scan: Scan, run: Run) -> None:
     series = scan.volumes.reshape(len(scan.volumes), -1)
     scan.volumes = artefacts.notch(series, nuisance_basis(len(series), run.tr)).reshape(scan.volumes.shape)

@@ -1,6 +1,5 @@
 """Bringing all of a subject's runs to one grid, and writing them with their quality figures."""
 
-import hashlib
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +17,7 @@ from brainlayers.fmri import motion
 from brainlayers.fmri.bids import reading_nifti
 from brainlayers.fmri.bold_settings import PreprocessSettings
 from brainlayers.fmri.bold_store import write_run
-from brainlayers.fmri.cleaning import Scan, load_scan, remove_flicker, remove_physiology
+from brainlayers.fmri.cleaning import Scan, clean_scan
 from brainlayers.fmri.confounds import MOTION_COLUMNS
 from brainlayers.fmri.design import nuisance_basis, project_out
 from brainlayers.fmri.grid import Grid, brain_mask, nearest, transformed
@@ -43,15 +42,11 @@ def preprocess(runs: list[Run], settings: PreprocessSettings, store: StoreWriter
     grid, aligner = _reference(runs[0], settings)
     qualities = []
     for number, run in progress(enumerate(runs), "Preprocessing", len(runs)):
-        scan = load_scan(run)
-        digest = hashlib.sha256(scan.volumes[:2].tobytes()).hexdigest()
-        remove_physiology(scan, run)
-        if settings.notch and not run.file.preprocessed:
-            remove_flicker(scan, run)
+        scan = clean_scan(run, settings)
         series, parameters = _realign(scan, run, grid, aligner) if aligner else _as_it_is(scan, run, grid)
         # The scanner's gain differs between sessions, and betas are pooled over them.
         series *= GRAND_MEAN / np.nanmean(series.mean(axis=0))
-        qualities.append(_assess(run, scan, series, parameters, digest))
+        qualities.append(_assess(run, scan, series, parameters))
         confounds = run.confounds.regressors if run.confounds else series[:, :0]
         write_run(store, number, grid.smooth(series, settings.smoothing_fwhm), confounds)
     _refuse_copies(runs, qualities)
@@ -59,7 +54,7 @@ def preprocess(runs: list[Run], settings: PreprocessSettings, store: StoreWriter
 
 
 def _reference(run: Run, settings: PreprocessSettings) -> tuple[Grid, motion.Aligner | None]:
-    volumes, affine = load_scan(run).volumes, run.image.affine
+    volumes, affine = clean_scan(run, settings).volumes, run.image.affine
     realigns = settings.motion_correction and not run.file.preprocessed
     image = motion.steady_reference(volumes, affine) if realigns else volumes.mean(axis=0)
     mask = brain_mask(image, settings.mask_threshold)
@@ -95,7 +90,7 @@ def _as_it_is(scan: Scan, run: Run, grid: Grid) -> tuple[Array, Array]:
     return series, run.confounds.motion if run.confounds else np.full((len(series), 6), np.nan)
 
 
-def _assess(run: Run, scan: Scan, series: Array, parameters: Array, digest: str) -> _Quality:
+def _assess(run: Run, scan: Scan, series: Array, parameters: Array) -> _Quality:
     moves = pd.DataFrame(parameters, columns=MOTION_COLUMNS).rename_axis("volume").reset_index()
     moves["displacement"] = motion.framewise_displacement(parameters)
     moves.insert(0, "run", run.file.run)
@@ -114,7 +109,7 @@ def _assess(run: Run, scan: Scan, series: Array, parameters: Array, digest: str)
         "heart_rate": scan.rates.get("cardiac", np.nan),
         "breathing_rate": scan.rates.get("respiratory", np.nan),
     }
-    return _Quality(row, moves, mean, tsnr, digest, run.notes + scan.notes)
+    return _Quality(row, moves, mean, tsnr, scan.digest, run.notes + scan.notes)
 
 
 def _refuse_copies(runs: list[Run], qualities: list[_Quality]) -> None:
