@@ -101,7 +101,7 @@ def _draw_view(panel: Axes, points: Array, values: Array, p: Array, ends: str) -
     colours = {"c": values[order], "cmap": SEQUENTIAL, "vmin": 0, "vmax": max(3.0, values.max())}
     across, up = points[order].T
     dots = panel.scatter(across, up, size, linewidths=0, rasterized=True, **colours)
-    dots.set_alpha(np.where(p[order] > _ALPHA, 0.15, 1.0))
+    dots.set_alpha(np.where(p[order] > _ALPHA, 0.15, 1.0).tolist())
     panel.plot(across[-1], up[-1], "+", color="red")
     for place, letter in zip((0.0, 1.0), ends, strict=True):
         panel.text(place, 0, letter, transform=panel.transAxes, ha="center", va="center", fontsize=7)
