@@ -8,17 +8,8 @@ import xarray as xr
 
 from brainlayers.core.arrays import Array
 from brainlayers.decoding.cohort import Feature
-from brainlayers.decoding.estimates import (
-    Estimate,
-    Sample,
-    describe_curve,
-    sample_spacing,
-)
-from brainlayers.decoding.inference import (
-    ALPHA,
-    corrected,
-    order_table,
-)
+from brainlayers.decoding.estimates import Estimate, Sample, describe_curve, sample_spacing
+from brainlayers.decoding.inference import ALPHA, corrected, order_table
 from brainlayers.decoding.score_store import ScoreStore
 from brainlayers.decoding.summary_settings import SummarySettings
 from brainlayers.decoding.targets import to_target
@@ -79,9 +70,8 @@ def regression(features: Sequence[Feature], settings: SummarySettings) -> xr.Dat
         p = corrected({term: cluster_masses(effects, flips) for term, effects in terms.items()}, settings)
     peaks: dict[str, Estimate] = {}
     for term, effects in terms.items():
-        peak = describe_curve(
-            Sample.of(list(effects[:, None])), times, settings.n_bootstrap, [settings.seed]
-        )["peak_ms"]
+        sample = Sample.of(list(effects[:, None]))
+        peak = describe_curve(sample, times, settings.n_bootstrap, [settings.seed])["peak_ms"]
         peaks[term] = peak if p[term].min() <= ALPHA else Estimate(peak.value)
     order = order_table(peaks, 1000 * sample_spacing(times))["p"].max()
     return group.assign(

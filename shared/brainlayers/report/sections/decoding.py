@@ -32,7 +32,8 @@ def build(store: Store) -> Section:
     ]
     methods = _methods(store, subjects, regression)
     references = [work for citation, work in _REFERENCES.items() if citation in methods]
-    section = Section("Decoding over time", findings, [], store.attrs["exclusions"], methods, references)
+    exclusions = [*store.attrs["exclusions"], *_below_minimum(subjects, store.attrs)]
+    section = Section("Decoding over time", findings, [], exclusions, methods, references)
     section.blocks += [
         figures.time_courses(curves, features),
         Table("features", features, "Each feature's scores and latencies, with 95% intervals."),
@@ -121,10 +122,25 @@ def _shapes(features: pd.DataFrame) -> list[str]:
 def _before_the_stimulus(features: pd.DataFrame) -> list[str]:
     leaks = features[features["p_baseline"] <= ALPHA].to_dict("records")
     scores = [f"{row['feature']} ({row['baseline_score']:.2f})" for row in leaks]
-    return [
+    warning = (
         f"Decoding is above chance before the stimulus for {in_words(scores)}. A high-pass filter, slow "
         "drift or a predictable order of trials can cause that, and would bias the onsets too."
-    ] * bool(leaks)
+    )
+    return [warning] if leaks else []
+
+
+def _below_minimum(subjects: pd.DataFrame, attrs: dict[str, Any]) -> list[str]:
+    minimum, sentences = attrs["minimum"], []
+    if attrs["n_subjects"] < minimum["subjects"]:
+        sentences.append(
+            f"Tests of generalization, of squareness and of linear against categorical codes need "
+            f"{minimum['subjects']} subjects, and this study has {attrs['n_subjects']}."
+        )
+    if few := list(subjects["feature"][subjects["n_folds"] < minimum["folds"]].unique()):
+        sentences.append(
+            f"A subject's intervals need {minimum['folds']} folds, which some lack for {in_words(few)}."
+        )
+    return sentences
 
 
 def _methods(store: Store, subjects: pd.DataFrame, regression: xr.Dataset | None) -> str:
