@@ -11,7 +11,7 @@ from brainlayers.sensors.features import RANDOM_LABEL, make_features
 from brainlayers.sensors.inference import first_true
 from brainlayers.sensors.layer_decoding import decode_layers, projection_test
 from brainlayers.sensors.layer_groups import Network
-from brainlayers.sensors.order import score_order
+from brainlayers.sensors.order import OrderScore, score_order
 from brainlayers.sensors.projection import joint_gram, sensor_factor
 from brainlayers.sensors.settings import ProjectionSettings
 
@@ -77,7 +77,8 @@ def order_cells(n_subjects: int, jitter_ms: float, n_sets: int) -> list[Cell]:
     rng = np.random.default_rng(n_subjects)
     peaks = np.array([120, 250, 340, 370, 450, 590])
     margins = 2 * (np.arange(6) - np.arange(6)[:, None] + 0.5)
-    planted, null = [], []
+    planted: list[OrderScore] = []
+    null: list[OrderScore] = []
     for _ in range(n_sets):
         subjects = peaks + jitter_ms * rng.standard_t(4, (n_subjects, 6))
         by_fold = rng.normal(margins[:, None], np.sqrt(5), (6, 5, 6))
@@ -99,7 +100,7 @@ def _simulate(design: Design, seed: int) -> xr.Dataset:
     objects = np.repeat(np.arange(design.n_objects), design.n_images)
     labels = rng.standard_normal(design.n_objects)
     if design.share:
-        labels = 1.0 * (labels < np.quantile(labels, design.share))
+        labels = (labels < np.quantile(labels, design.share)).astype(float)
     units = rng.standard_t(design.tail_df, (_N_LAYERS, design.n_objects, _N_UNITS)).cumsum(axis=0)
     units[..., 0] += design.effect * labels * np.sqrt([[1], [2]])
     images = units[:, objects] + 0.3 * rng.standard_normal((_N_LAYERS, len(objects), _N_UNITS))

@@ -44,4 +44,4 @@ def ambiguity_effect(ambiguity: Array, distance: Array, same: Array) -> float:
     """The change in the share of `same` answers per unit of ambiguity, among pairs equally far apart."""
     _, stratum = np.unique(distance, return_inverse=True)
     centred = ambiguity - (np.bincount(stratum, ambiguity) / np.bincount(stratum))[stratum]
-    return np.nan if np.allclose(centred, 0) else centred @ same / (centred @ centred)
+    return np.nan if np.allclose(centred, 0) else float(centred @ same / (centred @ centred))

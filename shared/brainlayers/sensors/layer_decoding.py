@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 import xarray as xr
@@ -40,12 +40,13 @@ def decode_layers(network: Network, features: Sequence[Feature], settings: Proje
     by_folds: dict[bytes, list[Feature]] = {}
     for feature in features:
         by_folds.setdefault(feature.fold_of.tobytes(), []).append(feature)
-    parts, operators = [], {}
+    parts = []
+    operators: dict[bytes, Array] = {}
     for key, sharing in by_folds.items():
         job = partial(_decode_projection, network, sharing, settings)
         projections = spread(job, range(settings.n_projections), "Projecting")
         parts.append(_scores(projections, sharing, network))
-        operators[key] = sum(each.operator for each in projections) / len(projections)
+        operators[key] = reduce(np.add, (each.operator for each in projections)) / len(projections)
     results = xr.concat(parts, "feature").sel(feature=[feature.target.name for feature in features])
     results.update(_tests(features, [operators[feature.fold_of.tobytes()] for feature in features], settings))
     if settings.test == "projections":

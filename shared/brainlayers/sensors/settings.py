@@ -8,24 +8,24 @@ from brainlayers.core.params import Settings
 
 
 class ProjectionSettings(Settings):
-    n_sensors: int = Field(306, ge=2, le=2000)
+    n_sensors: int = Field(default=306, ge=2, le=2000)
     """Virtual sensors in each projection."""
-    n_projections: int = Field(17, ge=5, le=1000)
+    n_projections: int = Field(default=17, ge=5, le=1000)
     """Random projections, over which scores are averaged."""
-    snr: float = Field(10.0, gt=0, le=10_000)
+    snr: float = Field(default=10.0, gt=0, le=10_000)
     """A sensor's variance across stimuli, divided by the variance of its noise."""
-    n_folds: int = Field(5, ge=3, le=20)
+    n_folds: int = Field(default=5, ge=3, le=20)
     """Cross-validation folds over the stimuli."""
-    alpha: float = Field(1.0, gt=0)
+    alpha: float = Field(default=1.0, gt=0)
     """The ridge penalty, for continuous features."""
-    c: float = Field(1.0, gt=0)
+    c: float = Field(default=1.0, gt=0)
     """The inverse penalty of logistic regression, for categorical features."""
     test: Literal["stimuli", "projections"] = "stimuli"
     """`stimuli` permutes the labels. `projections` is the paper's test, which treats the projections as
     subjects and gives many false positives."""
-    n_permutations: int = Field(2000, ge=100, le=100_000)
+    n_permutations: int = Field(default=2000, ge=100, le=100_000)
     """Permutations for each test."""
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     """Seeds the projections, noise, folds, random labels and permutations."""
 
 
@@ -37,7 +37,7 @@ class SensorSettings(ProjectionSettings):
 
 
 class ToySettings(ProjectionSettings):
-    n_steps: int = Field(12, ge=4, le=100)
+    n_steps: int = Field(default=12, ge=4, le=100)
     """Time steps of each toy architecture, and layers of the deep one."""
-    unit_noise: float = Field(0.3, gt=0, le=10)
+    unit_noise: float = Field(default=0.3, gt=0, le=10)
     """The standard deviation of the noise with which a toy's units are observed. Their range is −1 to 1."""

@@ -29,6 +29,12 @@ def build(store: Store) -> Section:
         return section
     results = style.in_words([_result(row) for row in scored.to_dict("records")])
     section.findings = [f"The order of features matches the brain's (1 the same, 0 unrelated) by {results}."]
+    n_steps = arrivals.groupby("model", sort=False)["first_layer"].nunique()
+    if flat := [model for model in scored["model"] if n_steps[model] == 1]:
+        section.findings.append(
+            f"In {style.in_words(flat)} the features all arrive in one layer or never, so the score reflects "
+            "only which of them never do."
+        )
     section.blocks = [
         _figure(arrivals[arrivals["model"].isin(scored["model"])]),
         Table("scores", scores, "Order scores, with 95% intervals over subjects and stimuli."),
