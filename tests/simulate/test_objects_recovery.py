@@ -49,10 +49,8 @@ def test_motion_is_recovered_in_every_volume(root, subject):
         table.set_index(["run", "volume"])[list(MOTION_COLUMNS)] for table in (estimate, truth)
     )
     errors = (estimate - truth).abs().to_numpy()
-    print(f"Largest error: {errors[:, :3].max():.3f} mm, {errors[:, 3:].max():.3f}°")
-    print(
-        f"Root mean square: {np.sqrt(np.mean(errors[:, :3] ** 2)):.3f} mm, {np.sqrt(np.mean(errors[:, 3:] ** 2)):.3f}°"
-    )
+    for unit, part in zip(("mm", "degrees"), np.hsplit(errors, 2), strict=True):
+        print(f"Error in {unit}: largest {part.max():.3f}, root mean square {np.sqrt(np.mean(part**2)):.3f}")
     assert truth.abs().max().min() > 0.5
     assert errors.max() < 0.2
 
