@@ -34,6 +34,7 @@ def test_objects_sim_recovers_each_planted_layer(root, roi, planted):
 
 def test_objects_sim_has_no_fit_in_its_undriven_roi(root):
     for model in metrics(root, "objects_sim")["undriven"]["models"].values():
+        assert model["best_layer"] is None
         assert all(layer["p"] > 0.05 for layer in model["layers"].values())
 
 
