@@ -21,12 +21,12 @@ def shape_at(kind, row, column):
     return (0.5 + 0.4 * inside).astype(np.float32)
 
 
-@pytest.mark.parametrize(("border", "mode"), [("constant", "constant"), ("symmetric", "reflect")])
-def test_filter_bank_equals_scipys_convolution(border, mode):
+@pytest.mark.parametrize(("mirrored", "mode"), [(False, "constant"), (True, "reflect")])
+def test_filter_bank_equals_scipys_convolution(mirrored, mode):
     rng = np.random.default_rng(0)
-    image, kernels = rng.random((30, 30)), rng.standard_normal((3, 7, 7))
+    image, kernels = rng.random((30, 30)), rng.standard_normal((6, 7, 7))
     expected = [convolve(image, kernel, mode=mode) for kernel in kernels]
-    np.testing.assert_allclose(FilterBank(kernels, 30, border)(image), expected, atol=1e-4)
+    np.testing.assert_allclose(FilterBank(kernels, 30, mirrored=mirrored)(image), expected, atol=1e-4)
 
 
 def test_gabors_ignore_brightness_and_have_unit_length():

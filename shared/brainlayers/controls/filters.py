@@ -1,34 +1,37 @@
 """Image operations that the control models share."""
 
-from typing import Literal
-
 import numpy as np
 from scipy import fft
 
 from brainlayers.core.arrays import Array
 
+_FILTERS_AT_ONCE = 4
+
 
 class FilterBank:
     """Convolves square images of `size` with `kernels`, filters × k × k with k odd, by FFT.
 
-    Beyond its `border`, an image is zero ("constant") or mirrored ("symmetric").
+    Beyond its edges, an image is either `mirrored` or zero.
     """
 
-    def __init__(self, kernels: Array, size: int, border: Literal["constant", "symmetric"]) -> None:
-        self._border = border
-        self._reach = kernels.shape[-1] // 2
-        self._shape = (fft.next_fast_len(size + 2 * self._reach, real=True),) * 2
-        self._inside = slice(2 * self._reach, 2 * self._reach + size)
+    def __init__(self, kernels: Array, size: int, *, mirrored: bool) -> None:
+        reach = kernels.shape[-1] // 2
+        # The transform wraps around, so one margin of zeros serves two opposite edges.
+        self._margin = reach if mirrored else 0
+        start = reach + self._margin
+        self._shape = (fft.next_fast_len(start + size, real=True),) * 2
+        self._inside = slice(start, start + size)
         self._spectra = fft.rfft2(kernels.astype(np.float32), self._shape)
 
     def __call__(self, image: Array) -> Array:
         """filters × size × size."""
-        spectrum = fft.rfft2(np.pad(image.astype(np.float32), self._reach, self._border), self._shape)
+        spectrum = fft.rfft2(np.pad(image.astype(np.float32), self._margin, "symmetric"), self._shape)
         maps = np.empty((len(self._spectra), *image.shape), np.float32)
-        # One filter at a time stays in the cache, and one axis at a time spares the margin's rows.
-        for response, kernel in zip(maps, self._spectra, strict=True):
-            rows = fft.ifft(spectrum * kernel, axis=0, overwrite_x=True)[self._inside]
-            response[:] = fft.irfft(rows, self._shape[1])[:, self._inside]
+        # A few filters at a time stay in the cache, and one axis at a time spares the margin's rows.
+        for first in range(0, len(maps), _FILTERS_AT_ONCE):
+            some = slice(first, first + _FILTERS_AT_ONCE)
+            rows = fft.ifft(spectrum * self._spectra[some], axis=1, overwrite_x=True)[:, self._inside]
+            maps[some] = fft.irfft(rows, self._shape[1])[..., self._inside]
         return maps
 
 

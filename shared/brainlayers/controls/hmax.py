@@ -72,7 +72,7 @@ def _gabors(width: int, size: int) -> FilterBank:
     sigma = 0.0036 * width**2 + 0.35 * width + 0.18
     angles = np.arange(_N_ORIENTATIONS) * np.pi / _N_ORIENTATIONS
     kernels = [gabor(width, angle, sigma / 0.8, sigma, _ASPECT) for angle in angles]
-    return FilterBank(np.array(kernels), size, "symmetric")
+    return FilterBank(np.array(kernels), size, mirrored=True)
 
 
 def _local_maxima(maps: Array, stride: int) -> Array:

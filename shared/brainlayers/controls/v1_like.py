@@ -34,7 +34,7 @@ def normalized(image: Array) -> Array:
 def _gabors(size: int) -> FilterBank:
     angles = np.arange(N_ORIENTATIONS) * np.pi / N_ORIENTATIONS
     kernels = [gabor(_WIDTH, angle, wavelength, _SIGMA) for wavelength in WAVELENGTHS for angle in angles]
-    return FilterBank(np.array(kernels), size, "constant")
+    return FilterBank(np.array(kernels), size, mirrored=False)
 
 
 def _normalize(maps: Array) -> Array:
