@@ -68,15 +68,23 @@ def group_cells(design: Design, n_sets: int) -> list[Cell]:
     # A small pool's mean would be far enough from chance to count as an effect.
     null = simulated.decoded_subjects(design, ["none"], 5 * n_sets, rng)["none"]
     truth = describe_curve(Sample.of(planted["early"]), TIMES, N_DRAWS, [0])
+    stretches = design.streak > 1 and design.n_runs == 1
 
     def outcomes(n: int, seed: int) -> Iterator[Outcome]:
         chosen = rng.integers(len(planted["early"]), size=n) if n > 1 else [seed]
-        samples = {name: Sample.of([subjects[i] for i in chosen]) for name, subjects in planted.items()}
+        samples = {
+            name: Sample.of([subjects[i] for i in chosen], stretches) for name, subjects in planted.items()
+        }
         if n >= MIN_SUBJECTS:
             nulls = [Sample.of(_pick(null, n, rng)).strata[0] for _ in range(3)]
             yield from _cluster_outcomes(samples["weak"].strata[0], samples["early"].strata[0], nulls, seed)
-        flat = describe_curve(Sample.of(_pick(null, n, rng)), TIMES, N_DRAWS, [seed])["peak_score"]
-        yield "Peak decoding score, with nothing to decode", "coverage", "default", _covers(flat, 0)
+        flat = describe_curve(Sample.of(_pick(null, n, rng), stretches), TIMES, N_DRAWS, [seed])
+        yield (
+            "Peak decoding score, with nothing to decode",
+            "coverage",
+            "default",
+            _covers(flat["peak_score"], 0),
+        )
         yield from _latency_outcomes(samples, truth, seed)
 
     return _tally(design, design.group_sizes, n_sets, outcomes)

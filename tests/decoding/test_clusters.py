@@ -59,6 +59,10 @@ def test_step_down_holds_each_test_against_those_not_yet_rejected():
     np.testing.assert_allclose(step_down([weak, strong]), [[0.5, 1.0], [0.25, 0.5]])
 
 
+def test_a_p_value_of_one_in_twenty_is_not_rounded_up():
+    assert step_down([MaxTest(np.array([19.0]), np.arange(20.0)[::-1])])[0] == 0.05
+
+
 def test_six_subjects_can_show_seven_features():
     flips = sign_flips(6, 10_000, seed=0)
     tests = [cluster_masses(effects(6, (20,), seed) + 2, flips) for seed in range(7)]

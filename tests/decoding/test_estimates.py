@@ -43,8 +43,9 @@ def test_the_interval_of_the_baseline_is_students():
     np.testing.assert_allclose([found.low, found.high], expected, atol=0.015)
 
 
-def test_two_folds_give_estimates_without_intervals():
-    sample = Sample.of([np.stack([bump(0.2), bump(0.2)])])
+@pytest.mark.parametrize(("n_folds", "share_drift"), [(2, False), (5, True)])
+def test_two_folds_or_folds_that_share_drift_give_estimates_without_intervals(n_folds, share_drift):
+    sample = Sample.of([np.tile(bump(0.2), (n_folds, 1))], share_drift)
     found = describe_curve(sample, TIMES, 1000, [0])["peak_ms"]
     assert found.value == 200
     assert np.isnan(found.low)

@@ -33,25 +33,27 @@ class Sample:
     strata: list[Array]
     """Each is units × …: one stratum of subjects, or one of folds for each subject."""
     of_folds: bool
+    gives_intervals: bool = True
 
     @classmethod
-    def of(cls, subjects: Sequence[Array]) -> "Sample":
-        """From each subject's folds × … scores."""
+    def of(cls, subjects: Sequence[Array], share_drift: bool = False) -> "Sample":
+        """From each subject's folds × … scores. Folds that `share_drift` hide their common error."""
         if len(subjects) >= MIN_SUBJECTS:
             return cls([np.stack([folds.mean(axis=0, dtype=float) for folds in subjects])], of_folds=False)
-        return cls([folds.astype(float) for folds in subjects], of_folds=True)
+        enough = min(map(len, subjects)) >= MIN_FOLDS and not share_drift
+        return cls([folds.astype(float) for folds in subjects], of_folds=True, gives_intervals=enough)
 
     @property
     def mean(self) -> Array:
         return np.mean([units.mean(axis=0) for units in self.strata], axis=0)
 
     def draws(self, n_draws: int, seed: Sequence[int]) -> Array | None:
-        """Plausible true means, draws × values, or None with too few folds.
+        """Plausible true means, draws × values, or None if the sample gives no intervals.
 
         Each adds the units' deviations with random weights, which follow Student's t so that the interval
         of a plain mean is the t interval. Resampling the units is far too narrow when they are few.
         """
-        if min(map(len, self.strata)) < MIN_FOLDS:
+        if not self.gives_intervals:
             return None
         rng, draws = np.random.default_rng(seed), self.mean
         for deviations in self._deviations():
@@ -92,7 +94,9 @@ def describe_curve(sample: Sample, times: Array, n_draws: int, seed: Sequence[in
 
     # The highest of many noisy samples is too high, so its lower bound must hold for all of them.
     low = sample.lower_band()[after_event(times)].max()
-    estimates["peak_score"] = Estimate(float(mean[peak]), low, np.quantile(draws[:, peak], _TAILS[1]))
+    # Drift can push held-out scores below chance, but nothing is truly less decodable than that.
+    high = max(np.quantile(draws[:, peak], _TAILS[1]), 0)
+    estimates["peak_score"] = Estimate(float(mean[peak]), low, high)
     half_sample = sample_spacing(ms) / 2
     estimates["peak_ms"] = _from_draws(ms[peak], ms[peak_samples(draws, times)], half_sample)
     if mean[peak] > 0:

@@ -27,6 +27,11 @@ class Decoded:
     """Whether successive trials have like labels, so that slow drift resembles them."""
 
     @property
+    def folds_share_drift(self) -> bool:
+        """Whether the labels come in blocks, and no runs or blocks with every class could be held out."""
+        return self.blocked and self.held_out in ("stretch", "trial")
+
+    @property
     def confounded(self) -> bool:
         """Whether the labels come in too few blocks for any folds to tell them from drift."""
         return self.blocked and self.held_out == "trial"

@@ -73,7 +73,7 @@ def summarise(
 
 def _describe(feature: Feature, p: Array, settings: SummarySettings) -> dict[str, Estimate]:
     """The group's estimates. A feature that was tested and not found has no onset."""
-    sample = Sample.of(feature.effects())
+    sample = Sample.of(feature.effects(), any(each.folds_share_drift for each in feature.decoded))
     # Features of the same subjects share their draws, which pairs them. Their folds need not be the same.
     seed = [settings.seed, *(feature.name.encode() if sample.of_folds else feature.subjects)]
     found = describe_curve(sample, feature.times, settings.n_bootstrap, seed)
@@ -125,7 +125,8 @@ def _subject_table(features: Sequence[Feature], settings: SummarySettings) -> pd
         for store, decoded, folds in zip(
             feature.subjects.values(), feature.decoded, feature.effects(), strict=True
         ):
-            found = describe_curve(Sample.of([folds]), feature.times, _SUBJECT_DRAWS, [settings.seed])
+            sample = Sample.of([folds], decoded.folds_share_drift)
+            found = describe_curve(sample, feature.times, _SUBJECT_DRAWS, [settings.seed])
             how = {"n_trials": decoded.n_trials, "n_folds": decoded.n_folds, "held_out": decoded.held_out}
             scores = _columns(_as_scores(found, feature.chance))
             rows.append({"feature": feature.name, "subject": store.subject, **how, **scores})

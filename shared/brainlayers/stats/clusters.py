@@ -88,7 +88,7 @@ def step_down(tests: Sequence[MaxTest]) -> list[Array]:
         null = np.sort(np.max([tests[rest].null for rest in order[place:]], axis=0))
         observed = tests[number].observed
         # Permutations that equal the data up to rounding count against them.
-        p = 1 - np.searchsorted(null, observed - 1e-5 * np.abs(observed)) / len(null)
+        p = (len(null) - np.searchsorted(null, observed - 1e-5 * np.abs(observed))) / len(null)
         p_values[number] = np.maximum(p, floor)
         floor = p_values[number].min()
     return [p_values[number] for number in range(len(tests))]

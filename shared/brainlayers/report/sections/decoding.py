@@ -136,9 +136,10 @@ def _below_minimum(subjects: pd.DataFrame, attrs: dict[str, Any]) -> list[str]:
             f"Tests of generalization, of squareness and of linear against categorical codes need "
             f"{minimum['subjects']} subjects, and this study has {attrs['n_subjects']}."
         )
-    if few := list(subjects["feature"][subjects["n_folds"] < minimum["folds"]].unique()):
+    if lacking := list(subjects["feature"][subjects["peak_ms_low"].isna()].unique()):
         sentences.append(
-            f"A subject's intervals need {minimum['folds']} folds, which some lack for {in_words(few)}."
+            f"Not every subject has intervals for {in_words(lacking)}. They need {minimum['folds']} folds, "
+            "and labels that either vary from trial to trial or have every class in each run or block."
         )
     return sentences
 
