@@ -51,7 +51,7 @@ def measure(n_trials: int = 1920, n_times: int = 451, peer_times: int = 45) -> R
 def _simulate(n_trials: int, n_times: int) -> tuple[Array, dict[str, Array]]:
     """Correlated noise of full rank, which is the slower case, and one response to each feature."""
     rng = np.random.default_rng(0)
-    targets = {f"class{n}": rng.random(n_trials) < 0.5 for n in range(3)}
+    targets: dict[str, Array] = {f"class{n}": rng.random(n_trials) < 0.5 for n in range(3)}
     targets |= {f"amount{n}": rng.integers(8, size=n_trials) / 7 for n in range(4)}
     responses = np.array(list(targets.values()), float).T[:, :, None] * rng.normal(0, 0.1, (7, N_SENSORS))
     mixing = rng.normal(size=(N_SENSORS, N_SENSORS)) / np.sqrt(np.arange(1, N_SENSORS + 1))[:, None]

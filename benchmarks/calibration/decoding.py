@@ -137,7 +137,8 @@ def matrix_cells(n_sets: int) -> list[Cell]:
 
 def regression_cells(n_sets: int) -> list[Cell]:
     """A code that is purely linear in the evidence, and one that is purely categorical."""
-    rng, pool = np.random.default_rng(6), defaultdict(list)
+    rng = np.random.default_rng(6)
+    pool: dict[tuple[str, str], list[Array]] = defaultdict(list)
     for _ in range(4 * n_sets // BATCH):
         evidence = rng.permutation(np.linspace(-1, 1, 8).repeat(N_TRIALS // 8))
         category = to_target(pd.Series(evidence > 0, name="category"))

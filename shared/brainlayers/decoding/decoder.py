@@ -1,6 +1,7 @@
 """The one decoder, for the time samples of a brain and the layers of a network alike."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -12,9 +13,12 @@ from brainlayers.decoding.solvers import fit_linear, row_space
 from brainlayers.stats.threads import in_threads
 
 Folds = Sequence[tuple[Array, Array]]
+Scorer = Callable[[Array, Array, Array], Array]
 
 # Time samples are fitted in blocks of about this many values, which stay in the processor's cache.
 _BLOCK_VALUES = 1_000_000
+# With fewer predictions than this, the processor has finished before torch could be imported.
+_GPU_PREDICTIONS = 1_000_000_000
 
 
 def temporal_generalization(
@@ -29,7 +33,7 @@ def temporal_generalization(
 
     Returns name → train times × test times, the mean over the folds in which the target varies.
     """
-    scores = {}
+    scores: dict[str, Array] = {}
     for decoders in _fit_by_known_trials(data, targets, folds, alpha, c):
         scores |= decoders.generalization()
     return {name: scores[name] for name in targets}
@@ -39,7 +43,7 @@ def decode_over_time(
     data: Array, targets: Mapping[str, Array], folds: Folds, *, alpha: float = 1.0, c: float = 1.0
 ) -> dict[str, Array]:
     """The diagonal of `temporal_generalization`, without the cost of the rest: name → times."""
-    scores = {}
+    scores: dict[str, Array] = {}
     for decoders in _fit_by_known_trials(data, targets, folds, alpha, c):
         scores |= decoders.scores_by_fold()
     return {name: scores[name].mean(axis=0) for name in targets}
@@ -131,10 +135,12 @@ class Decoders:
 
     def _scores(self, generalize: bool) -> dict[str, Array]:
         """name → folds × test times × train times, which are all times or just the test time."""
-        blocks = in_threads(lambda block: self._test(block, generalize), self._blocks)
+        n_predictions = len(self._truths) * len(self._used) * self._data.shape[2] ** 2
+        score = _scorer(n_predictions if generalize else 0)
+        blocks = in_threads(lambda block: self._test(block, generalize, score), self._blocks)
         return {name: np.concatenate([block[name] for block in blocks], axis=1) for name in self._rows}
 
-    def _test(self, block: slice, generalize: bool) -> dict[str, list[Array]]:
+    def _test(self, block: slice, generalize: bool, score: Scorer) -> dict[str, list[Array]]:
         samples = self._read(block)
         scores: dict[str, list[Array]] = {name: [] for name in self._rows}
         for fold, (_, test) in enumerate(self._folds):
@@ -145,11 +151,18 @@ class Decoders:
             centred = (tested - tested.mean(axis=1, keepdims=True, dtype=float)).astype(np.float32).mT
             weights = self._weights[fold] if generalize else self._weights[fold, :, block, None]
             for name in names:
-                by_class = [
-                    rank_scores(weights[r] @ centred, self._truths[r][test]) for r in self._rows[name]
-                ]
+                by_class = [score(weights[r], centred, self._truths[r][test]) for r in self._rows[name]]
                 scores[name].append(np.mean(by_class, axis=0))
         return scores
+
+
+def _scorer(n_predictions: int) -> Scorer:
+    if n_predictions >= _GPU_PREDICTIONS:
+        from brainlayers.decoding import gpu
+
+        if device := gpu.find_gpu():
+            return partial(gpu.prediction_scores, device=device)
+    return lambda weights, samples, truth: rank_scores(weights @ samples, truth)
 
 
 def _contrasts(values: Array, used: Array) -> list[Array]:

@@ -96,7 +96,8 @@ def _fit_logistic(z: Array, gram: Array, targets: Array, c: float) -> tuple[Arra
     coefficients = np.zeros((n_times, len(y), n_sensors + 1), np.float32)
     penalty = np.append(np.full(n_sensors, 1 / c), 0).astype(np.float32)
     log_odds = np.zeros((n_times, *y.shape), np.float32)
-    direction, last_descent, last_size = np.zeros_like(coefficients), coefficients, np.inf
+    direction = last_descent = coefficients
+    last_size: Array | float = np.inf
     for _ in range(_MAX_STEPS):
         errors = y - sigmoid(log_odds)
         total = errors.sum(axis=-1, keepdims=True)

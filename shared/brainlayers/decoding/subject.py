@@ -44,7 +44,7 @@ def decode_subject(
         if not targets:
             continue
         splits = _splits(targets, epochs.trials().loc[table.index], settings)
-        scores = {}
+        scores: dict[str, Array] = {}
         for values, folds in progress(sharing_folds(targets, splits), f"Decoding {epochs.subject}"):
             decoders = Decoders(data.values, values, folds, alpha=settings.alpha, c=settings.c)
             scores |= decoders.generalization_by_fold() if lock == "stimulus" else decoders.scores_by_fold()
