@@ -21,6 +21,21 @@ def test_reproduces_the_original_on_haxby(reference):
     np.testing.assert_allclose(100 * fit.r2, np.nan_to_num(original["r2"]), atol=1e-3)
 
 
+def test_voxels_kept_out_of_the_pool_cannot_leak_into_others():
+    rng = np.random.default_rng(0)
+    designs = [rng.random((60, 20)) for _ in range(3)]
+    shared = [rng.normal(size=(60, 2)) @ rng.normal(size=(2, 80)) for _ in designs]
+    runs = [100 + noise + rng.normal(size=(60, 80)) / 3 for noise in shared]
+    area, tuning = np.arange(80) < 30, rng.normal(size=(20, 80))
+    driven = [run + x @ tuning * area / 2 for run, x in zip(runs, designs, strict=True)]
+
+    def components(data, **options):
+        return glmdenoise(data, designs, 1.0, max_components=4, **options).runs[0].noise[:, ~area]
+
+    assert not np.allclose(abs(components(driven)), abs(components(runs)), atol=0.05)
+    np.testing.assert_allclose(components(driven, outside_pool=area), components(runs, outside_pool=area))
+
+
 def test_equals_refitted_least_squares_when_some_conditions_are_in_one_run_only():
     rng = np.random.default_rng(0)
     shown = np.array(

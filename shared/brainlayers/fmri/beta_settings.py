@@ -8,7 +8,10 @@ from brainlayers.core.params import Settings
 class BetaSettings(Settings):
     """`estimate_betas`."""
 
-    max_components: int = Field(20, ge=0, le=50)
+    max_components: int = Field(default=20, ge=0, le=50)
     """The most noise components that GLMdenoise may choose. 0 switches denoising off."""
-    hrf_delay: float | None = Field(None, ge=-6, le=6)
+    rois_outside_pool: bool = True
+    """Keep the ROIs out of the noise pool, unless they cover over half the brain. The original lets them in,
+    and with few repeats its components then carry one area's responses into the others."""
+    hrf_delay: float | None = Field(default=None, ge=-6, le=6)
     """Seconds by which the response follows the canonical one. Null chooses it by cross-validation."""

@@ -1,6 +1,8 @@
 """One subject's betas: the HRF delay, then GLMdenoise on all runs and on each half of them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -30,6 +32,9 @@ DELAYS = np.arange(-6.0, 7.0)
 _DELAY_VOXELS = 3000
 _MIN_RESPONSE = 0.3  # Of a whole response's height: a run that ends sooner has not measured it.
 _MIN_STIMULI = 3  # For a correlation.
+_MOST_SPARED = 0.5  # Of the brain. Larger ROIs would leave too small a noise pool.
+
+_Denoiser = Callable[[list[StoredRun], list[Array]], Denoised]
 
 
 @dataclass(frozen=True)
@@ -47,10 +52,13 @@ class _Experiment:
 
 
 def estimate_betas(bold: BoldStore, masks: xr.DataArray, settings: BetaSettings, store: StoreWriter) -> None:
-    """Write the betas of each ROI in `masks` (roi × voxel). The noise pool is drawn from the whole brain."""
+    """Write the betas of each ROI in `masks` (roi × voxel)."""
     if not np.array_equal(masks["voxel"], bold.voxels["voxel"]):
         raise InputError(f"The ROIs were not defined on {bold.path}. Run define_rois again.")
-    runs, voxels = bold.runs("main"), np.flatnonzero(masks.any("roi"))
+    in_roi = masks.any("roi").values
+    runs, voxels = bold.runs("main"), np.flatnonzero(in_roi)
+    spared = in_roi if settings.rois_outside_pool and in_roi.mean() <= _MOST_SPARED else None
+    denoise = partial(_denoise, settings.max_components, spared)
     events = pd.concat([run.events for run in runs])
     check_repeats(bold.subject, [run.events for run in runs], settings)
     experiment = _Experiment(
@@ -63,10 +71,10 @@ def estimate_betas(bold: BoldStore, masks: xr.DataArray, settings: BetaSettings,
         delay = float(DELAYS[np.argmax(scores)])
         store.write_table("delays", pd.DataFrame({"delay": DELAYS, "r2": scores}))
     designs = experiment.designs(delay)
-    data, store.attrs["fit"] = _fit_all(runs, designs, voxels, settings.max_components)
+    data, store.attrs["fit"] = _fit_all(runs, designs, voxels, denoise)
     data = data.assign_coords(stimulus=experiment.stimuli.to_numpy(str), unit=masks["voxel"].values[voxels])
     if has_repeats(designs):
-        data["halves"], store.attrs["halves"] = _fit_halves(runs, designs, voxels, settings.max_components)
+        data["halves"], store.attrs["halves"] = _fit_halves(runs, designs, voxels, denoise)
         data["reliability"] = _reliability(data["halves"].values)
     data, notes = _without_unmeasured(data)
     store.attrs.update(subject=bold.subject, hrf_delay=delay, n_stimuli=data.sizes["stimulus"], notes=notes)
@@ -97,13 +105,15 @@ def _score_delays(experiment: _Experiment, voxels: Array) -> Array:
     return scores
 
 
-def _denoise(runs: list[StoredRun], designs: list[Array], max_components: int) -> Denoised:
+def _denoise(
+    max_components: int, spared: Array | None, runs: list[StoredRun], designs: list[Array]
+) -> Denoised:
     series, trs, confounds = zip(*((run.series, run.tr, run.confounds) for run in runs), strict=True)
-    return glmdenoise(series, designs, trs, max_components if has_repeats(designs) else 0, confounds)
+    return glmdenoise(series, designs, trs, max_components if has_repeats(designs) else 0, confounds, spared)
 
 
 def _fit_all(
-    runs: list[StoredRun], designs: list[Array], voxels: Array, max_components: int
+    runs: list[StoredRun], designs: list[Array], voxels: Array, denoise: _Denoiser
 ) -> tuple[xr.Dataset, dict[str, object]]:
     """`responses` and `repeats` of `voxels`, and how the denoising went."""
     groups = pack_runs(_shown(designs))
@@ -111,7 +121,7 @@ def _fit_all(
     require_memory(
         12 * np.prod(shape, dtype=float), "Keeping each run's betas", "Give masks for fewer voxels."
     )
-    fit = _denoise(runs, designs, max_components)
+    fit = denoise(runs, designs)
     data = xr.Dataset({"responses": (("stimulus", "unit"), fit.betas[:, voxels])})
     if has_repeats(designs):
         repeats = np.full(shape, np.nan, np.float32)
@@ -125,14 +135,14 @@ def _fit_all(
 
 
 def _fit_halves(
-    runs: list[StoredRun], designs: list[Array], voxels: Array, max_components: int
+    runs: list[StoredRun], designs: list[Array], voxels: Array, denoise: _Denoiser
 ) -> tuple[xr.DataArray, list[dict[str, object]]]:
     """half × stimulus × unit, and each half's runs and components. The halves share only the HRF delay."""
     sides = split_runs(_shown(designs))
     halves, details = [], []
     for half in (0, 1):
         own = np.flatnonzero(sides == half)
-        fit = _denoise([runs[n] for n in own], [designs[n] for n in own], max_components)
+        fit = denoise([runs[n] for n in own], [designs[n] for n in own])
         halves.append(fit.betas[:, voxels])
         details.append({"runs": [runs[n].name for n in own], "components": fit.n_components})
     paired = np.where(np.isnan(halves).any(axis=0), np.nan, halves)

@@ -41,9 +41,9 @@ class PreprocessSettings(Settings):
     """Remove pulse and breathing from raw runs that have a BIDS physio file."""
     notch: bool = False
     """Remove the flicker at the Nyquist frequency that tSENSE leaves in raw runs."""
-    smoothing_fwhm: float = Field(0.0, ge=0, le=20)
+    smoothing_fwhm: float = Field(default=0.0, ge=0, le=20)
     """Gaussian smoothing of every run, in mm."""
-    mask_threshold: float = Field(0.2, gt=0, lt=1)
+    mask_threshold: float = Field(default=0.2, gt=0, lt=1)
     """In raw runs, the brain is brighter than this share of the mean image's 99th percentile."""
     confounds: tuple[str, ...] = ("trans_[xyz]", "rot_[xyz]")
     """Columns of fMRIPrep's confounds for every GLM, with wildcards. Non-steady-state volumes always join."""

@@ -52,12 +52,13 @@ def glmdenoise(
     tr: float | Sequence[float],
     max_components: int = 20,
     confounds: Sequence[Array] | None = None,
+    outside_pool: Array | None = None,
 ) -> Denoised:
     """Denoised betas from `runs` (each time × voxels) and convolved `designs` (each time × conditions).
 
     A design is zero in the columns of conditions that its run lacks. `tr` is in seconds, for all runs or for
-    each. `confounds` (each time × regressors) are projected out with the drift. Runs are converted to arrays
-    one at a time, so they may stay on disk.
+    each. `confounds` (each time × regressors) are projected out with the drift. `outside_pool` marks voxels
+    that may not join the noise pool. Runs are converted to arrays one at a time, so they may stay on disk.
     """
     n_voxels, n_conditions = _check_shapes(runs, designs), designs[0].shape[1]
     if max_components and not has_repeats(designs):
@@ -72,6 +73,8 @@ def glmdenoise(
 
     r2 = cross_validate(reduced, n_conditions) if has_repeats(designs) else np.zeros((1, n_voxels))
     pool = (r2[0] < 0) & (mean > np.percentile(mean, 99) / 2)
+    if outside_pool is not None:
+        pool &= ~outside_pool
     if most := min(max_components, int(pool.sum()), _spare_volumes(reduced, bases) // 2):
         for number in progress(range(len(runs)), "Finding noise components"):
             reduced[number] = _with_components(reduced[number], runs[number], bases[number], pool, most)

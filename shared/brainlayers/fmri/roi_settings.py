@@ -31,16 +31,16 @@ class RoiStudy(Settings):
     """`studies.<name>.rois`: what the localizer and the retinotopy showed, and what the masks are."""
 
     contrasts: dict[str, Contrast] = Field(
-        {"LOC": _INTACT, "FFA": _FACES, "OFA": _FACES, "PPA": _SCENES, "TOS": _SCENES}
+        default={"LOC": _INTACT, "FFA": _FACES, "OFA": _FACES, "PPA": _SCENES, "TOS": _SCENES}
     )
     """The localizer's ROIs, each within `rois/sub-<id>/search/<ROI>.nii[.gz]` where that exists."""
     early_areas: tuple[str, ...] = ("V1", "V2", "V3", "V3A", "V4", "hV4")
     """The masks that a contrast can leave out. A subject need not have them all."""
     retinotopic_areas: tuple[str, ...] = ("V1", "V2", "V3", "V3A", "V4", "hV4", "LO1", "LO2")
     """The masks that are limited by coherence and eccentricity, where there is a retinotopy."""
-    period: float | None = Field(None, gt=0)
+    period: float | None = Field(default=None, gt=0)
     """Seconds per cycle, for retinotopy runs whose events have no `period`."""
-    start_angle: float = Field(0.0, ge=0, lt=360)
+    start_angle: float = Field(default=0.0, ge=0, lt=360)
     """The wedge's centre at its onset, in degrees counterclockwise from the right horizontal meridian."""
     ring_range: tuple[float, float] = (0.0, 8.0)
     """The smallest and the largest eccentricity of the ring's centre, in degrees."""
@@ -58,13 +58,13 @@ class RoiStudy(Settings):
 class RoiSettings(Settings):
     """`define_rois`."""
 
-    lag: float | None = Field(None, ge=0, le=15)
+    lag: float | None = Field(default=None, ge=0, le=15)
     """The haemodynamic lag of the retinotopy, in seconds. Null estimates it from opposite directions."""
-    min_coherence: float = Field(0.25, ge=0, lt=1)
+    min_coherence: float = Field(default=0.25, ge=0, lt=1)
     """Retinotopic areas keep the voxels whose coherence reaches this."""
-    max_eccentricity: float | None = Field(None, gt=0)
+    max_eccentricity: float | None = Field(default=None, gt=0)
     """Retinotopic areas keep the voxels within this many degrees. Null keeps all that the rings reach."""
-    localizer_fwhm: float = Field(3.0, ge=0, le=20)
+    localizer_fwhm: float = Field(default=3.0, ge=0, le=20)
     """Gaussian smoothing of the localizer's runs, in mm. More finds weaker areas, and widens them all."""
-    localizer_p: float = Field(1e-4, gt=0, le=0.05)
+    localizer_p: float = Field(default=1e-4, gt=0, le=0.05)
     """The one-sided, uncorrected threshold of each contrast."""

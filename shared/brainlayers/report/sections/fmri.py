@@ -151,6 +151,8 @@ def _betas(store: Store) -> str:
     settings = store.settings["estimate_betas"]
     most, delay = settings["max_components"], settings["hrf_delay"]
     model = f"GLMdenoise (Kay et al. 2013) with up to {most} noise components" if most else "a GLM"
+    if most and settings["rois_outside_pool"]:
+        model += " (from voxels outside the ROIs, unless those cover over half the brain)"
     shift = "a cross-validated delay per subject" if delay is None else f"{delay:g} s"
     return (
         f"Responses were estimated by {model}, using a double-gamma HRF shifted by {shift}. Reliability is "
