@@ -159,7 +159,6 @@ stages:
         - shared/brainlayers/core
         - shared/brainlayers/networks/architectures.py
         - shared/brainlayers/networks/class_folders.py
-        - shared/brainlayers/networks/disk.py
         - shared/brainlayers/networks/model_store.py
         - shared/brainlayers/networks/paper_models.py
         - shared/brainlayers/networks/taps.py
@@ -228,7 +227,6 @@ stages:
       - stages/extract_layers.py
       - shared/brainlayers/core
       - shared/brainlayers/networks/architectures.py
-      - shared/brainlayers/networks/disk.py
       - shared/brainlayers/networks/extraction.py
       - shared/brainlayers/networks/extraction_settings.py
       - shared/brainlayers/networks/layer_store.py
@@ -647,6 +645,7 @@ stages:
         - shared/brainlayers/decoding/decoder.py
         - shared/brainlayers/decoding/dynamics.py
         - shared/brainlayers/decoding/folds.py
+        - shared/brainlayers/decoding/gpu.py
         - shared/brainlayers/decoding/ranks.py
         - shared/brainlayers/decoding/score_store.py
         - shared/brainlayers/decoding/settings.py
@@ -678,6 +677,8 @@ stages:
         - shared/brainlayers/decoding/dynamics.py
         - shared/brainlayers/decoding/estimates.py
         - shared/brainlayers/decoding/folds.py
+        - shared/brainlayers/decoding/gpu.py
+        - shared/brainlayers/decoding/group_arrays.py
         - shared/brainlayers/decoding/inference.py
         - shared/brainlayers/decoding/permutation.py
         - shared/brainlayers/decoding/ranks.py
@@ -770,7 +771,6 @@ stages:
       - stages/extract_layers.py
       - shared/brainlayers/core
       - shared/brainlayers/networks/architectures.py
-      - shared/brainlayers/networks/disk.py
       - shared/brainlayers/networks/extraction.py
       - shared/brainlayers/networks/extraction_settings.py
       - shared/brainlayers/networks/layer_store.py
@@ -805,6 +805,7 @@ stages:
       - shared/brainlayers/core
       - shared/brainlayers/decoding/decoder.py
       - shared/brainlayers/decoding/folds.py
+      - shared/brainlayers/decoding/gpu.py
       - shared/brainlayers/decoding/permutation.py
       - shared/brainlayers/decoding/ranks.py
       - shared/brainlayers/decoding/solvers.py
@@ -845,6 +846,7 @@ stages:
         - shared/brainlayers/decoding/decoder.py
         - shared/brainlayers/decoding/dynamics.py
         - shared/brainlayers/decoding/folds.py
+        - shared/brainlayers/decoding/gpu.py
         - shared/brainlayers/decoding/permutation.py
         - shared/brainlayers/decoding/ranks.py
         - shared/brainlayers/decoding/solvers.py
@@ -885,6 +887,7 @@ stages:
         - shared/brainlayers/core
         - shared/brainlayers/decoding/decoder.py
         - shared/brainlayers/decoding/folds.py
+        - shared/brainlayers/decoding/gpu.py
         - shared/brainlayers/decoding/ranks.py
         - shared/brainlayers/decoding/result_store.py
         - shared/brainlayers/decoding/solvers.py

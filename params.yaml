@@ -117,11 +117,12 @@ define_rois:
   lag: null
   min_coherence: 0.25
   max_eccentricity: null
-  localizer_fwhm: 6.0
+  localizer_fwhm: 3.0
   localizer_p: 0.0001
 
 estimate_betas:
   max_components: 20
+  rois_outside_pool: true
   hrf_delay: null
 
 select_voxels:

@@ -12,7 +12,7 @@ _SCHEMA = Parameters.model_json_schema()
 _INTRODUCTION = """# Parameters
 
 Every parameter of `params.yaml`, generated from the code by `make generated`. Try one with
-`dvc exp run -S fit_rsa.ridge.folds=10`. Where the file does not spell a parameter out, put `+` before its name.
+`dvc exp run -S fit_rsa.ridge.folds=10`. Put `+` before a name that the file does not spell out.
 """
 _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
 _TYPES = {"integer": "whole number", "string": "text", "boolean": "true or false", "object": "mapping"}

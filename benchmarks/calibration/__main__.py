@@ -15,6 +15,7 @@ FAMILIES = {
     "rsa": "RSA",
     "categories": "Category decoding",
     "decoding": "Decoding over time",
+    "sources": "Source maps",
     "sensors": "Virtual sensors",
     "behaviour": "Behaviour",
 }

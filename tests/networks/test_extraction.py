@@ -5,9 +5,9 @@ import torch
 from PIL import Image
 
 from brainlayers.core.errors import InputError
+from brainlayers.core.limits import require_disk
 from brainlayers.core.store import write_store
 from brainlayers.networks import extraction
-from brainlayers.networks.disk import require_disk
 from brainlayers.networks.extraction import activations, all_activations, preprocess
 from brainlayers.networks.extraction_settings import ExtractionSettings
 from brainlayers.networks.layer_store import KIND, LayerStore

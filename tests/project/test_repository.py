@@ -13,6 +13,7 @@ from brainlayers.project.release import release_files
 from brainlayers.project.studies import add_study, remove_study
 
 STAGE = "stages/index_study.py"
+STIMULI = "stimulus_id,stim_file,category\na,a.png,x\nb,b.png,y\nc,a.png,x\nd,b.png,y\n"
 IMAGES = ["stimuli.tsv", "a.png", "b.png"]
 
 
@@ -35,7 +36,7 @@ def study(folder, *files):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).touch()
     if "stimuli.tsv" in files:
-        (folder / "stimuli.tsv").write_text("stimulus_id\tstim_file\tcategory\na\ta.png\tx\nb\tb.png\ty\n")
+        (folder / "stimuli.tsv").write_text(STIMULI)
     return folder
 
 
@@ -124,6 +125,11 @@ def test_check_lists_the_problems_of_several_files_at_once(repo, tmp_path):
     [
         ("rsa_models: []", "rsa_models: [resnet81]", "run.rsa_models names 'resnet81'"),
         ("\nfit_rsa:", "\nfit_ras:", "fit_ras is not a parameter. Did you mean 'fit_rsa'"),
+        (
+            "\nmodels: {}",
+            "\nmodels: {a: {architecture: resnet18, layers: [layer5]}}",
+            "Did you mean 'layer4'",
+        ),
         ("bootstraps: 1000", "bootstraps: 0", "fit_rsa.bootstraps is 0"),
     ],
 )

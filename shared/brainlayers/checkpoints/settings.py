@@ -15,9 +15,9 @@ class CheckpointSettings(Settings):
     """Used when `fit` is `lbfgs`. The paper makes 10 draws for each checkpoint."""
     pool_subjects: bool = False
     """Join all subjects' voxels into one RDM, as the paper does."""
-    smoothing: float = Field(0.1, gt=0, le=1)
+    smoothing: float = Field(default=0.1, gt=0, le=1)
     """The curve at each accuracy is the mean of the checkpoints whose accuracy lies within this of it."""
-    bootstraps: int = Field(1000, ge=100, le=100_000)
+    bootstraps: int = Field(default=1000, ge=100, le=100_000)
     """Bootstrap samples of objects, for the intervals and the test of training's effect."""
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     """Seeds the folds and the bootstrap samples, which all checkpoints share."""

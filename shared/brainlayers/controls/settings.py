@@ -13,7 +13,7 @@ GreyLevel = RootModel[Annotated[int, Field(ge=0, le=255)]]
 class ControlSettings(Settings):
     models: tuple[Control, ...] = ("pixels", "v1_like", "v2_like", "hmax", "animacy")
     """The models that stand beside the networks. `animacy` needs an `animate` column in stimuli.tsv."""
-    hmax_prototypes: int = Field(400, ge=4, le=10_000)
+    hmax_prototypes: int = Field(default=400, ge=4, le=10_000)
     """How many patches HMAX takes from the stimuli, and so its number of output units."""
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     """Decides which patches those are."""

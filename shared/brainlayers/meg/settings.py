@@ -18,7 +18,7 @@ class MegStudy(Settings):
     """The folder to read a subject from. By default, the first of these three that the subject has."""
     task: str | None = None
     """The BIDS task of the experiment. Needed only if several tasks have events."""
-    trigger_delay: float = Field(0.0, ge=-0.5, le=0.5)
+    trigger_delay: float = Field(default=0.0, ge=-0.5, le=0.5)
     """Seconds from an event's onset until its stimulus really appeared."""
     trial_types: list[str] | None = None
     """The `trial_type` values that start a trial; `face` also matches `face/famous`. By default, all."""

@@ -16,9 +16,9 @@ from PIL import Image, ImageOps
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
+from brainlayers.core.limits import require_disk
 from brainlayers.core.progress import progress
 from brainlayers.networks.class_folders import ClassFolders, file_reader
-from brainlayers.networks.disk import require_disk
 from brainlayers.study.images import load_image
 
 

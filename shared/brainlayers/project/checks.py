@@ -6,12 +6,14 @@ from pathlib import Path
 
 from brainlayers.behaviour.table import read_behaviour
 from brainlayers.categories.samples import read_categories
+from brainlayers.controls.animacy import why_no_animacy
 from brainlayers.core.errors import InputError, listing, refuse
 from brainlayers.core.params import read_params, validate
 from brainlayers.fmri.check import check_subject
 from brainlayers.meg.anatomy import find_anatomy
 from brainlayers.meg.preprocess import check_recording
-from brainlayers.networks.model_settings import check_own_model
+from brainlayers.networks.class_folders import find_class_folders
+from brainlayers.networks.model_settings import ModelSettings, OwnModelSettings
 from brainlayers.project.consistency import inconsistencies
 from brainlayers.project.settings import Parameters
 from brainlayers.responses.given import read_given
@@ -50,11 +52,21 @@ def _problems_of(checks: Iterable[Check]) -> list[str]:
 
 def _model_checks(params: Parameters, path: Path) -> Iterator[Check]:
     for name, own in params.own_models.items():
-        yield partial(check_own_model, own, f"{path}: own_models.{name}")
-    for name, training in params.train_cnn.items():
+        yield partial(_check_layers, own, f"{path}: own_models.{name}")
+    for name, model in params.models.items():
+        if model.layers:
+            yield partial(_check_layers, model, f"{path}: models.{name}")
+    for training in params.train_cnn.values():
         images = Path(training.images)
-        if not images.exists() and not any(map(images.is_relative_to, params.generated_folders)):
-            yield partial(refuse, [f"{path}: train_cnn.{name}.images: there is no {images}."])
+        if not any(map(images.is_relative_to, params.generated_folders)):
+            yield partial(find_class_folders, images)
+
+
+def _check_layers(settings: ModelSettings | OwnModelSettings, place: str) -> None:
+    # torch takes seconds to import, and a model with its default layers does not need it.
+    from brainlayers.networks.check import check_layers
+
+    check_layers(settings, place)
 
 
 def _check_study(name: str, params: Parameters) -> None:
@@ -78,6 +90,8 @@ def _study_checks(name: str, params: Parameters) -> Iterator[Check]:
         yield partial(read_stimuli, folder)
     if name in run.rsa + run.sensors:
         yield partial(_check_images, folder)
+    if name in run.rsa and "animacy" in params.extract_controls.models:
+        yield lambda: why_no_animacy(read_stimuli(folder), folder)
     if name in run.given:
         yield partial(read_given, folder)
     if name in run.categories + run.layer_categories:

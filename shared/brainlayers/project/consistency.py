@@ -54,8 +54,8 @@ def inconsistencies(params: Parameters) -> Iterator[str]:
 def _undefined(place: str, used: Iterable[str], source: str, defined: Collection[str]) -> Iterator[str]:
     for name in dict.fromkeys(used):
         if name not in defined:
-            choices = listing(dict.fromkeys(defined))
-            yield f"{place} names '{name}', which is not under {source} ({choices}).{spelling_hint(name, defined)}"
+            choices, hint = listing(dict.fromkeys(defined)), spelling_hint(name, defined)
+            yield f"{place} names '{name}', which is not under {source} ({choices}).{hint}"
 
 
 def _repeated(place: str, names: Iterable[str]) -> Iterator[str]:

@@ -67,7 +67,7 @@ def _plan(run: Any, name: str, found: Survey) -> None:
         "rsa": responses and found.n_images > 0,
         "ceilings": responses and not found.n_images,
         "categories": found.has_patterns and "category" in found.features,
-        "layer_categories": responses and found.n_images > 0 and "category" in found.features,
+        "layer_categories": responses and found.n_images > 0 and found.has_objects_to_hold_out,
         "decoding": bool(found.meg),
         "sources": bool(found.meg) and found.has_anatomy,
         "behaviour": found.has_behaviour,

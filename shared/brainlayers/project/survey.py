@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from brainlayers.categories.samples import has_objects_to_hold_out
 from brainlayers.core.errors import listing
 from brainlayers.study.index import find_parts, subjects_with
 from brainlayers.study.stimuli import read_stimuli
@@ -21,6 +22,7 @@ class Survey:
     """Subjects."""
     given: list[Path]
     """The files under rdms/ and responses/."""
+    has_objects_to_hold_out: bool
     has_anatomy: bool
     has_behaviour: bool
 
@@ -55,6 +57,7 @@ def survey(folder: Path) -> Survey:
         bold=subjects_with("bold", parts),
         meg=subjects_with("meg", parts),
         given=parts.get("given", []),
+        has_objects_to_hold_out="category" in stimuli and has_objects_to_hold_out(stimuli),
         has_anatomy=any(file.name.endswith(("fwd.fif", "trans.fif")) for file in parts.get("anatomy", [])),
         has_behaviour="behaviour" in parts,
     )

@@ -28,23 +28,23 @@ class ObjectStudySettings(Settings):
     """What drives V2."""
     loc: PlantedArea = PlantedArea(layer="pool3", amplitude=1.1)
     """What drives LOC."""
-    subjects: int = Field(2, ge=1, le=7)
+    subjects: int = Field(default=2, ge=1, le=7)
     """Each has its own voxels, haemodynamic delay, trial order and noise."""
-    exemplars: int = Field(8, ge=1, le=8)
+    exemplars: int = Field(default=8, ge=1, le=8)
     """Objects in each of the 8 categories."""
-    views: int = Field(6, ge=1, le=28)
+    views: int = Field(default=6, ge=1, le=28)
     """Images of each object. The paper has 27 or 28."""
-    repeats: int = Field(4, ge=2, le=6)
+    repeats: int = Field(default=4, ge=2, le=6)
     """Runs that show each image. With fewer than 4, split halves cannot be denoised. The paper has 6."""
-    images_per_run: int = Field(96, ge=8, le=105)
+    images_per_run: int = Field(default=96, ge=8, le=105)
     """The most images in a run. A session alternates between two sets of images. The paper has 105."""
-    repetition_time: float = Field(2.5, ge=1.25, le=2.5)
+    repetition_time: float = Field(default=2.5, ge=1.25, le=2.5)
     """Seconds from one volume to the next. The paper has 1.25."""
-    matrix: int = Field(24, ge=24, le=64, multiple_of=2)
+    matrix: int = Field(default=24, ge=24, le=64, multiple_of=2)
     """Voxels of 3 mm along each side of a slice. The paper has 64."""
-    slices: int = Field(12, ge=12, le=27)
+    slices: int = Field(default=12, ge=12, le=27)
     """The paper has 27."""
-    retinotopy_cycles: int = Field(4, ge=3, le=10)
+    retinotopy_cycles: int = Field(default=4, ge=3, le=10)
     """Whole cycles of each wedge and ring run, after a first half cycle. The paper has 10."""
     thermal_noise: Percent = 0.7
     """Standard deviation of the noise that is independent between voxels, in percent of the baseline."""
@@ -52,10 +52,10 @@ class ObjectStudySettings(Settings):
     """Standard deviation of the slow noise that voxels share, in percent."""
     physiological_noise: Percent = 0.9
     """Standard deviation of the artefacts of pulse and breathing together, in percent."""
-    motion: float = Field(1.0, ge=0, le=2)
+    motion: float = Field(default=1.0, ge=0, le=2)
     """The largest offset between sessions along and about each axis, in mm and degrees. Movement within a
     session has a standard deviation of a third of it."""
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     """Fixes the images and every subject."""
 
     @property
