@@ -623,6 +623,7 @@ stages:
         - shared/brainlayers/meg/recordings.py
         - shared/brainlayers/meg/sensors.py
         - shared/brainlayers/meg/settings.py
+        - shared/brainlayers/study/features.py
         - shared/brainlayers/study/parts.py
         - shared/brainlayers/study/stimuli.py
         - shared/brainlayers/study/tables.py
@@ -822,6 +823,7 @@ stages:
       - shared/brainlayers/sensors/settings.py
       - shared/brainlayers/stats/clusters.py
       - shared/brainlayers/stats/threads.py
+      - shared/brainlayers/study/features.py
       - shared/brainlayers/study/parts.py
       - shared/brainlayers/study/stimuli.py
       - shared/brainlayers/study/tables.py
@@ -865,6 +867,7 @@ stages:
         - shared/brainlayers/sensors/toys.py
         - shared/brainlayers/stats/clusters.py
         - shared/brainlayers/stats/threads.py
+        - shared/brainlayers/study/features.py
         - shared/brainlayers/study/parts.py
         - shared/brainlayers/study/stimuli.py
         - shared/brainlayers/study/tables.py

@@ -112,6 +112,14 @@ def test_untidy_events_in_any_order_are_joined_to_stimuli(eeg, write_run, proces
     np.testing.assert_array_equal(store.features()["size"], [1, 2.5, np.nan])
 
 
+def test_trigger_values_are_classes_and_a_decimal_comma_is_refused(eeg, write_run, process):
+    write_run(eeg(), "onset\tvalue\n2\t1\n5\t2\n8\t32\n")
+    assert process().features()["trial_type"].tolist() == ["1", "2", "32"]
+    write_run(eeg(), "onset\tcontrast\n2\t1\n5\t0,5\n")
+    with pytest.raises(InputError, match="line 3: contrast is '0,5'"):
+        process()
+
+
 def test_check_lists_the_problems_of_all_runs(eeg, write_run, study):
     (study / "stimuli.tsv").write_text("stimulus_id\nx\ny\n")
     write_run(eeg(), ONSETS | {"onset": [2000, 5000, 8000]}, "task-a_run-1")

@@ -79,3 +79,9 @@ def test_the_stage_writes_the_same_bytes_twice(save_epochs, data, study, run_sta
         }
 
     assert contents(EpochStore(tmp_path / "out.zarr")) == contents(process())
+
+
+def test_metadata_name_their_stimuli_under_any_capitals(save_epochs, data, process, study):
+    (study / "stimuli.tsv").write_text("stimulus_id\tsize\n1\t0.5\n2\t1.5\n")
+    save_epochs(data, pd.DataFrame({"Stimulus ID": [2, 1, np.nan, 1, 2, 2]}))
+    np.testing.assert_array_equal(process().features()["size"], [1.5, 0.5, np.nan, 0.5, 1.5, 1.5])

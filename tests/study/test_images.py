@@ -39,3 +39,9 @@ def test_a_file_that_is_no_picture_is_named(tmp_path):
     (tmp_path / "a.png").write_text("not a picture")
     with pytest.raises(InputError, match=r"a\.png cannot be opened"):
         load_image(tmp_path / "a.png")
+
+
+def test_a_floating_point_image_is_refused_rather_than_read_as_black(tmp_path):
+    Image.fromarray(GREY / np.float32(255)).save(tmp_path / "a.tif")
+    with pytest.raises(InputError, match="floating-point"):
+        load_image(tmp_path / "a.tif")

@@ -70,3 +70,9 @@ def test_events_name_stimuli_by_id_or_file(tmp_path):
     assert event_stimuli(events, stimuli, tmp_path).fillna("").tolist() == ["img10", "", "img1"]
     with pytest.raises(InputError, match="has no img2"):
         event_stimuli(pd.DataFrame({"trial_type": ["img1", "img2"]}), stimuli, tmp_path)
+
+
+def test_both_spellings_of_an_accent_are_one_label_but_a_file_keeps_its_name(tmp_path):
+    read = table(tmp_path, "stimulus_id\tstim_file\ncaf\u00e9\ta.png\ncafe\u0301\tcafe\u0301.png\n")
+    assert read["stimulus_id"].nunique() == 1
+    assert read["stim_file"].iloc[1] == "cafe\u0301.png"

@@ -32,11 +32,11 @@ class Target:
 
 
 def to_target(column: pd.Series) -> Target:
-    """Two values give a boolean, numbers (typed or as text) a float, and anything else classes."""
+    """Two values give a boolean, numbers a float, and text classes, even if it is made of digits."""
     name = str(column.name)
     known = (column.notna() & (column.astype(str) != "")).to_numpy()
     numbers = pd.to_numeric(column.where(known), errors="coerce").to_numpy(float, na_value=np.nan)
-    if np.isnan(numbers[known]).any() or pd.api.types.infer_dtype(column) == "boolean":
+    if np.isnan(numbers[known]).any() or pd.api.types.infer_dtype(column) in ("boolean", "string"):
         labels = np.array([str(value) for value in column])
         classes = tuple(np.unique(labels[known]).tolist())
         return Target(name, labels == classes[1] if len(classes) == 2 else labels, known, classes)

@@ -74,4 +74,6 @@ def _read_labels(path: Path) -> dict[str, list[float]]:
     if len(lines := table.index[table[["index", "name"]].isna().any(axis=1)]):
         raise InputError(f"{path}, line {listing(lines)}: index or name is empty.")
     labels = numbers(table, "index", path)
+    if not labels.any():
+        raise InputError(f"{path} names no ROI. Add a row with the index and name of each.")
     return {str(name): list(rows) for name, rows in labels[labels != 0].groupby(table["name"], sort=False)}

@@ -15,7 +15,7 @@ from brainlayers.fmri.bold_settings import BoldStudy, PreprocessSettings
 from brainlayers.fmri.confounds import Confounds, read_confounds
 from brainlayers.fmri.events import read_events
 from brainlayers.fmri.physio import PhysioFile, find_physio
-from brainlayers.study.stimuli import STIMULI_FILE, read_stimuli
+from brainlayers.study.stimuli import known_stimuli
 
 _SECONDS = {"msec": 1e-3, "usec": 1e-6}
 _TR_RANGE = (0.05, 30.0)
@@ -40,7 +40,7 @@ class Run:
 
 def describe_runs(folder: Path, subject: str, study: BoldStudy, settings: PreprocessSettings) -> list[Run]:
     """The subject's runs, the main experiment's first, or an error with the problems of them all."""
-    stimuli = read_stimuli(folder) if (folder / STIMULI_FILE).exists() else None
+    stimuli = known_stimuli(folder)
     runs = []
     problems: list[str] = []
     for file, role in find_runs(folder, subject, study).items():

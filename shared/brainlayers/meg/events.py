@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from brainlayers.core.arrays import Array
-from brainlayers.core.errors import InputError, listing
+from brainlayers.core.errors import InputError, listing, refuse
 from brainlayers.meg.settings import MegStudy
-from brainlayers.study.stimuli import STIMULI_FILE, event_stimuli, read_stimuli
+from brainlayers.study.features import spoilt_amounts, typed
+from brainlayers.study.stimuli import STIMULI_FILE, event_stimuli, known_stimuli
 from brainlayers.study.tables import column_name, numbers, read_table
 
 _NAMING = ["stimulus_id", "stim_file", "trial_type"]
@@ -69,25 +70,33 @@ def read_events(path: Path, folder: Path, seconds: float, study: MegStudy) -> Ev
 
 def with_stimuli(trials: pd.DataFrame, folder: Path, path: Path) -> pd.DataFrame:
     """`trials`, read from `path`, with the further columns of stimuli.tsv if they name stimuli."""
-    names = trials.filter(_NAMING).dropna(axis=1, how="all").astype("str")
-    if names.empty or not (folder / STIMULI_FILE).exists():
+    refuse(spoilt_amounts(_features(trials), path))
+    named = trials.rename(columns=column_name).filter(_NAMING).dropna(axis=1, how="all")
+    if named.empty or (stimuli := known_stimuli(folder)) is None:
         return trials
-    stimuli = read_stimuli(folder)
+    refuse(spoilt_amounts(_features(stimuli), folder / STIMULI_FILE))
+    # Whole numbers in the metadata of epochs turn into floats beside a missing one.
+    names = named.convert_dtypes().astype("str")
     if (stimuli["object"] == stimuli.index).all():
         del stimuli["object"]
     trials = trials.assign(stimulus_id=event_stimuli(names, stimuli, path))
-    return trials.join(stimuli[[title for title in stimuli if title not in trials]], on="stimulus_id")
+    further = stimuli.drop(columns=list(map(column_name, trials)), errors="ignore")
+    return trials.join(further, on="stimulus_id")
 
 
 def split_columns(trials: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The bookkeeping and the candidate features, as `EpochStore` describes them."""
-    features = {title: _typed(trials[title]) for title in trials if column_name(title) not in _NOT_FEATURES}
+    features = {title: typed(column) for title, column in _features(trials).items()}
     own = {column_name(title): trials[title] for title in trials}
     books = pd.DataFrame({title: own[title] for title in _KEPT if title in own}, index=trials.index)
     for title in ("run", "block"):
         books[title] = books[title].astype("str").fillna("1") if title in books else "1"
     books["block"] = books["run"] + "/" + books["block"]
     return books.filter(_KEPT), pd.DataFrame(features, index=trials.index).dropna(axis=1, how="all")
+
+
+def _features(table: pd.DataFrame) -> pd.DataFrame:
+    return table[[title for title in table if column_name(title) not in _NOT_FEATURES]]
 
 
 def _check_seconds(table: pd.DataFrame, seconds: float, path: Path) -> None:
@@ -115,14 +124,3 @@ def _with_responses(trials: pd.DataFrame, responses: pd.DataFrame) -> pd.DataFra
     return trials.assign(
         **{title: trials[title].fillna(new) if title in trials else new for title, new in found.items()}
     )
-
-
-def _typed(column: pd.Series) -> pd.Series:
-    """Floats where every value is a number, and otherwise text. An ID such as `007` or `1e3` is no number."""
-    if pd.api.types.is_numeric_dtype(column):
-        return column.astype(float).replace([np.inf, -np.inf], np.nan)
-    text = column.astype("str").replace(["", "n/a"], np.nan)
-    given = text[text.notna() & ~text.str.lower().isin(["na", "nan"])]
-    if given.str.fullmatch(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]\d+)?").all():
-        return given.astype(float).reindex(column.index)
-    return text

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from brainlayers.core.errors import InputError, listing, refuse, spelling_hint
+from brainlayers.study.features import spoilt_amounts, typed
 from brainlayers.study.stimuli import STIMULI_FILE, read_stimuli
 from brainlayers.study.tables import column_name
 
@@ -27,7 +28,8 @@ def read_features(folder: Path, chosen: Sequence[str] = ()) -> pd.DataFrame:
     if "stim_file" in stimuli and stimuli["object"].is_unique:
         # Rows that show one file are one object, whose identity gives its labels away.
         stimuli["object"] = stimuli["stim_file"]
-    return stimuli[["object", *names]]
+    refuse(spoilt_amounts(stimuli[names], path))
+    return stimuli[["object"]].join(stimuli[names].apply(typed))
 
 
 def shuffle_rows(table: pd.DataFrame, seed: int) -> pd.DataFrame:

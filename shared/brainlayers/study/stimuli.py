@@ -16,14 +16,19 @@ def read_stimuli(folder: Path) -> pd.DataFrame:
     `object` is always there: a stimulus without one is its own object. `stim_file`, relative to `folder`,
     is there if the study has images, and then every file exists.
     """
-    table = read_table(folder / STIMULI_FILE, required=["stimulus_id"])
-    if "stim_file" in table:
-        table["stim_file"] = table["stim_file"].str.replace("\\", "/")
+    table = _read_rows(folder)
     refuse(_problems(table, folder))
-    table["object"] = (
-        table["object"].fillna(table["stimulus_id"]) if "object" in table else table["stimulus_id"]
-    )
-    return table.set_index("stimulus_id")
+    return _by_id(table)
+
+
+def known_stimuli(folder: Path) -> pd.DataFrame | None:
+    """The stimuli that events may name, or None without a table.
+
+    The table's own faults are left to `read_stimuli`, so that they do not hide those of the events.
+    """
+    if not (folder / STIMULI_FILE).exists():
+        return None
+    return _by_id(_read_rows(folder).dropna(subset="stimulus_id").drop_duplicates("stimulus_id"))
 
 
 def image_paths(stimuli: pd.DataFrame, folder: Path) -> list[Path]:
@@ -49,16 +54,29 @@ def event_stimuli(events: pd.DataFrame, stimuli: pd.DataFrame | None, path: Path
     unknown = names[names.notna() & found.isna()]
     if len(unknown):
         raise InputError(
-            f"{path}, line {listing(unknown.index)}: {STIMULI_FILE} has no {listing(unknown.unique())}. Add "
-            f"the stimuli there, or write n/a under {column} for events that show none."
+            f"{path}, {events.index.name or 'row'} {listing(unknown.index)}: {STIMULI_FILE} has no "
+            f"{listing(unknown.unique())}. Add the stimuli there, or write n/a under {column} for events "
+            "that show none."
         )
     return found
+
+
+def _read_rows(folder: Path) -> pd.DataFrame:
+    table = read_table(folder / STIMULI_FILE, required=["stimulus_id"])
+    if "stim_file" in table:
+        table["stim_file"] = table["stim_file"].str.replace("\\", "/")
+    return table
+
+
+def _by_id(table: pd.DataFrame) -> pd.DataFrame:
+    ids = table["stimulus_id"]
+    return table.assign(object=table.get("object", ids).fillna(ids)).set_index("stimulus_id")
 
 
 def _aliases(stimuli: pd.DataFrame) -> dict[str, str]:
     aliases = {}
     if "stim_file" in stimuli:
-        files = stimuli["stim_file"].drop_duplicates(keep=False)
+        files = stimuli["stim_file"].dropna().drop_duplicates(keep=False)
         for stimulus, file in files.items():
             # BIDS gives stim_file relative to the folder `stimuli`.
             aliases[file] = aliases[PurePosixPath(file).as_posix().removeprefix("stimuli/")] = stimulus

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pandas as pd
 from brainlayers.core.errors import InputError, listing, refuse, spelling_hint
 
 _MISSING = {"", "n/a", "N/A"}
-_NOT_A_NUMBER = {"na", "nan", "#n/a"}
+NOT_A_NUMBER = {"na", "nan", "#n/a"}
 
 
 def read_table(path: Path, required: Sequence[str] = ()) -> pd.DataFrame:
@@ -41,10 +42,7 @@ def read_table(path: Path, required: Sequence[str] = ()) -> pd.DataFrame:
     )
     if ragged := [line for line, row in rows.items() if any(row[len(titles) :])]:
         raise InputError(f"{path}, line {listing(ragged)}: more cells than the {len(titles)} column titles.")
-    cells = [
-        [None if cell in _MISSING else cell for cell in (row + [""] * len(titles))[: len(titles)]]
-        for row in rows.values()
-    ]
+    cells = [list(map(_cell, row + [""] * len(titles), titles)) for row in rows.values()]
     table = pd.DataFrame(cells, index=pd.Index(list(rows), name="line"), columns=titles, dtype="str")
     return table.drop(columns="", errors="ignore")
 
@@ -55,7 +53,7 @@ def column_name(title: str) -> str:
 
 def numbers(table: pd.DataFrame, column: str, path: Path) -> pd.Series:
     """A column of `read_table` as floats, with NaN where it is missing."""
-    text = table[column].mask(table[column].str.lower().isin(_NOT_A_NUMBER))
+    text = table[column].mask(table[column].str.lower().isin(NOT_A_NUMBER))
     values = pd.to_numeric(text, errors="coerce").astype(float)
     wrong = text[text.notna() & ~np.isfinite(values)]
     if len(wrong):
@@ -66,9 +64,17 @@ def numbers(table: pd.DataFrame, column: str, path: Path) -> pd.Series:
     return values
 
 
+def _cell(text: str, title: str) -> str | None:
+    if text in _MISSING:
+        return None
+    # An accent has two spellings that look alike. Only a file's name must keep its own.
+    return text if title == "stim_file" else unicodedata.normalize("NFC", text)
+
+
 def _read_rows(path: Path) -> dict[int, list[str]]:
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
+        with path.open(encoding="utf-8-sig") as file:
+            lines = list(file)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
     except UnicodeError as error:
