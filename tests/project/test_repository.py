@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 
+import nibabel as nib
 import numpy as np
 import pytest
 from PIL import Image
@@ -108,6 +109,39 @@ def test_a_refused_study_leaves_the_parameters_alone(repo, tmp_path, name, files
 def test_data_inside_the_repository_stay_out_of_git(repo):
     add_study(repo, "mine", study(repo / "my data [raw]", "behaviour.tsv"))
     assert "my data" not in subprocess.check_output(["git", "status", "--porcelain"], text=True)
+
+
+def test_a_misnamed_table_is_pointed_out(repo, tmp_path):
+    found = add_study(repo, "mine", study(tmp_path / "a", "rdms/V1.npy", "Stimuli.csv"))
+    assert "Stimuli.csv is not read. To use it, name it stimuli.tsv." in found[-1]
+    with pytest.raises(InputError, match=r"name it behaviour\.tsv"):
+        add_study(repo, "mine", study(tmp_path / "b", "behavior.tsv"))
+
+
+def test_a_section_left_blank_is_explained(repo, tmp_path):
+    path = repo / "params.yaml"
+    path.write_text(path.read_text().replace("order: {}", "order:").replace("given: []", "given:"))
+    with pytest.raises(InputError, match=r"(?s)run\.given is blank.*\[\].*run\.order is blank.*\{\}"):
+        add_study(repo, "mine", study(tmp_path / "study", "behaviour.tsv"))
+
+
+def test_adding_again_drops_the_order_score_with_the_images(repo, tmp_path):
+    folder = study(tmp_path / "study", "epochs/sub-01-epo.fif", *IMAGES)
+    add_study(repo, "mine", folder)
+    (folder / "stimuli.tsv").unlink()
+    add_study(repo, "mine", folder)
+    assert "order" not in planned(repo)
+
+
+def test_a_faulty_stimulus_table_does_not_hide_unknown_events(repo, tmp_path):
+    run = "sub-01/func/sub-01_task-a"
+    folder = study(tmp_path / "study", "a.png", f"{run}_events.tsv")
+    (folder / "stimuli.tsv").write_text("stimulus_id,stim_file\na,a.png\na,a.png\nb,b.png\nc,\n")
+    (folder / f"{run}_events.tsv").write_text("onset,duration,trial_type\n1,1,a\n3,1,z\n")
+    nib.Nifti1Image(np.ones((2, 2, 2, 10)), np.eye(4)).to_filename(folder / f"{run}_bold.nii")
+    add_study(repo, "mine", folder)
+    problems = "\n".join(find_problems(repo / "params.yaml"))
+    assert all(part in problems for part in ["'a' is listed twice", "no image 'b.png'", "has no z"])
 
 
 def test_check_lists_the_problems_of_several_files_at_once(repo, tmp_path):

@@ -68,6 +68,10 @@ def _explain(problem: dict[str, Any], section: str, known: set[str]) -> str:
             return f"{name}: {problem['ctx']['error']}"
         case "string_pattern_mismatch" if problem["ctx"]["pattern"] == NAME_PATTERN:
             return f"{name}: {problem['input']!r} is not a name. Use letters, digits, '_' and '-'."
+        case "dict_type" | "model_type" | "list_type" if problem["input"] is None:
+            return (
+                f"{name} is blank. For no entries, write {'[]' if problem['type'] == 'list_type' else '{}'}."
+            )
         case "string_type":
             return f"{name} is {problem['input']!r}, but should be text. Put it in quotes."
     return f"{name} is {problem['input']!r}. {problem['msg']}."

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from brainlayers.core.errors import InputError, listing, spelling_hint
-from brainlayers.core.params import NAME_PATTERN
+from brainlayers.core.params import NAME_PATTERN, Name, read_settings
 from brainlayers.decoding.settings import StudyFeatures
 from brainlayers.fmri.bold_settings import BoldStudy
 from brainlayers.meg.settings import MegStudy
 from brainlayers.project import params_file
 from brainlayers.project.params_file import on_one_line
 from brainlayers.project.survey import Survey, survey
+from brainlayers.results.settings import RunSettings
 
 # The network that is trained here, and the images that it is trained on.
 _DEFAULT_NETWORKS = {"models": "resnet18", "train_cnn": "ventral", "render_objects": "shapes"}
@@ -23,7 +24,7 @@ def add_study(repository: Path, name: str, folder: Path) -> list[str]:
     if not re.fullmatch(NAME_PATTERN, name):
         raise InputError(f"{name!r} cannot name a study. Use letters, digits, '_' and '-'.")
     found = survey(folder)
-    params = params_file.load(repository / "params.yaml")
+    params = _load(repository / "params.yaml")
     entry = params["studies"].setdefault(name, {})
     entry["folder"] = _enter_folder(repository, folder)
     if found.bold:
@@ -41,7 +42,7 @@ def add_study(repository: Path, name: str, folder: Path) -> list[str]:
 
 
 def remove_study(repository: Path, name: str) -> None:
-    params = params_file.load(repository / "params.yaml")
+    params = _load(repository / "params.yaml")
     if name not in (studies := params["studies"]):
         raise InputError(
             f"There is no study '{name}', only {listing(studies)}.{spelling_hint(name, studies)}"
@@ -55,6 +56,14 @@ def remove_study(repository: Path, name: str) -> None:
         elif name in entries and key not in ("rsa_models", "sensor_models"):
             entries.remove(name)
     params_file.save(params, repository / "params.yaml")
+
+
+def _load(path: Path) -> Any:
+    """The parameters to edit, if the sections that name studies are sound."""
+    read_settings(path, "run", RunSettings)
+    for section in params_file.NAMED_SECTIONS:
+        read_settings(path, section, dict[Name, dict[str, Any]])
+    return params_file.load(path)
 
 
 def _plan(run: Any, name: str, found: Survey) -> None:
@@ -74,7 +83,10 @@ def _plan(run: Any, name: str, found: Survey) -> None:
         "sensors": sensors,
     }
     if not any(applies.values()):
-        raise InputError(f"No analysis applies to {found.folder}. docs/study.md lists what a study can hold.")
+        raise InputError(
+            f"No analysis applies to {found.folder}. docs/study.md lists what a study can hold.",
+            *found.hints(),
+        )
     for key, wanted in applies.items():
         if wanted != (name in run[key]):
             run[key] = on_one_line([*run[key], name] if wanted else [n for n in run[key] if n != name])
@@ -83,6 +95,8 @@ def _plan(run: Any, name: str, found: Survey) -> None:
         run[key] = others | {f"{name}-{s}": on_one_line({"study": name, "subject": s}) for s in subjects}
     if sensors and found.meg:
         run["order"].setdefault(name, name)
+    elif not found.meg or run["order"].get(name) == name:
+        run["order"].pop(name, None)
 
 
 def _entries_of(name: str, entries: dict[str, Any]) -> Iterator[str]:

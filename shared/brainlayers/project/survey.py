@@ -1,13 +1,25 @@
 """What a study folder holds."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
+
 from brainlayers.categories.samples import has_objects_to_hold_out
 from brainlayers.core.errors import listing
 from brainlayers.study.index import find_parts, subjects_with
-from brainlayers.study.stimuli import read_stimuli
+from brainlayers.study.stimuli import STIMULI_FILE, known_stimuli
+
+_NEAR_MISSES = {
+    STIMULI_FILE: r"stimul(i|us)(\.(tsv|csv|txt))+",
+    "behaviour.tsv": r"behaviou?r(\.(tsv|csv|txt))+",
+    "rdms": r"rdms?",
+    "responses": r"responses?",
+    "rois": r"rois?",
+    "epochs": r"epochs?",
+}
 
 
 @dataclass(frozen=True)
@@ -25,6 +37,8 @@ class Survey:
     has_objects_to_hold_out: bool
     has_anatomy: bool
     has_behaviour: bool
+    misnamed: dict[str, str]
+    """Files that are not read, each with the name that was probably meant."""
 
     @property
     def has_patterns(self) -> bool:
@@ -45,11 +59,15 @@ class Survey:
             yield "anatomy for source maps"
         if self.has_behaviour:
             yield "behaviour"
+        yield from self.hints()
+
+    def hints(self) -> list[str]:
+        return [f"{name} is not read. To use it, name it {meant}." for name, meant in self.misnamed.items()]
 
 
 def survey(folder: Path) -> Survey:
     parts = find_parts(folder)
-    stimuli = read_stimuli(folder) if "stimuli" in parts else {}
+    stimuli = known_stimuli(folder) if "stimuli" in parts else pd.DataFrame()
     return Survey(
         folder,
         n_images=len(stimuli.get("stim_file", [])),
@@ -60,4 +78,15 @@ def survey(folder: Path) -> Survey:
         has_objects_to_hold_out="category" in stimuli and has_objects_to_hold_out(stimuli),
         has_anatomy=any(file.name.endswith(("fwd.fif", "trans.fif")) for file in parts.get("anatomy", [])),
         has_behaviour="behaviour" in parts,
+        misnamed=_misnamed(folder),
     )
+
+
+def _misnamed(folder: Path) -> dict[str, str]:
+    names = sorted(path.name for path in folder.iterdir())
+    return {
+        name: meant
+        for name in names
+        for meant, pattern in _NEAR_MISSES.items()
+        if meant not in names and re.fullmatch(pattern, name, re.IGNORECASE)
+    }
