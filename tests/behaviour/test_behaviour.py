@@ -99,6 +99,8 @@ def test_few_subjects_get_an_estimate_without_a_p_value(tmp_path):
     assert store.attrs["metrics"]["choice"]["p"] is None
     section = build(store)
     assert "needs 5 subjects" in section.findings[0]
+    assert "logistic" in section.methods
+    assert not any(word in section.methods for word in ["Response times", "reports", "t-test"])
     assert "1 rows" in section.exclusions[0]
     assert "for NA" in section.exclusions[1]
 

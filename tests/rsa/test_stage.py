@@ -229,6 +229,7 @@ def test_the_script_runs_with_and_without_models(study, result, run_stage, tmp_p
     assert run_stage("fit_rsa", *options, params=params).stderr == ""
     bare = Store(tmp_path / "rsa.zarr", "rsa")
     assert bare.attrs["metrics"]["LOC"]["models"] == {} and "The noise ceiling is 0." in findings(bare)
+    assert "Models were" not in build(bare).methods
 
     study.stimuli.to_csv(tmp_path / "stimuli.tsv", sep="\t")
     assert run_stage("fit_rsa", *options, "--layers", study.folder).stderr == ""

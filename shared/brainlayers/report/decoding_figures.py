@@ -12,7 +12,7 @@ from brainlayers.report.parts import Figure
 from brainlayers.report.time_courses import draw_matrix, draw_time_course
 
 ALPHA = 0.05
-_FILL = "The band is the standard error over subjects, and the area is filled where the test is significant."
+_FILL = "Any band is the standard error over subjects, and the area is filled where the test is significant."
 
 
 def time_courses(curves: xr.Dataset, features: pd.DataFrame) -> Figure:

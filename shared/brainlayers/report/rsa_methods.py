@@ -38,10 +38,10 @@ def methods(store: Store, rois: pd.DataFrame, scores: pd.DataFrame) -> tuple[str
 
 def _data(store: Store) -> list[str]:
     attrs = store.attrs
+    views = f", shown in {attrs['n_stimuli']} images" if attrs["n_stimuli"] > attrs["n_objects"] else ""
     sentences = [
-        "Representational dissimilarity matrices (RDMs; Kriegeskorte et "
-        f"al. 2008) covered {attrs['n_objects']} "
-        f"objects, shown in {attrs['n_stimuli']} images."
+        "Representational dissimilarity matrices (RDMs; Kriegeskorte et al. 2008) covered "
+        f"{attrs['n_objects']} objects{views}."
     ]
     if attrs["from_patterns"]:
         pooled = ", pooled over subjects" if store.settings["fit_rsa"]["pool_subjects"] else ""
@@ -63,10 +63,11 @@ def _ceilings(store: Store, rois: pd.DataFrame) -> list[str]:
             "A single RDM's noise ceilings came from the correlation between halves of its data."
         )
     if rois["p_ceiling"].notna().any():
+        use = "Models were ranked only where the ceiling was above zero"
         sentences.append(
-            "Models were ranked only where the ceiling was above zero "
-            f"({store.settings['fit_rsa']['permutations']} "
-            "permutations of objects, Holm-corrected over ROIs)."
+            f"{use if store.attrs['models'] else 'Ceilings were tested against zero'} "
+            f"({store.settings['fit_rsa']['permutations']} permutations of objects, Holm-corrected over "
+            "ROIs)."
         )
     return sentences
 

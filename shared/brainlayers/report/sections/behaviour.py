@@ -20,14 +20,15 @@ _SENTENCES = {
     "ambiguity_effect": "From the clearest to the most ambiguous pairs, the share judged the same changes by "
     "{mean:+.2f}",
 }
-_METHODS = (
-    "Each subject's choices were fitted with a logistic function of the signed evidence, and response times "
-    "were compared between the weaker and the stronger half of its levels. Categorical perception was "
-    "measured as the share of continuous reports lying beyond an ambiguous stimulus towards its category, "
-    "and as the fall in 'same' answers with ambiguity among pairs equally far apart (after Gwilliams and "
-    "King, 2017). Each measure that the data allowed was tested over subjects with a one-sided t-test, with "
-    "Holm's correction for their number."
-)
+_METHODS = {
+    "slope": "Each subject's choices were fitted with a logistic function of the signed evidence.",
+    "slowing_ms": "Response times were compared between the weaker and the stronger half of the levels of "
+    "evidence.",
+    "pull": "Categorical perception was measured as the share of continuous reports lying beyond an "
+    "ambiguous stimulus towards its category.",
+    "ambiguity_effect": "The fall in 'same' answers with ambiguity was measured among pairs equally far "
+    "apart.",
+}
 _PAPER = (
     "Gwilliams L, King J-R (2017). Performance-optimized hierarchical models only partially predict neural "
     "responses during perceptual decision making."
@@ -36,7 +37,9 @@ _PAPER = (
 
 def build(store: Store) -> Section:
     effects, subjects = store.table("effects"), store.table("subjects")
-    section = Section("Behaviour", exclusions=store.attrs["notes"], methods=_METHODS, references=[_PAPER])
+    section = Section(
+        "Behaviour", exclusions=store.attrs["notes"], methods=_methods(effects), references=[_PAPER]
+    )
     section.findings = [_finding(row, store.attrs["min_subjects"]) for row in effects.to_dict("records")]
     section.blocks = [
         _figure(store.table("curves"), store.table("reports"), subjects),
@@ -44,6 +47,15 @@ def build(store: Store) -> Section:
         Table("subjects", subjects.dropna(axis="columns", how="all"), "Each subject's measures."),
     ]
     return section
+
+
+def _methods(effects: pd.DataFrame) -> str:
+    sentences = ["The analysis follows Gwilliams and King (2017).", *effects["measure"].map(_METHODS)]
+    if effects["p"].notna().any():
+        sentences.append(
+            "Tests were one-sided t-tests over subjects, with Holm's correction for their number."
+        )
+    return " ".join(sentences)
 
 
 def _finding(effect: dict[Any, Any], min_subjects: int) -> str:

@@ -60,7 +60,9 @@ def _findings(scores: pd.DataFrame, attrs: dict[str, Any], tested_on: str) -> li
     figures = f"{best['accuracy']:.0%} ({interval}chance {1 / n_categories:.1%}; {p_text(best['p'])})"
     n_above = int((scores["p"] <= _ALPHA).sum())
     if scores["p"].notna().any() and not n_above:
-        return [f"No {source} decodes the {n_categories} categories above chance on {tested_on}."]
+        return [
+            f"No {source} decodes the {n_categories} categories significantly above chance on {tested_on}."
+        ]
     if len(scores) == 1:
         return [
             f"The {source} '{best['name']}' decodes {n_categories} categories on {tested_on} at {figures}."
