@@ -67,7 +67,8 @@ class Survey:
 
 def survey(folder: Path) -> Survey:
     parts = find_parts(folder)
-    stimuli = known_stimuli(folder) if "stimuli" in parts else pd.DataFrame()
+    table = known_stimuli(folder)
+    stimuli = pd.DataFrame() if table is None else table
     return Survey(
         folder,
         n_images=len(stimuli.get("stim_file", [])),
