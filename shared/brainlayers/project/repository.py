@@ -40,6 +40,8 @@ def create(folder: Path, *, examples: bool = False) -> None:
     git(folder, "init", "--initial-branch=main")
     dvc(folder, "init")
     dvc(folder, "config", "core.analytics", "false")
+    # Stores are never edited in place, so the cache need not hold a second copy of each.
+    dvc(folder, "config", "cache.type", "reflink,hardlink,copy")
     git(folder, "add", "--all")
     # Experiments need a commit to start from, and this one holds no work of the user's.
     author = ["-c", "user.name=brainlayers", "-c", "user.email=", "-c", "commit.gpgsign=false"]
