@@ -453,6 +453,8 @@ stages:
         - shared/brainlayers/rsa
         - shared/brainlayers/stats/bootstrap.py
         - shared/brainlayers/stats/corrections.py
+        - shared/brainlayers/stats/shuffles.py
+        - shared/brainlayers/stats/significance.py
         - shared/brainlayers/stats/steiger.py
         - shared/brainlayers/study/parts.py
         - shared/brainlayers/study/response_store.py
@@ -480,6 +482,8 @@ stages:
         - shared/brainlayers/rsa
         - shared/brainlayers/stats/bootstrap.py
         - shared/brainlayers/stats/corrections.py
+        - shared/brainlayers/stats/shuffles.py
+        - shared/brainlayers/stats/significance.py
         - shared/brainlayers/stats/steiger.py
         - shared/brainlayers/study/parts.py
         - shared/brainlayers/study/response_store.py
@@ -527,6 +531,8 @@ stages:
         - shared/brainlayers/rsa/weighted.py
         - shared/brainlayers/stats/bootstrap.py
         - shared/brainlayers/stats/corrections.py
+        - shared/brainlayers/stats/shuffles.py
+        - shared/brainlayers/stats/significance.py
         - shared/brainlayers/study/images.py
         - shared/brainlayers/study/parts.py
         - shared/brainlayers/study/response_store.py
@@ -559,6 +565,7 @@ stages:
         - shared/brainlayers/categories/settings.py
         - shared/brainlayers/core
         - shared/brainlayers/stats/corrections.py
+        - shared/brainlayers/stats/shuffles.py
         - shared/brainlayers/study/parts.py
         - shared/brainlayers/study/response_store.py
         - shared/brainlayers/study/stimuli.py
@@ -590,6 +597,7 @@ stages:
         - shared/brainlayers/core
         - shared/brainlayers/networks/layer_store.py
         - shared/brainlayers/stats/corrections.py
+        - shared/brainlayers/stats/shuffles.py
         - shared/brainlayers/study/parts.py
         - shared/brainlayers/study/stimuli.py
         - shared/brainlayers/study/tables.py
@@ -693,6 +701,8 @@ stages:
         - shared/brainlayers/stats/clusters.py
         - shared/brainlayers/stats/corrections.py
         - shared/brainlayers/stats/latency.py
+        - shared/brainlayers/stats/shuffles.py
+        - shared/brainlayers/stats/significance.py
         - shared/brainlayers/stats/threads.py
       params:
         - summarise_decoding
@@ -822,6 +832,8 @@ stages:
       - shared/brainlayers/sensors/results.py
       - shared/brainlayers/sensors/settings.py
       - shared/brainlayers/stats/clusters.py
+      - shared/brainlayers/stats/shuffles.py
+      - shared/brainlayers/stats/significance.py
       - shared/brainlayers/stats/threads.py
       - shared/brainlayers/study/features.py
       - shared/brainlayers/study/parts.py
@@ -866,6 +878,8 @@ stages:
         - shared/brainlayers/sensors/toy_results.py
         - shared/brainlayers/sensors/toys.py
         - shared/brainlayers/stats/clusters.py
+        - shared/brainlayers/stats/shuffles.py
+        - shared/brainlayers/stats/significance.py
         - shared/brainlayers/stats/threads.py
         - shared/brainlayers/study/features.py
         - shared/brainlayers/study/parts.py
@@ -900,6 +914,9 @@ stages:
         - shared/brainlayers/sensors/order.py
         - shared/brainlayers/sensors/order_results.py
         - shared/brainlayers/stats/corrections.py
+        - shared/brainlayers/stats/latency.py
+        - shared/brainlayers/stats/shuffles.py
+        - shared/brainlayers/stats/significance.py
         - shared/brainlayers/stats/threads.py
       params:
         - run.sensor_models
@@ -938,6 +955,7 @@ stages:
       - shared/brainlayers/results/metrics.py
       - shared/brainlayers/results/planned.py
       - shared/brainlayers/results/settings.py
+      - shared/brainlayers/stats/significance.py
     params:
       - run
       - shuffle_labels

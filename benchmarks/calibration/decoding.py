@@ -139,7 +139,7 @@ def regression_cells(n_sets: int) -> list[Cell]:
     """A code that is purely linear in the evidence, and one that is purely categorical."""
     rng = np.random.default_rng(6)
     pool: dict[tuple[str, str], list[Array]] = defaultdict(list)
-    for _ in range(4 * n_sets // BATCH):
+    for _ in range(10 * n_sets // BATCH):
         evidence = rng.permutation(np.linspace(-1, 1, 8).repeat(N_TRIALS // 8))
         category = to_target(pd.Series(evidence > 0, name="category"))
         split = stratified_splits([category], N_FOLDS)["category"]
@@ -161,7 +161,8 @@ def regression_cells(n_sets: int) -> list[Cell]:
                 measure = "power" if term == code else "false positives"
                 yield f"A code is {term}", measure, method, p.min() <= ALPHA
 
-    return _tally(SMOOTH, [6, 12], n_sets, outcomes)
+    # With two designs to pool, telling 5% from 6% takes thousands of data sets.
+    return _tally(SMOOTH, [6, 12], 5 * n_sets, outcomes)
 
 
 def _cluster_outcomes(weak: Array, strong: Array, nulls: list[Array], seed: int) -> Iterator[Outcome]:

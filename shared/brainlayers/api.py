@@ -1,4 +1,4 @@
-"""The analyses as plain functions, for notebooks. docs/api.md has examples."""
+"""The analyses as plain functions, for notebooks. docs/stores.md lists them."""
 
 from brainlayers.core.store import Store
 from brainlayers.decoding.decoder import temporal_generalization

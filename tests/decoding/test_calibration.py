@@ -12,4 +12,5 @@ def test_a_quick_part_of_the_calibration_is_no_worse_than_nominal():
     for cell in checked:
         errors = cell.hits if cell.measure == "false positives" else cell.n_sets - cell.hits
         assert binomtest(errors, cell.n_sets, 0.05, "greater").pvalue > 0.05 / len(checked), cell
-    assert all(cell.hits for cell in cells if cell.measure == "power")
+    power = [cell for cell in cells if cell.measure == "power"]
+    assert sum(cell.hits for cell in power) > 0.25 * sum(cell.n_sets for cell in power)

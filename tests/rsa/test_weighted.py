@@ -11,13 +11,24 @@ from brainlayers.rsa.brain import Design as Stimuli
 from brainlayers.rsa.brain import Patterns, Region, pattern_rdm
 from brainlayers.rsa.lbfgs import UnitSample, draw_sides, fit_weights, lbfgs_folds
 from brainlayers.rsa.permutation import draw_orders, family_p, permutation_p, permuted_pairs
-from brainlayers.rsa.rdms import condensed, correlation_rdm, pair_objects, square
-from brainlayers.rsa.ridge import PENALTIES, ChannelRidge, Split
-from brainlayers.rsa.scoring import spearman
+from brainlayers.rsa.rdms import condensed, correlation_rdm, layer_rdms, pair_objects, square
+from brainlayers.rsa.ridge import PENALTIES, ChannelRidge, Split, draw_splits
+from brainlayers.rsa.scoring import spearman, whole
 from brainlayers.rsa.settings import LbfgsSettings
-from brainlayers.rsa.weighted import score_layer, weighted_rsa
+from brainlayers.rsa.weighted import ridge_folds, weighted_rsa
 
 QUICK = {"n_permutations": 199, "n_bootstrap": 100}
+
+
+def score_layer(features, object_of, brains, seed=0):
+    """ROIs × 2: the unweighted and the weighted score."""
+    rdms = layer_rdms([features.reshape(*features.shape[:2], -1)], object_of)
+    splits = draw_splits(object_of.max() + 1, n_folds=5, n_repeats=5, seed=seed)
+    weighted = ridge_folds(ChannelRidge(rdms.channels, splits), splits, brains)
+    unweighted = [whole(rdms.unweighted, brain) for brain in brains]
+    return np.array(
+        [[spearman(folds).mean() for folds in pair] for pair in zip(unweighted, weighted, strict=True)]
+    )
 
 
 @pytest.mark.parametrize("n_channels", [12, 150], ids=["narrow", "more channels than pairs"])

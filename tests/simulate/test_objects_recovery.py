@@ -91,6 +91,8 @@ def test_the_planted_layer_fits_best(rsa, roi, layer):
     assert split_half == pytest.approx(0.6, abs=0.15)
     assert scores["unweighted"].idxmax() == layer
     assert layer in (entry["best_layer"], *(entry["tied_layers"] or "").split(", "))
+    # With two subjects nearly all layers tie, so the gap is bounded too.
+    assert scores["weighted"].max() - scores["weighted"][layer] < 0.1
     assert scores["p"][layer] < 0.05
 
 
@@ -101,9 +103,14 @@ def test_nothing_fits_the_undriven_area(rsa):
         scores[["model", "layer", "measure", "score", "p"]].round(3), f"\np_ceiling {entry['p_ceiling']:.2f}"
     )
     assert entry["p_ceiling"] > 0.05
-    assert entry["models"]["ventral"]["best_layer"] is None
+    assert all(model["best_layer"] is None for model in entry["models"].values())
     assert scores["score"].abs().max() < 0.1
     assert not (scores["p"] < 0.05).any()
+
+
+def test_no_category_is_decoded_from_the_undriven_area(root):
+    scores = Store(root / "data/results/objects_sim/categories.zarr").table("scores").set_index("name")
+    assert scores["low"]["undriven"] <= 1 / 8 < scores["low"]["LOC"]
 
 
 def test_denoising_and_retroicor_each_improve_the_betas(root, tmp_path):

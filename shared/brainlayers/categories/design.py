@@ -7,6 +7,7 @@ import pandas as pd
 
 from brainlayers.categories.settings import CategorySettings, Units
 from brainlayers.core.arrays import Array
+from brainlayers.stats.shuffles import orders_within
 
 PAPER_SPLITS = 20
 PAPER_TRAINING_SHARE = 20 / 27
@@ -50,13 +51,13 @@ def make_design(
     else:
         item = np.arange(len(samples))
         unit = blocks = pd.factorize(samples.index.droplevel("stimulus"))[0]
-        labels = _permuted_within(category, blocks, 1, rng)[0] if shuffle else category
+        labels = category[orders_within(blocks, 1, rng)[0]] if shuffle else category
         fold = pd.factorize(samples.index.get_level_values("run"))[0]
     if settings.protocol == "paper":
         labellings, tested = labels[None], _paper_splits(objects, labels[item], rng)
     else:
         # Permuting within folds keeps each fold's class counts, so the true labelling is one among equals.
-        labellings = np.vstack([labels, _permuted_within(labels, blocks, settings.n_permutations, rng)])
+        labellings = np.vstack([labels, labels[orders_within(blocks, settings.n_permutations, rng)]])
         tested = fold[item] == np.unique(fold)[:, None]
     return Design(samples.index, units, list(names), unit, item, labellings, tested)
 
@@ -66,13 +67,6 @@ def _stratified_folds(labels: Array, n_folds: int, rng: np.random.Generator) -> 
     folds = np.empty(len(labels), dtype=int)
     folds[np.lexsort([rng.random(len(labels)), labels])] = np.arange(len(labels)) % n_folds
     return folds
-
-
-def _permuted_within(labels: Array, blocks: Array, count: int, rng: np.random.Generator) -> Array:
-    permuted = np.tile(labels, (count, 1))
-    for block in np.unique(blocks):
-        permuted[:, blocks == block] = rng.permuted(permuted[:, blocks == block], axis=1)
-    return permuted
 
 
 def _paper_splits(objects: Array, labels: Array, rng: np.random.Generator) -> Array:

@@ -9,7 +9,6 @@ from brainlayers.characters.segments import N_LEVELS, morph
 from brainlayers.core.errors import InputError
 
 FEATURES = ("position", "n_edges", "contrast", "evidence", "category", "difficulty", "button")
-PAPER_TRIALS = 1920
 N_CELLS = 64
 """2 pairs × 8 levels × 2 sides × 2 response mappings."""
 

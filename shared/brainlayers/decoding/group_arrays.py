@@ -9,11 +9,12 @@ import xarray as xr
 from brainlayers.core.arrays import Array
 from brainlayers.decoding.cohort import Feature
 from brainlayers.decoding.estimates import Estimate, Sample, describe_curve, sample_spacing
-from brainlayers.decoding.inference import ALPHA, corrected, order_table
+from brainlayers.decoding.inference import corrected, order_table
 from brainlayers.decoding.score_store import ScoreStore
 from brainlayers.decoding.summary_settings import SummarySettings
 from brainlayers.decoding.targets import to_target
 from brainlayers.stats.clusters import MIN_SUBJECTS, cluster_masses, sign_flips
+from brainlayers.stats.significance import ALPHA
 
 
 def curves(features: Sequence[Feature], p: Mapping[str, Array]) -> xr.Dataset:

@@ -19,8 +19,6 @@ from brainlayers.stats.clusters import MIN_SUBJECTS, MaxTest, cluster_masses, si
 from brainlayers.stats.corrections import holm
 from brainlayers.stats.latency import order_p
 
-ALPHA = 0.05
-
 
 def p_over_time(
     features: Sequence[Feature], epochs: Sequence[EpochStore], settings: SummarySettings

@@ -13,6 +13,7 @@ from brainlayers.core.arrays import Array
 from brainlayers.core.limits import require_memory
 from brainlayers.decoding.solvers import standardise
 from brainlayers.stats.clusters import MaxTest
+from brainlayers.stats.shuffles import orders_within
 from brainlayers.stats.threads import in_threads
 
 _N_FOLDS = 5
@@ -28,13 +29,11 @@ def label_orders(runs: Array, blocked: bool, n_permutations: int, rng: np.random
     break up the blocks, and drift alone would then make the real order stand out.
     """
     trials = np.arange(len(runs))
-    orders = np.tile(trials, (n_permutations, 1))
     if blocked:
-        orders[1:] = (trials + rng.integers(len(runs), size=(n_permutations - 1, 1))) % len(runs)
-    else:
-        for run in np.unique(runs):
-            orders[1:, runs == run] = rng.permuted(orders[1:, runs == run], axis=1)
-    return orders
+        return np.vstack(
+            [trials, (trials + rng.integers(len(runs), size=(n_permutations - 1, 1))) % len(runs)]
+        )
+    return np.vstack([trials, orders_within(runs, n_permutations - 1, rng)])
 
 
 def permuted_scores(data: Array, codes: Array, orders: Array) -> Array:

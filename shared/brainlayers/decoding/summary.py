@@ -19,12 +19,13 @@ from brainlayers.decoding.estimates import (
     describe_matrices,
     sample_spacing,
 )
-from brainlayers.decoding.inference import ALPHA, order_table, p_above_chance, p_over_matrices, p_over_time
+from brainlayers.decoding.inference import order_table, p_above_chance, p_over_matrices, p_over_time
 from brainlayers.decoding.score_store import ScoreStore
 from brainlayers.decoding.summary_settings import SummarySettings
 from brainlayers.meg.epoch_store import EpochStore
 from brainlayers.stats.clusters import MIN_SUBJECTS
 from brainlayers.stats.latency import after_event
+from brainlayers.stats.significance import ALPHA
 
 _SUBJECT_DRAWS = 1000
 

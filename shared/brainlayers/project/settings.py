@@ -44,7 +44,7 @@ class Parameters(Settings):
     run: RunSettings
     """What each stage runs on. `brainlayers add` fills it in."""
     shuffle_labels: bool
-    """The null check: every analysis shuffles its labels first, so that its effects should vanish."""
+    """The null check: every analysis after preprocessing shuffles its labels, so effects should vanish."""
     models: dict[Name, ModelSettings]
     """Networks from timm, and untrained ones."""
     own_models: dict[Name, OwnModelSettings]

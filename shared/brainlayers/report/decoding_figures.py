@@ -10,8 +10,8 @@ from matplotlib.colors import Normalize
 from brainlayers.report import style
 from brainlayers.report.parts import Figure
 from brainlayers.report.time_courses import draw_matrix, draw_time_course
+from brainlayers.stats.significance import ALPHA
 
-ALPHA = 0.05
 _FILL = "Any band is the standard error over subjects, and the area is filled where the test is significant."
 
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from brainlayers.results.metrics import is_p_value
-
-ALPHA = 0.05
+from brainlayers.stats.significance import ALPHA
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ def as_markdown(changes: Sequence[Change]) -> str:
 def _reason(key: str, old: Any, new: Any, interval: Sequence[float | None] | None) -> str | None:
     name = key.rpartition(".")[2]
     if is_p_value(name):
-        was, now = (p is not None and p < ALPHA for p in (old, new))
+        was, now = (p is not None and p <= ALPHA for p in (old, new))
         return None if was == now else "now significant" if now else "no longer significant"
     if isinstance(old, str | bool) or isinstance(new, str | bool):
         return f"{name.replace('_', ' ')} changed"

@@ -18,8 +18,9 @@ from brainlayers.rsa.layer_fits import Fitter, LayerFit, usable_fits
 from brainlayers.rsa.permutation import family_p, permutation_p
 from brainlayers.rsa.scoring import Fold, bootstrap_fitted_scores, bootstrap_scores, kendall_tau, whole
 from brainlayers.rsa.settings import RsaSettings
-from brainlayers.stats.bootstrap import ALPHA, object_counts
+from brainlayers.stats.bootstrap import object_counts
 from brainlayers.stats.corrections import holm
+from brainlayers.stats.significance import ALPHA
 
 Row = dict[str, Any]
 _COLUMNS = {

@@ -9,7 +9,8 @@ from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.rsa.rdms import checked_rdms, count_objects, square
 from brainlayers.rsa.scoring import Fold, bootstrap_scores, spearman, whole
-from brainlayers.stats.bootstrap import ALPHA, Scores, object_counts
+from brainlayers.stats.bootstrap import Scores, object_counts
+from brainlayers.stats.significance import ALPHA
 from brainlayers.stats.steiger import steiger_p
 
 PairTest = Callable[[Array, Array], Array]

@@ -7,6 +7,7 @@ import numpy as np
 from brainlayers.core.arrays import Array
 from brainlayers.rsa.rdms import count_objects, pair_objects, square
 from brainlayers.rsa.scoring import BATCH_VALUES
+from brainlayers.stats.shuffles import orders_within
 
 MIN_OBJECTS_PERMUTED = 6
 
@@ -14,11 +15,7 @@ MIN_OBJECTS_PERMUTED = 6
 def draw_orders(groups: Array, n_permutations: int, seed: int) -> Array:
     """(1 + permutations) × objects: the true order, then orders that keep each object in its group."""
     rng = np.random.default_rng([seed, 3])
-    orders = np.tile(np.arange(len(groups)), (1 + n_permutations, 1))
-    for group in np.unique(groups):
-        members = groups == group
-        orders[1:, members] = rng.permuted(orders[1:, members], axis=1)
-    return orders
+    return np.vstack([np.arange(len(groups)), orders_within(groups, n_permutations, rng)])
 
 
 def permuted_pairs(orders: Array) -> Iterator[Array]:

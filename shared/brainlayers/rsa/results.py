@@ -20,6 +20,7 @@ from brainlayers.rsa.ridge import MIN_OBJECTS_RIDGE
 from brainlayers.rsa.scoring import MIN_OBJECTS_FITTED, MIN_OBJECTS_FIXED
 
 KIND = "rsa"
+_CHOICES = ("best_layer", "tied_layers", "best_unweighted_layer", "tied_unweighted_layers")
 Tree = dict[str, Any]
 _NEEDS = {
     "The weighted fit and the ceiling's test": MIN_OBJECTS_RIDGE,
@@ -72,7 +73,7 @@ def summarise(tables: dict[str, pd.DataFrame]) -> tuple[Tree, Tree]:
         metrics[row["roi"]].update(p_ceiling=row["p_ceiling"], models={})
     for row in tables["scores"].to_dict("records"):
         model = [row["roi"], "models", row["model"]]
-        _branch(metrics, model).update(best_layer=None, tied_layers=None, best_unweighted_layer=None)
+        _branch(metrics, model).update(dict.fromkeys(_CHOICES))
         layer = [*model, "layers", row["layer"]]
         _branch(metrics, layer).update(weighted=None, p=row["p"], p_within_category=row["p_within_category"])
         enter([*layer, row["measure"]], row["score"], row["low"], row["high"])
@@ -81,7 +82,7 @@ def summarise(tables: dict[str, pd.DataFrame]) -> tuple[Tree, Tree]:
         entry = metrics[row["roi"]]["models"][row["model"]]
         entry.update(best_layer=row["best_layer"], tied_layers=row["tied_layers"])
         if row["measure"] == "unweighted":
-            entry["best_unweighted_layer"] = row["best_layer"]
+            entry.update(best_unweighted_layer=row["best_layer"], tied_unweighted_layers=row["tied_layers"])
     return metrics, intervals
 
 

@@ -16,9 +16,7 @@ from brainlayers.rsa.scoring import (
     bootstrap_fitted_scores,
     mean_of,
     mean_of_others,
-    spearman,
     standard_ranks,
-    whole,
 )
 from brainlayers.stats.bootstrap import object_counts
 
@@ -71,21 +69,6 @@ def weighted_rsa(
     }
     low, high = scores.interval()[0].clip(-1, 1).tolist()
     return WeightedFit(float(scores.mean[0]), p["p"], p.get("p_within_category", np.nan), (low, high))
-
-
-def score_layer(features: Array, object_of: Array, brains: Sequence[Array], seed: int = 0) -> Array:
-    """ROIs × 2: the unweighted and the weighted score of stimuli × channels × …, with no test.
-
-    Each of `brains` is subjects × pairs. A layer that is constant scores zero; too few objects give NaN.
-    """
-    rdms = layer_rdms([features.reshape(*features.shape[:2], -1)], object_of)
-    scores = np.full((len(brains), 2), np.nan)
-    scores[:, 0] = [spearman(whole(rdms.unweighted, brain)).mean() for brain in brains]
-    if (n_objects := object_of.max() + 1) >= MIN_OBJECTS_RIDGE:
-        splits = draw_splits(n_objects, n_folds=5, n_repeats=5, seed=seed)
-        folds = ridge_folds(ChannelRidge(rdms.channels, splits), splits, brains)
-        scores[:, 1] = [spearman(own).mean() for own in folds]
-    return scores
 
 
 def ridge_folds(ridge: ChannelRidge, splits: Sequence[Split], brains: Sequence[Array]) -> list[list[Fold]]:

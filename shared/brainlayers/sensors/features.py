@@ -10,6 +10,7 @@ from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.decoding.folds import stratified_splits
 from brainlayers.decoding.targets import Target, make_targets
+from brainlayers.stats.shuffles import orders_within
 
 RANDOM_LABEL = "random_label"
 
@@ -24,11 +25,7 @@ class Feature:
 
     def among_stimuli(self, n: int, rng: np.random.Generator) -> Array:
         """n × known stimuli: whose label each one takes, when labels are shuffled within folds."""
-        folds = self.fold_of[self.target.known]
-        sources = np.tile(np.arange(len(folds)), (n, 1))
-        for fold in np.unique(folds):
-            sources[:, folds == fold] = rng.permuted(sources[:, folds == fold], axis=1)
-        return sources
+        return orders_within(self.fold_of[self.target.known], n, rng)
 
     def among_objects(self, n: int, rng: np.random.Generator) -> Array:
         """As `among_stimuli`, but all images of an object keep one label, so its identity gives that away."""

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from brainlayers.core.arrays import Array
+from brainlayers.stats.significance import ALPHA
 
-ALPHA = 0.05
 # Below this, the ways to split the objects in two are too few for a corrected p-value under ALPHA.
 MIN_OBJECTS = 12
 _BLOCK_VALUES = 2**22

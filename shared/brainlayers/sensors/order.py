@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from brainlayers.core.arrays import Array
-from brainlayers.sensors.inference import ALPHA, first_true, fold_deviations
+from brainlayers.sensors.inference import first_true, fold_deviations
+from brainlayers.stats.significance import ALPHA
 
 MIN_FEATURES = 2
 # The best of the 4! orders has p = 0.042.

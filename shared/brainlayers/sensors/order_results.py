@@ -11,9 +11,10 @@ from brainlayers.core.errors import listing
 from brainlayers.core.store import Store, StoreWriter
 from brainlayers.decoding.result_store import DecodingStore
 from brainlayers.sensors.features import RANDOM_LABEL
-from brainlayers.sensors.inference import ALPHA
 from brainlayers.sensors.order import MIN_FEATURES, MIN_FEATURES_FOR_P, MIN_SUBJECTS, score_order
 from brainlayers.stats.corrections import holm
+from brainlayers.stats.latency import peak_samples
+from brainlayers.stats.significance import ALPHA
 
 _SCORES = ["model", "n_features", "n_subjects", "score", "low", "high", "p"]
 _ARRIVALS = ["model", "feature", "peak_ms", "first_layer", "depth", "n_layers"]
@@ -22,10 +23,13 @@ _ARRIVALS = ["model", "feature", "peak_ms", "first_layer", "depth", "n_layers"]
 def subject_peaks(brain: DecodingStore) -> pd.DataFrame:
     """subject × feature: the ms from the stimulus to the best score, for features shown to be decodable."""
     decodable = [name for name in brain.features if (p := brain.p(name)) is not None and p <= ALPHA]
-    curves = {
-        name: brain.effects(name).sel(time=slice(0, None)) for name in decodable if name != RANDOM_LABEL
-    }
-    return pd.DataFrame({name: 1000 * curve.idxmax("time").to_series() for name, curve in curves.items()})
+    peaks = {}
+    for name in decodable:
+        if name != RANDOM_LABEL:
+            curves = brain.effects(name).to_pandas()
+            times = curves.columns.to_numpy()
+            peaks[name] = pd.Series(1000 * times[peak_samples(curves.to_numpy(), times)], curves.index)
+    return pd.DataFrame(peaks)
 
 
 def write_order(store: StoreWriter, brain: DecodingStore, models: Sequence[Store]) -> None:

@@ -10,11 +10,12 @@ import xarray as xr
 from brainlayers.core.store import StoreWriter
 from brainlayers.networks.layer_store import Layer
 from brainlayers.sensors.features import Feature, duplicates, make_features
-from brainlayers.sensors.inference import ALPHA, MIN_OBJECTS, first_true, half_width
+from brainlayers.sensors.inference import MIN_OBJECTS, first_true, half_width
 from brainlayers.sensors.layer_decoding import decode_layers
 from brainlayers.sensors.layer_groups import Network, read_network
 from brainlayers.sensors.readout import readout_accuracy
 from brainlayers.sensors.settings import ProjectionSettings
+from brainlayers.stats.significance import ALPHA
 
 
 def write_sensors(

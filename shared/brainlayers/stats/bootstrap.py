@@ -11,8 +11,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from brainlayers.core.arrays import Array
+from brainlayers.stats.significance import ALPHA
 
-ALPHA = 0.05
 _SMALLEST_P = 1e-12
 
 

@@ -9,8 +9,7 @@ from matplotlib.figure import Figure as Canvas
 from brainlayers.core.store import Store
 from brainlayers.report.parts import Figure, Section, Table
 from brainlayers.report.style import COLOURS, p_text, panels
-
-_ALPHA = 0.05
+from brainlayers.stats.significance import ALPHA
 
 
 def build(store: Store) -> Section:
@@ -58,7 +57,7 @@ def _findings(scores: pd.DataFrame, attrs: dict[str, Any], tested_on: str) -> li
     best = scores.loc[scores["accuracy"].idxmax()]
     interval = f"95% interval {best['low']:.0%} to {best['high']:.0%}; " if pd.notna(best["low"]) else ""
     figures = f"{best['accuracy']:.0%} ({interval}chance {1 / n_categories:.1%}; {p_text(best['p'])})"
-    n_above = int((scores["p"] <= _ALPHA).sum())
+    n_above = int((scores["p"] <= ALPHA).sum())
     if scores["p"].notna().any() and not n_above:
         return [
             f"No {source} decodes the {n_categories} categories significantly above chance on {tested_on}."

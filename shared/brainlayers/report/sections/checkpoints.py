@@ -9,8 +9,7 @@ from matplotlib.figure import Figure as Canvas
 from brainlayers.core.store import Store
 from brainlayers.report.parts import Figure, Section, Table
 from brainlayers.report.style import COLOURS, p_text, panels
-
-_ALPHA = 0.05
+from brainlayers.stats.significance import ALPHA
 
 
 def build(store: Store) -> Section:
@@ -46,7 +45,7 @@ def _finding(gains: pd.DataFrame, scores: pd.DataFrame, attrs: dict[str, Any]) -
     before, after = scores["accuracy"].iloc[[0, -1]]
     training = f"Training {attrs['model']} from {before:.0%} to {after:.0%} accuracy"
     fit = f"{attrs['measure']} fit"
-    changed = gains[gains["p"] <= _ALPHA]
+    changed = gains[gains["p"] <= ALPHA]
     candidates = changed if len(changed) else gains
     top = candidates.loc[candidates["gain"].abs().idxmax()]
     largest = (

@@ -8,9 +8,9 @@ import xarray as xr
 
 from brainlayers.core.store import Store
 from brainlayers.report import decoding_figures as figures
-from brainlayers.report.decoding_figures import ALPHA
 from brainlayers.report.parts import Section, Table
 from brainlayers.report.style import in_words, p_text
+from brainlayers.stats.significance import ALPHA
 
 _REFERENCES = {
     "King and Dehaene 2014": "King J-R, Dehaene S (2014). Trends Cogn. Sci. 18(4):203–210.",

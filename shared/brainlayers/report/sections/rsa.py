@@ -10,8 +10,8 @@ from brainlayers.report import rsa_figures
 from brainlayers.report.parts import Figure, Section, Table
 from brainlayers.report.rsa_methods import methods
 from brainlayers.report.style import in_words, p_text
+from brainlayers.stats.significance import ALPHA
 
-_ALPHA = 0.05
 _TABLES = ("rois", "ceilings", "scores", "best", "layer_comparisons", "model_comparisons")
 Tables = dict[str, pd.DataFrame]
 
@@ -38,7 +38,7 @@ def _model_findings(store: Store, tables: Tables) -> Iterator[str]:
     scores = tables["scores"].rename(columns={"layer": "best_layer"})
     best = best[best["model"] == model].merge(scores[["roi", "model", "measure", "best_layer", "p"]])
     own = best[best["measure"] == measure]
-    fitting, others = own[~(own["p"] > _ALPHA)], own[own["p"] > _ALPHA]
+    fitting, others = own[~(own["p"] > ALPHA)], own[own["p"] > ALPHA]
     description = next(entry["description"] for entry in store.attrs["models"] if entry["model"] == model)
     tested = (
         f"reweighted and tested on held-out {store.attrs['held_out']}" if measure == "weighted" else measure
@@ -48,9 +48,9 @@ def _model_findings(store: Store, tables: Tables) -> Iterator[str]:
         yield from _ties(fitting)
     if len(fitting) and measure == "weighted":
         plain = best[(best["measure"] == "unweighted") & best["roi"].isin(fitting["roi"])]
-        yield f"Unweighted, its best layer is {_places(plain)}."
+        yield " ".join([f"Unweighted, its best layer is {_places(plain)}.", *_ties(plain)])
     if len(others):
-        yield f"In {in_words(list(others['roi']))}, {model}'s best layer does not fit better than chance."
+        yield f"In {in_words(list(others['roi']))}, {model}'s best layer does not fit significantly."
     comparisons = tables["model_comparisons"]
     yield from _rivals(model, comparisons[comparisons["measure"] == measure])
 
@@ -82,7 +82,7 @@ def _ties(best: pd.DataFrame) -> Iterator[str]:
 
 def _rivals(model: str, comparisons: pd.DataFrame) -> Iterator[str]:
     own = comparisons[comparisons["first"] == model].dropna(subset="p")
-    differing = own[own["p"] <= _ALPHA]
+    differing = own[own["p"] <= ALPHA]
     for word, rows in [
         ("better", differing.query("difference > 0")),
         ("worse", differing.query("difference < 0")),

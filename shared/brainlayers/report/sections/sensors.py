@@ -47,13 +47,20 @@ def build(store: Store) -> Section:
 
 
 def findings(store: Store, subject: str) -> list[str]:
-    arrivals: dict[str | None, list[str]] = {layer: [] for layer in store.read("layers")["layer"].values}
+    p = store.read("layers")["p_above_floor"].to_pandas().dropna(how="all")
+    arrivals: dict[str | None, list[str]] = {layer: [] for layer in p.columns}
     for feature, layer in store.attrs["first_layers"].items():
-        if feature not in store.attrs["duplicates"] and (layer or feature != "random_label"):
+        if (
+            feature in p.index
+            and feature not in store.attrs["duplicates"]
+            and (layer or feature != "random_label")
+        ):
             arrivals.setdefault(layer, []).append(feature)
     never = arrivals.pop(None, [])
     found = "; ".join(f"{style.in_words(names)} from {layer}" for layer, names in arrivals.items() if names)
     sentence = f"In {subject}, decoding beats image identity alone for {found or 'no feature'}."
+    if not found and not never:
+        sentence = f"There are too few objects to test whether decoding in {subject} beats image identity."
     if found and never:
         sentence += f" No layer clearly beats it for {style.in_words(never)}."
     if not (readout := store.attrs["readout"]):

@@ -10,8 +10,8 @@ from brainlayers.core.arrays import Array
 from brainlayers.core.store import Store
 from brainlayers.report.parts import Figure, Section, Table
 from brainlayers.report.style import SEQUENTIAL, in_words, p_text
+from brainlayers.stats.significance import ALPHA
 
-_ALPHA = 0.05
 _COLUMNS, _MOST_MAPS = 4, 16
 # The two axes that each view shows, and what lies at the left and right of its panel.
 _VIEWS = (((0, 1), "LR"), ((1, 2), "PA"))
@@ -54,16 +54,16 @@ def build(store: Store) -> Section:
 
 def _findings(shown: pd.DataFrame) -> list[str]:
     findings = []
-    found, rest = shown[shown["p"] <= _ALPHA], shown[shown["p"] > _ALPHA]
+    found, rest = shown[shown["p"] <= ALPHA], shown[shown["p"] > ALPHA]
     if len(found):
-        but = f", but not of {in_words(rest['feature'].tolist())}" if len(rest) else ""
+        but = f"; none is significant for {in_words(rest['feature'].tolist())}" if len(rest) else ""
         findings.append(
             f"The subjects share a source effect of {in_words(found['feature'].tolist())} (largest corrected "
             f"{p_text(found['p'].max())}){but}."
         )
     elif len(rest):
-        findings.append("No feature has a source effect that the subjects share, after correction.")
-    decodable = shown[~(shown["p_decoding"] > _ALPHA)]
+        findings.append("No feature has a significant source effect over the subjects, after correction.")
+    decodable = shown[~(shown["p_decoding"] > ALPHA)]
     if len(decodable):
         best = decodable.loc[decodable["dspm"].idxmax()].to_dict()
         whose = "" if best["space"] == "group" else f" in {best['space']}"
@@ -83,7 +83,7 @@ def _draw(maps: xr.Dataset, shown: pd.DataFrame) -> Canvas:
         canvas.subfigures(rows, columns, squeeze=False).flat, shown.to_dict("records"), strict=False
     ):
         one = maps.sel(feature=row["feature"])
-        undecoded = " (not decodable)" if row["p_decoding"] > _ALPHA else ""
+        undecoded = " (not decodable)" if row["p_decoding"] > ALPHA else ""
         cell.suptitle(f"{row['feature']}, {row['peak_ms']:.0f} ms{undecoded}", fontsize=9)
         panels = cell.subplots(1, len(_VIEWS))
         for panel, (axes, ends) in zip(panels, _VIEWS, strict=True):
@@ -101,7 +101,7 @@ def _draw_view(panel: Axes, points: Array, values: Array, p: Array, ends: str) -
     colours = {"c": values[order], "cmap": SEQUENTIAL, "vmin": 0, "vmax": max(3.0, values.max())}
     across, up = points[order].T
     dots = panel.scatter(across, up, size, linewidths=0, rasterized=True, **colours)
-    dots.set_alpha(np.where(p[order] > _ALPHA, 0.15, 1.0).tolist())
+    dots.set_alpha(np.where(p[order] > ALPHA, 0.15, 1.0).tolist())
     panel.plot(across[-1], up[-1], "+", color="red")
     for place, letter in zip((0.0, 1.0), ends, strict=True):
         panel.text(place, 0, letter, transform=panel.transAxes, ha="center", va="center", fontsize=7)
