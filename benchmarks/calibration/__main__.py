@@ -54,7 +54,9 @@ def main(
 def table(cells: list[Cell], *, by_design: bool) -> str:
     rows: dict[tuple[str, ...], dict[str, list[Cell]]] = {}
     for cell in cells:
-        key = (cell.test, cell.design, cell.measure) if by_design else (cell.test, cell.measure)
+        key: tuple[str, ...] = (
+            (cell.test, cell.design, cell.measure) if by_design else (cell.test, cell.measure)
+        )
         rows.setdefault(key, {}).setdefault(cell.method, []).append(cell)
     titles = ["Test", *(["Design"] if by_design else []), "Measure", "Default", "Beside it"]
     lines = [f"| {' | '.join(titles)} |", "|" + "---|" * len(titles)]

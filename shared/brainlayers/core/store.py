@@ -43,7 +43,7 @@ class Store:
         try:
             self._root = zarr.open_group(self.path, mode="r")
             self.attrs: dict[str, Any] = self._root.attrs.asdict()
-            header = self.attrs.pop(_HEADER)
+            header: Any = self.attrs.pop(_HEADER)
         except (FileNotFoundError, NotADirectoryError, KeyError, ValueError) as error:
             raise InputError(f"{path} is not a finished store. Run `dvc repro` to make it.") from error
         if header["format_version"] > FORMAT_VERSION:
@@ -56,7 +56,7 @@ class Store:
         self.kind: str = header["kind"]
         self.study: str | None = header["study"]
         self.simulated: bool = header["simulated"]
-        self.credit: str = header.get("credit", "")
+        self.credit: str = header["credit"]
         self.settings: dict[str, Any] = header["settings"]
         self.provenance: dict[str, Any] = header["provenance"]
 

@@ -26,7 +26,7 @@ def _cell(value: object, title: str) -> str:
         return str(value)
     if is_p_value(title):
         return f"{value:.2g}"
-    return f"{value:.0f}" if abs(value) >= 100 or title.endswith("_ms") else f"{value:.3f}"
+    return f"{value:.0f}" if abs(float(value)) >= 100 or title.endswith("_ms") else f"{value:.3f}"
 
 
 def _inert(value: object) -> object:

@@ -47,11 +47,11 @@ def build(store: Store) -> Section:
 
 
 def findings(store: Store, subject: str) -> list[str]:
-    p = store.read("layers")["p_above_floor"].to_pandas().dropna(how="all")
-    arrivals: dict[str | None, list[str]] = {layer: [] for layer in p.columns}
+    p = store.read("layers")["p_above_floor"].dropna("feature", how="all")
+    arrivals: dict[str | None, list[str]] = {layer: [] for layer in p["layer"].values}
     for feature, layer in store.attrs["first_layers"].items():
         if (
-            feature in p.index
+            feature in p["feature"].values
             and feature not in store.attrs["duplicates"]
             and (layer or feature != "random_label")
         ):
