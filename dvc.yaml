@@ -703,6 +703,7 @@ stages:
         - shared/brainlayers/stats/latency.py
         - shared/brainlayers/stats/shuffles.py
         - shared/brainlayers/stats/significance.py
+        - shared/brainlayers/stats/skew.py
         - shared/brainlayers/stats/threads.py
       params:
         - summarise_decoding

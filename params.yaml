@@ -199,6 +199,7 @@ summarise_decoding:
   n_label_permutations: 1000
   n_bootstrap: 10000
   correct_over_features: true
+  allow_for_skew: true
   onset: half_peak
   seed: 0
 

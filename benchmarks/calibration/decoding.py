@@ -25,6 +25,7 @@ from brainlayers.decoding.solvers import sigmoid
 from brainlayers.decoding.targets import to_target
 from brainlayers.stats.clusters import MIN_SUBJECTS, cluster_masses, cluster_test, sign_flips, step_down
 from brainlayers.stats.latency import order_p
+from brainlayers.stats.skew import less_skew_bias
 
 SMOOTH = Design("smooth noise", (1, 5, 20))
 BLOCKED = Design("slow drift, labels in blocks", (1, 6, 20), streak=8)
@@ -112,7 +113,8 @@ def paper_fold_cells(n_sets: int) -> list[Cell]:
     pool = simulated.decoded_subjects(BLOCKED, ["none"], n_sets, rng, paper=True)["none"]
 
     def outcomes(n: int, seed: int) -> Iterator[Outcome]:
-        yield GROUP_TEST, "false positives", "paper", _rejects(Sample.of(_pick(pool, n, rng)).strata[0], seed)
+        p = cluster_test(Sample.of(_pick(pool, n, rng)).strata[0], N_PERMUTATIONS, seed)
+        yield GROUP_TEST, "false positives", "paper", p.min() <= ALPHA
 
     return _tally(BLOCKED, [6, 20], n_sets, outcomes)
 
@@ -168,13 +170,20 @@ def regression_cells(n_sets: int) -> list[Cell]:
 def _cluster_outcomes(weak: Array, strong: Array, nulls: list[Array], seed: int) -> Iterator[Outcome]:
     yield GROUP_TEST, "false positives", "default", _rejects(nulls[0], seed)
     yield GROUP_TEST, "power", "default", _rejects(weak, seed)
+    # Without the allowance for skew, `cluster_test` is MNE's test.
+    yield (
+        GROUP_TEST,
+        "false positives",
+        "MNE's method",
+        cluster_test(nulls[0], N_PERMUTATIONS, seed).min() <= ALPHA,
+    )
     if len(weak) <= 12:  # MNE takes too long on more.
         peer = permutation_cluster_1samp_test(
             weak, n_permutations=N_PERMUTATIONS, tail=1, rng=seed, verbose="error"
         )
         yield GROUP_TEST, "power", "MNE", np.any(peer[2] <= ALPHA)
     flips = sign_flips(len(strong), N_PERMUTATIONS, seed)
-    p_values = step_down([cluster_masses(effects, flips) for effects in (strong, *nulls)])
+    p_values = step_down([cluster_masses(less_skew_bias(effects), flips) for effects in (strong, *nulls)])
     yield (
         "A group decodes any of several features",
         "false positives",
@@ -197,7 +206,7 @@ def _latency_outcomes(samples: dict[str, Sample], truth: dict[str, Estimate], se
 
 
 def _rejects(effects: Array, seed: int = 0) -> bool:
-    return bool(cluster_test(effects, N_PERMUTATIONS, seed).min() <= ALPHA)
+    return bool(cluster_test(less_skew_bias(effects), N_PERMUTATIONS, seed).min() <= ALPHA)
 
 
 def _covers(estimate: Estimate, truth: float) -> bool | None:

@@ -18,6 +18,7 @@ from brainlayers.meg.epoch_store import EpochStore
 from brainlayers.stats.clusters import MIN_SUBJECTS, MaxTest, cluster_masses, sign_flips, step_down
 from brainlayers.stats.corrections import holm
 from brainlayers.stats.latency import order_p
+from brainlayers.stats.skew import less_skew_bias
 
 
 def p_over_time(
@@ -28,7 +29,9 @@ def p_over_time(
     tests = {}
     for feature in progress([each for each in features if not each.obstacle(len(epochs))], "Testing"):
         if len(epochs) >= MIN_SUBJECTS:
-            tests[feature.name] = cluster_masses(feature.mean_effects(), flips[:, list(feature.subjects)])
+            tests[feature.name] = _clusters(
+                feature.mean_effects(), flips[:, list(feature.subjects)], settings
+            )
         else:
             tests[feature.name] = max_over_time(
                 [_permute(feature, place, epochs[place], settings) for place in feature.subjects]
@@ -42,7 +45,7 @@ def p_over_matrices(
     """A p-value per pair of times for each feature that enough subjects have."""
     flips = sign_flips(n_subjects, settings.n_permutations, settings.seed)
     tests = {
-        feature.name: cluster_masses(feature.matrices(), flips[:, list(feature.subjects)])
+        feature.name: _clusters(feature.matrices(), flips[:, list(feature.subjects)], settings)
         for feature in progress(features, "Testing generalization")
         if n_subjects >= MIN_SUBJECTS and not feature.obstacle(n_subjects)
     }
@@ -71,6 +74,10 @@ def order_table(latencies: Mapping[str, Estimate], resolution: float) -> pd.Data
     ]
     table = pd.DataFrame(rows, columns=["first", "second", "lead_ms", "p"]).astype({"lead_ms": float})
     return table.assign(p=holm(table["p"]))
+
+
+def _clusters(effects: Array, flips: Array, settings: SummarySettings) -> MaxTest:
+    return cluster_masses(less_skew_bias(effects) if settings.allow_for_skew else effects, flips)
 
 
 def _permute(feature: Feature, place: int, epochs: EpochStore, settings: SummarySettings) -> Array:

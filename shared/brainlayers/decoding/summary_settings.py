@@ -18,6 +18,9 @@ class SummarySettings(Settings):
     """Draws for the intervals, and for the tests of which feature comes first."""
     correct_over_features: bool = True
     """Correct p-values for the number of features too. The paper corrects over time only."""
+    allow_for_skew: bool = True
+    """Lower the scores by the bias that their skew gives the cluster test. The paper does not, and with few
+    channels that gives too many false positives."""
     onset: Literal["half_peak", "first_significant"] = "half_peak"
     """The time at which the score reaches half its peak, or the paper's first significant sample, which
     has no error control and therefore gets no interval or test."""
