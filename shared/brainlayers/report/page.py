@@ -70,7 +70,7 @@ def _export(block: str | Figure | Table, section: str, simulated: bool, folder: 
     file = f"figures/{name}.svg"
     with matplotlib.rc_context(RC):
         if simulated:
-            block.canvas.text(1, 1, "simulated data", ha="right", va="bottom", color="0.35", style="italic")
+            block.canvas.text(1, 0, "simulated data", ha="right", va="top", color="0.35", style="italic")
         block.canvas.savefig(folder / file, dpi=150, bbox_inches="tight", metadata={"Date": None})
     return {
         "kind": "figure",

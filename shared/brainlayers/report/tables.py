@@ -26,7 +26,8 @@ def _cell(value: object, title: str) -> str:
         return str(value)
     if is_p_value(title):
         return f"{value:.2g}"
-    return f"{value:.0f}" if abs(float(value)) >= 100 or title.endswith("_ms") else f"{value:.3f}"
+    decimals = 0 if "ms" in title.split("_") else 1 if abs(float(value)) >= 10 else 3
+    return f"{value:z.{decimals}f}"
 
 
 def _inert(value: object) -> object:

@@ -39,13 +39,11 @@ def _model_findings(store: Store, tables: Tables) -> Iterator[str]:
     best = best[best["model"] == model].merge(scores[["roi", "model", "measure", "best_layer", "p"]])
     own = best[best["measure"] == measure]
     fitting, others = own[~(own["p"] > ALPHA)], own[own["p"] > ALPHA]
-    description = next(entry["description"] for entry in store.attrs["models"] if entry["model"] == model)
     tested = (
         f"reweighted and tested on held-out {store.attrs['held_out']}" if measure == "weighted" else measure
     )
     if len(fitting):
-        yield f"The best layer of {model}, {tested}, is {_places(fitting)}. The model is {description}."
-        yield from _ties(fitting)
+        yield " ".join([f"The best layer of {model}, {tested}, is {_places(fitting)}.", *_ties(fitting)])
     if len(fitting) and measure == "weighted":
         plain = best[(best["measure"] == "unweighted") & best["roi"].isin(fitting["roi"])]
         yield " ".join([f"Unweighted, its best layer is {_places(plain)}.", *_ties(plain)])
