@@ -90,6 +90,7 @@ def _edge_scores(edges: xr.Dataset) -> Figure:
     )
     ax.bar(names, shares["score"], yerr=errors)
     ax.plot(names, shares["floor"], "_", color=style.COLOURS[1], markersize=24, markeredgewidth=2)
+    ax.set_xticks(range(len(names)), names, rotation=30, ha="right")
     ax.set_ylabel("Score (0: chance, 1: perfect)")
     caption = (
         "Decoding from the 14 edges, with 95% intervals over stimuli. Orange: the floor from image identity."
