@@ -22,6 +22,7 @@ def install(source, venv):
     subprocess.run([sys.executable, "-m", "venv", venv], check=True)
     pip = [venv / "bin/pip", "--quiet"]
     subprocess.run([*pip, "install", "--no-deps", source, f"dvc=={version('dvc')}"], check=True)
+    subprocess.run([*pip, "uninstall", "--yes", "setuptools"], check=True)  # It would hide a newer one.
     (next(venv.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     subprocess.run([*pip, "check"], check=True)
     return {**BARE, "PATH": f"{venv / 'bin'}:{BARE['PATH']}"}
