@@ -87,5 +87,12 @@ def test_a_preset_gives_valid_parameters(preset, tmp_path):
     assert find_problems(params) == []
 
 
+def test_a_subject_that_is_not_simulated_is_refused(tmp_path):
+    params = tmp_path / "params.yaml"
+    params.write_text((ROOT / "params.yaml").read_text().replace("n_subjects: 6", "n_subjects: 5"))
+    (problem,) = find_problems(params)
+    assert "'sub-06'" in problem
+
+
 def test_packages_hold_no_code_that_deps_would_miss():
     assert [path for path in (ROOT / "shared").rglob("__init__.py") if path.read_text()] == []

@@ -35,7 +35,9 @@ def find_problems(path: Path) -> list[str]:
         return problems
     problems = _problems_of(_model_checks(params, path))
     for name, study in params.studies.items():
-        if study.folder not in params.generated_folders:
+        # What the pipeline makes from its parameters may be out of date; a download cannot be.
+        downloaded = name in params.run.examples and Path(study.folder).exists()
+        if downloaded or study.folder not in params.generated_folders:
             problems += _problems_of([partial(_check_study, name, params)])
     return list(dict.fromkeys(problems))
 

@@ -41,6 +41,12 @@ def inconsistencies(params: Parameters) -> Iterator[str]:
         ),
     ]:
         yield from _undefined(place, used, source, defined)
+    simulated = {name: settings.subjects for name, settings in params.simulate_objects.items()}
+    simulated |= {name: settings.n_subjects for name, settings in params.simulate_characters.items()}
+    for name, count in simulated.items():
+        used = [entry.subject for entry in [*run.bold.values(), *run.meg.values()] if entry.study == name]
+        made = [f"sub-{number:02}" for number in range(1, count + 1)]
+        yield from _undefined("run", used, f"the simulated subjects of {name}", made)
     yield from _repeated(any_model, params.model_names)
     yield from _repeated("run.fmri or run.given", with_responses)
     yield from _repeated("run.rsa or run.ceilings", run.rsa + run.ceilings)

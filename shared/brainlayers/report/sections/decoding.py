@@ -156,7 +156,8 @@ def _methods(store: Store, subjects: pd.DataFrame, regression: xr.Dataset | None
     test = (
         "Scores were tested against chance by one-sided cluster-mass tests over subjects (Maris and "
         f"Oostenveld 2007), with {n_flips:,} sign flips"
-        + " after allowing for the scores' skew" * summary["allow_for_skew"]
+        + " after allowing for the scores' skew"
+        * summary["allow_for_skew"]
         if group
         else f"Decodability was tested by permuting the labels {summary['n_label_permutations']:,} times and "
         "refitting a ridge decoder, against its maximum over time; this holds for the subjects recorded only"
