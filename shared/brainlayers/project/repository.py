@@ -40,7 +40,7 @@ def create(folder: Path, *, examples: bool = False) -> None:
     git(folder, "init", "--initial-branch=main")
     dvc(folder, "init")
     dvc(folder, "config", "core.analytics", "false")
-    # Stores are never edited in place, so the cache need not hold a second copy of each.
+    # Stores are never edited in place, so a checkout, as for a preset, can link them.
     dvc(folder, "config", "cache.type", "reflink,hardlink,copy")
     git(folder, "add", "--all")
     # Experiments need a commit to start from, and this one holds no work of the user's.
