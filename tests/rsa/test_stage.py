@@ -144,7 +144,8 @@ def test_the_true_model_explains_most_of_the_reliable_variance(result):
 def test_the_section_leads_with_the_first_model_and_draws(result):
     section = build(result)
     assert section.findings[0].startswith("The best layer of net, reweighted")
-    assert "late in LOC" in section.findings[0] and "a simulated model" in section.findings[0]
+    assert "late in LOC" in section.findings[0]
+    assert "a simulated model" in section.blocks[0]
     figures = [block for block in section.blocks if isinstance(block, Figure)]
     assert len(figures) == 5
     for figure in figures:
