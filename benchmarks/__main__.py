@@ -1,13 +1,12 @@
 """Time each job beside its peer, and print the table of docs/performance.md."""
 
 from concurrent.futures import ProcessPoolExecutor
-from importlib import import_module
 from multiprocessing import get_context
 from typing import Annotated
 
 import typer
 
-from benchmarks.rows import Row
+from benchmarks.rows import measure
 
 BENCHMARKS = ("generalization", "clusters", "bootstrap", "paper_fit", "glmdenoise", "extraction")
 
@@ -16,7 +15,7 @@ def main(names: Annotated[list[str] | None, typer.Argument(help=f"Some of {BENCH
     print("| Work | Time | Peak memory | Peer | Peer's time | Peer ÷ ours | Agreement |\n" + "|---" * 7 + "|")
     for name in names or BENCHMARKS:
         with ProcessPoolExecutor(1, get_context("spawn")) as process:
-            row: Row = process.submit(import_module(f"benchmarks.{name}").measure).result()
+            row = process.submit(measure, name).result()
         memory = f"{row.peak_gb:.1f} GB" if row.peak_gb else ""
         ratio = row.peer_seconds / row.seconds
         cells = [row.work, _time(row.seconds), memory, row.peer, _time(row.peer_seconds), f"{ratio:.3g}×"]

@@ -4,7 +4,10 @@ import resource
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from typing import TypeVar
+
+from joblib.externals.loky import get_reusable_executor
 
 T = TypeVar("T")
 
@@ -21,6 +24,14 @@ class Row:
     """How far the answers differ. A benchmark whose answers disagree raises instead."""
     peak_gb: float | None = None
     """Our peak memory, read before the peer runs."""
+
+
+def measure(name: str) -> Row:
+    try:
+        return import_module(f"benchmarks.{name}").measure()
+    finally:
+        # A peer's idle workers would keep this process alive for minutes.
+        get_reusable_executor().shutdown()
 
 
 def timed(function: Callable[[], T]) -> tuple[T, float]:
