@@ -18,7 +18,14 @@ def main(names: Annotated[list[str] | None, typer.Argument(help=f"Some of {BENCH
             row = process.submit(measure, name).result()
         memory = f"{row.peak_gb:.1f} GB" if row.peak_gb else ""
         ratio = row.peer_seconds / row.seconds
-        cells = [row.work, _time(row.seconds), memory, row.peer, _time(row.peer_seconds), f"{ratio:.3g}×"]
+        cells = [
+            row.work,
+            _time(row.seconds),
+            memory,
+            row.peer,
+            _time(row.peer_seconds),
+            f"{float(f'{ratio:.3g}'):,g}×",
+        ]
         print(f"| {' | '.join([*cells, row.agreement])} |", flush=True)
 
 
