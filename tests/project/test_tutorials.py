@@ -62,6 +62,8 @@ def test_the_fmri_tutorial_from_a_wheel(root, reference, tmp_path):
     assert metrics["EVC"]["ceiling_lower"] == pytest.approx(0.242, abs=0.005)
     early, late = (metrics[roi]["models"]["resnet18"] for roi in ("EVC", "IT"))
     layers = list(early["layers"])
+    unweighted = [layer["unweighted"] for layer in early["layers"].values()]
+    assert unweighted == pytest.approx([0.023, -0.093, 0.035, 0.065, 0.101], abs=0.02)
     unweighted = [layer["unweighted"] for layer in late["layers"].values()]
     assert unweighted == pytest.approx([0.037, -0.041, 0.054, 0.129, 0.169], abs=0.02)
     assert layers.index(early["best_layer"]) < layers.index(late["best_layer"])
