@@ -1,6 +1,6 @@
 """The error that users see."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 
 
@@ -19,6 +19,17 @@ def refuse(problems: Iterable[str]) -> None:
     """Raise all of `problems` at once, if there are any."""
     if found := list(problems):
         raise InputError(*found)
+
+
+def gather(checks: Iterable[Callable[[], object]]) -> list[str]:
+    """The problems of all of `checks`, so that one does not hide the next."""
+    problems: list[str] = []
+    for check in checks:
+        try:
+            check()
+        except InputError as error:
+            problems += error.problems
+    return problems
 
 
 def listing(names: Iterable[object], limit: int = 12) -> str:

@@ -1,13 +1,13 @@
 """Every problem in the parameters and inputs that shows without computing."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 from brainlayers.behaviour.table import read_behaviour
 from brainlayers.categories.samples import read_categories
 from brainlayers.controls.animacy import why_no_animacy
-from brainlayers.core.errors import InputError, listing, refuse
+from brainlayers.core.errors import InputError, gather, listing, refuse
 from brainlayers.core.params import read_params, validate
 from brainlayers.fmri.check import check_subject
 from brainlayers.meg.anatomy import find_anatomy
@@ -33,23 +33,13 @@ def find_problems(path: Path) -> list[str]:
         return list(error.problems)
     if problems := [f"{path}: {problem}" for problem in inconsistencies(params)]:
         return problems
-    problems = _problems_of(_model_checks(params, path))
+    problems = gather(_model_checks(params, path))
     for name, study in params.studies.items():
         # What the pipeline makes from its parameters may be out of date; a download cannot be.
         downloaded = name in params.run.examples and Path(study.folder).exists()
         if downloaded or study.folder not in params.generated_folders:
-            problems += _problems_of([partial(_check_study, name, params)])
+            problems += gather([partial(_check_study, name, params)])
     return list(dict.fromkeys(problems))
-
-
-def _problems_of(checks: Iterable[Check]) -> list[str]:
-    problems: list[str] = []
-    for check in checks:
-        try:
-            check()
-        except InputError as error:
-            problems += error.problems
-    return problems
 
 
 def _model_checks(params: Parameters, path: Path) -> Iterator[Check]:
@@ -72,7 +62,7 @@ def _check_layers(settings: ModelSettings | OwnModelSettings, place: str) -> Non
 
 
 def _check_study(name: str, params: Parameters) -> None:
-    refuse(_problems_of(_study_checks(name, params)))
+    refuse(gather(_study_checks(name, params)))
 
 
 def _study_checks(name: str, params: Parameters) -> Iterator[Check]:
@@ -112,4 +102,4 @@ def _study_checks(name: str, params: Parameters) -> Iterator[Check]:
 
 
 def _check_images(folder: Path) -> None:
-    refuse(_problems_of(partial(load_image, path) for path in image_paths(read_stimuli(folder), folder)))
+    refuse(gather(partial(load_image, path) for path in image_paths(read_stimuli(folder), folder)))
