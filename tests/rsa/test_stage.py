@@ -20,7 +20,9 @@ from brainlayers.report.sections.rsa import build
 from brainlayers.rsa.analysis import analyse
 from brainlayers.rsa.brain import read_brain
 from brainlayers.rsa.results import write_results
+from brainlayers.rsa.scoring import FITTED_INFLATION
 from brainlayers.rsa.settings import RsaSettings
+from brainlayers.stats.bootstrap import Scores
 from brainlayers.study import response_store
 from brainlayers.study.response_store import ResponseStore, write_patterns, write_rdms
 
@@ -150,6 +152,18 @@ def test_the_section_leads_with_the_first_model_and_draws(result):
     assert len(figures) == 5
     for figure in figures:
         figure.canvas.savefig(BytesIO(), format="svg")
+
+
+@pytest.mark.parametrize("measure", ["unweighted", "weighted"])
+def test_the_stored_samples_give_back_the_scores_intervals_and_ceiling(result, measure):
+    samples = result.read(f"samples/{measure}/roi0")
+    rows = result.table("scores").query("roi == 'LOC' and measure == @measure")
+    assert list(samples["layer"].values) == list(rows["layer"]) == ["early", "late", "only"]
+    values, inflation = samples["scores"].values, FITTED_INFLATION if measure == "weighted" else 1
+    scores = Scores(values[..., 0], values[..., 1:], 24, 8, inflation)
+    np.testing.assert_allclose(scores.interval().clip(-1, 1), rows[["low", "high"]], atol=1e-5)
+    ceiling = result.table("ceilings").query("roi == 'LOC' and measure == @measure")["upper"].item()
+    assert samples["ceiling"][0] == ceiling == pytest.approx(samples["ceiling"][1:].mean(), abs=0.02)
 
 
 def test_rsatoolbox_opens_the_brain_rdms(result):

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.progress import progress
 from brainlayers.networks.layer_store import LayerStore
 from brainlayers.rsa.brain import Brain, Region
-from brainlayers.rsa.ceilings import ceiling_p, noise_ceilings, spearman_brown, split_half
+from brainlayers.rsa.ceilings import ceiling_p, noise_ceilings, sampled_ceilings, spearman_brown, split_half
 from brainlayers.rsa.compare import best_layers_p, bootstrap_test, steiger_test, tied_with_best
 from brainlayers.rsa.layer_fits import Fitter, LayerFit, usable_fits
 from brainlayers.rsa.permutation import family_p, permutation_p
@@ -23,6 +24,7 @@ from brainlayers.stats.corrections import holm
 from brainlayers.stats.significance import ALPHA
 
 Row = dict[str, Any]
+_BOUNDS = [f"{bound}{end}" for bound in ("lower", "upper") for end in ("", "_low", "_high")]
 _COLUMNS = {
     "scores": "roi model layer measure score low high above_ceiling percent_explained p p_within_category",
     "best": "roi model measure best_layer score low high tied_layers",
@@ -35,6 +37,8 @@ _COLUMNS = {
 class Analysis:
     tables: dict[str, pd.DataFrame]
     """`rois`, `ceilings`, `scores`, `best`, `layer_comparisons` and `model_comparisons`; see docs/rsa.md."""
+    samples: dict[str, xr.Dataset]
+    """Scores and upper ceilings on the data and the bootstrap samples, by `<measure>/roi<number>`."""
     fits: list[LayerFit]
     held_out: str
     """What the weighted fit was tested on: `objects` or `images`."""
@@ -50,6 +54,7 @@ def analyse(brain: Brain, models: Sequence[LayerStore], settings: RsaSettings) -
     rois = _judge_rois(brain.regions, counts, settings)
     p_values = _permutation_p_values(fits)
     rows: dict[str, list[Row]] = {name: [] for name in ["ceilings", *_COLUMNS]}
+    samples = {}
     for index, region in enumerate(progress(brain.regions, "Comparing layers")):
         roi = rois.iloc[index]
         measures = {
@@ -57,11 +62,13 @@ def analyse(brain: Brain, models: Sequence[LayerStore], settings: RsaSettings) -
             "weighted": (fitter.test_sets, [fit.folds[index] for fit in fits if fit.folds]),
         }
         for measure, (test_sets, folds) in measures.items():
-            ceilings = _ceilings(region, test_sets, counts)
+            sampled = sampled_ceilings(region.rdms, region.halves, test_sets, counts)
+            ceilings = dict(zip(_BOUNDS, sampled.bounds.flat, strict=True))
             rows["ceilings"].append({"roi": region.name, "measure": measure, **ceilings})
             if not folds:
                 continue
             ranking = _Ranking(region.name, measure, fits, folds, counts, settings)
+            samples[f"{measure}/roi{index}"] = ranking.samples(region.subjects, sampled.upper_samples)
             if measure == "weighted":
                 extra = {name: p[:, index] for name, p in p_values.items()}
             else:
@@ -71,7 +78,7 @@ def analyse(brain: Brain, models: Sequence[LayerStore], settings: RsaSettings) -
                 for name, row in ranking.conclusions():
                     rows[name].append(row)
     tables = {name: _table(own, _COLUMNS.get(name, "").split()) for name, own in rows.items()}
-    return Analysis({"rois": rois, **tables}, fits, fitter.held_out, len(fitter.test_sets), notes)
+    return Analysis({"rois": rois, **tables}, samples, fits, fitter.held_out, len(fitter.test_sets), notes)
 
 
 def _judge_rois(regions: Sequence[Region], counts: Array, settings: RsaSettings) -> pd.DataFrame:
@@ -83,17 +90,11 @@ def _judge_rois(regions: Sequence[Region], counts: Array, settings: RsaSettings)
     rois["p_ceiling"] = holm(
         [ceiling_p(r.rdms, r.halves, settings.permutations, settings.seed) for r in regions]
     )
-    lower = np.array([_ceilings(r, [np.arange(r.rdms.shape[1])], counts)["lower"] for r in regions])
+    lower = np.array(
+        [noise_ceilings(r.rdms, r.halves, [np.arange(r.rdms.shape[1])], counts)[0, 0] for r in regions]
+    )
     rois["ranked"] = ~((rois["p_ceiling"] > ALPHA) | (lower <= 0))
     return rois
-
-
-def _ceilings(region: Region, test_sets: Sequence[Array], counts: Array) -> Row:
-    values = (
-        noise_ceilings(region.rdms, region.halves, test_sets, counts) if test_sets else np.full(6, np.nan)
-    )
-    names = [f"{bound}{end}" for bound in ("lower", "upper") for end in ("", "_low", "_high")]
-    return dict(zip(names, values.flat, strict=True))
 
 
 def _percent(scores: Array, roi: pd.Series, upper: float, settings: RsaSettings) -> Array:
@@ -138,10 +139,18 @@ class _Ranking:
         self._layers = np.array([fit.layer for fit in fits], object)
         resampled = (bootstrap_fitted_scores if measure == "weighted" else bootstrap_scores)(folds, counts)
         self.scores, self._intervals = resampled.mean, resampled.interval().clip(-1, 1)
+        self._resampled = resampled
         paper = settings.comparison == "steiger"
         self._test = steiger_test(self.scores, folds) if paper else bootstrap_test(resampled)
         self._correct = np.asarray if paper else holm
         self._test_here = bootstrap_test(resampled.of_these_subjects())
+
+    def samples(self, subjects: list[str], ceiling: Array) -> xr.Dataset:
+        scores = np.dstack([self._resampled.by_subject, self._resampled.resampled]).astype(np.float32)
+        return xr.Dataset(
+            {"scores": (("entry", "subject", "sample"), scores), "ceiling": ("sample", ceiling)},
+            {"model": ("entry", self._models), "layer": ("entry", self._layers), "subject": subjects},
+        )
 
     def score_rows(self, upper_ceiling: float, extra: dict[str, Array]) -> list[Row]:
         if self._settings.kendall_tau:

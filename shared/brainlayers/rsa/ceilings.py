@@ -1,6 +1,7 @@
 """Noise ceilings: how well any model could do, given how far the data agree with themselves."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,26 +10,42 @@ from brainlayers.rsa.permutation import agreement_p
 from brainlayers.rsa.scoring import Fold, bootstrap_scores, mean_of, mean_of_others, standard_ranks, whole
 
 
+@dataclass(frozen=True)
+class Ceilings:
+    bounds: Array
+    """2 × 3: the lower and the upper ceiling, each with its interval's ends."""
+    upper_samples: Array
+    """The upper ceiling on the data, and then on each bootstrap sample of objects."""
+
+
 def noise_ceilings(rdms: Array, halves: Array | None, test_sets: Sequence[Array], counts: Array) -> Array:
-    """The lower and the upper ceiling on the pairs of `test_sets`, each with its interval's ends: 2 × 3.
+    """The `bounds` of `sampled_ceilings`."""
+    return sampled_ceilings(rdms, halves, test_sets, counts).bounds
+
+
+def sampled_ceilings(
+    rdms: Array, halves: Array | None, test_sets: Sequence[Array], counts: Array
+) -> Ceilings:
+    """The ceilings on the pairs of `test_sets`.
 
     Each of subjects × pairs is compared with the mean ranks of the others (lower) or of all (upper). A lone
     subject's ceilings come from `halves`, 2 × 1 × pairs: their correlation, and the true model's expected
     correlation with the whole data. With neither, they are NaN.
     """
-    if len(rdms) > 1:
+    if test_sets and len(rdms) > 1:
         ranks = standard_ranks(rdms)
         references = [mean_of_others(ranks), mean_of(ranks)[None]]
-        return _estimates([_folds(reference, rdms, test_sets) for reference in references], counts)
-    if halves is None:
-        return np.full((2, 3), np.nan)
-    lower = _estimates([_folds(halves[0], halves[1], test_sets)], counts)[0]
-    return np.stack([lower, np.sqrt(spearman_brown(lower))])
+        bounds, samples = _estimates([_folds(reference, rdms, test_sets) for reference in references], counts)
+        return Ceilings(bounds, samples[1])
+    if halves is None or not test_sets:
+        return Ceilings(np.full((2, 3), np.nan), np.full(1 + len(counts), np.nan))
+    (lower,), (sampled,) = _estimates([_folds(halves[0], halves[1], test_sets)], counts)
+    return Ceilings(np.stack([lower, np.sqrt(spearman_brown(lower))]), np.sqrt(spearman_brown(sampled)))
 
 
 def split_half(halves: Array | None, counts: Array) -> Array:
     """The mean over subjects of the correlation between their `halves`, and its interval's ends."""
-    return np.full(3, np.nan) if halves is None else _estimates([whole(halves[0], halves[1])], counts)[0]
+    return np.full(3, np.nan) if halves is None else _estimates([whole(halves[0], halves[1])], counts)[0][0]
 
 
 def spearman_brown(half: Array) -> Array:
@@ -48,7 +65,9 @@ def _folds(reference: Array, rdms: Array, test_sets: Sequence[Array]) -> list[Fo
     return [Fold(pairs, reference[:, pairs], rdms[:, pairs]) for pairs in test_sets]
 
 
-def _estimates(comparisons: list[list[Fold]], counts: Array) -> Array:
+def _estimates(comparisons: list[list[Fold]], counts: Array) -> tuple[Array, Array]:
+    """For each comparison, its value and interval's ends; and its value on the data and on each sample."""
     # A ceiling describes the subjects in hand, so its interval is over objects alone.
     group = bootstrap_scores(comparisons, counts).of_these_subjects()
-    return np.column_stack([group.mean, group.interval().clip(-1, 1)])
+    bounds = np.column_stack([group.mean, group.interval().clip(-1, 1)])
+    return bounds, np.column_stack([group.mean, group.resampled[:, 0]])

@@ -34,6 +34,8 @@ def write_results(
 ) -> None:
     for name, table in analysis.tables.items():
         store.write_table(name, table)
+    for name, samples in analysis.samples.items():
+        store.write(f"samples/{name}", samples)
     _write_rdms(store, brain, analysis)
     n_objects = len(brain.design.objects)
     too_few = [

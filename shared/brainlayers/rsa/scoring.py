@@ -14,7 +14,7 @@ MIN_OBJECTS_FIXED = 8
 MIN_OBJECTS_FITTED = 20
 # Resampling finished predictions misses that each object also trains the other folds' fits, which can double
 # the variance, and misses some of it in small folds. The factor covers the calibration's worst case.
-_FITTED_INFLATION = 3.0
+FITTED_INFLATION = 3.0
 BATCH_VALUES = 2**22
 
 
@@ -106,7 +106,7 @@ def bootstrap_scores(models: Sequence[Sequence[Fold]], counts: Array) -> Scores:
 def bootstrap_fitted_scores(models: Sequence[Sequence[Fold]], counts: Array) -> Scores:
     """`bootstrap_scores` for predictions that were fitted to other parts of the same data."""
     fixed = bootstrap_scores(models, counts)
-    return Scores(fixed.by_subject, fixed.resampled, fixed.n_objects, MIN_OBJECTS_FITTED, _FITTED_INFLATION)
+    return Scores(fixed.by_subject, fixed.resampled, fixed.n_objects, MIN_OBJECTS_FITTED, FITTED_INFLATION)
 
 
 def kendall_tau(folds: Sequence[Fold]) -> float:
