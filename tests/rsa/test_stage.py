@@ -163,7 +163,8 @@ def test_the_stored_samples_give_back_the_scores_intervals_and_ceiling(result, m
     scores = Scores(values[..., 0], values[..., 1:], 24, 8, inflation)
     np.testing.assert_allclose(scores.interval().clip(-1, 1), rows[["low", "high"]], atol=1e-5)
     ceiling = result.table("ceilings").query("roi == 'LOC' and measure == @measure")["upper"].item()
-    assert samples["ceiling"][0] == ceiling == pytest.approx(samples["ceiling"][1:].mean(), abs=0.02)
+    on_data, *on_samples = samples["ceiling"].values
+    assert on_data == ceiling == pytest.approx(np.mean(on_samples), abs=0.02)
 
 
 def test_rsatoolbox_opens_the_brain_rdms(result):
