@@ -1,6 +1,6 @@
 include pipeline.mk
 
-.PHONY: quick test test-dask test-tutorials verify lint generated bench calibrate
+.PHONY: quick test test-dask test-tutorials verify lint generated bench bench-scale calibrate
 
 environment: .venv/installed
 
@@ -35,8 +35,13 @@ generated: environment  ## Rewrite the library deps in dvc.yaml and the paramete
 	.venv/bin/python -m tools.stage_deps
 	.venv/bin/python -m tools.parameter_reference
 
-bench: environment  ## Speed beside the peers
+bench: all  ## Speed beside the peers
 	.venv/bin/python -m benchmarks
+
+bench-scale: environment  ## Ten times the papers' sizes, and a paper-sized subject of each kind
+	.venv/bin/python -m benchmarks.scaling
+	.venv/bin/python -m benchmarks.subject_fmri
+	.venv/bin/python -m benchmarks.subject_meg
 
 calibrate: environment  ## False positives, coverage and power of every default test
 	.venv/bin/python -m benchmarks.calibration

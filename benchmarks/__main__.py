@@ -1,36 +1,25 @@
 """Time each job beside its peer, and print the table of docs/performance.md."""
 
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from functools import partial
 from typing import Annotated
 
 import typer
 
-from benchmarks.rows import measure
+from benchmarks.rows import alone, duration, measure
 
-BENCHMARKS = ("generalization", "clusters", "bootstrap", "paper_fit", "glmdenoise", "extraction")
+BENCHMARKS = ("generalization", "clusters", "bootstrap", "paper_fit", "glmdenoise", "extraction", "no_op")
 
 
 def main(names: Annotated[list[str] | None, typer.Argument(help=f"Some of {BENCHMARKS}.")] = None) -> None:
     print("| Work | Time | Peak memory | Peer | Peer's time | Peer ÷ ours | Agreement |\n" + "|---" * 7 + "|")
     for name in names or BENCHMARKS:
-        with ProcessPoolExecutor(1, get_context("spawn")) as process:
-            row = process.submit(measure, name).result()
+        row = alone(partial(measure, name))
         memory = f"{row.peak_gb:.1f} GB" if row.peak_gb else ""
-        ratio = row.peer_seconds / row.seconds
-        cells = [
-            row.work,
-            _time(row.seconds),
-            memory,
-            row.peer,
-            _time(row.peer_seconds),
-            f"{float(f'{ratio:.3g}'):,g}×",
-        ]
-        print(f"| {' | '.join([*cells, row.agreement])} |", flush=True)
-
-
-def _time(seconds: float) -> str:
-    return f"{seconds:,.0f} s" if seconds >= 100 else f"{seconds:.3g} s"
+        beside = ["", ""]
+        if row.peer_seconds:
+            beside = [duration(row.peer_seconds), f"{float(f'{row.peer_seconds / row.seconds:.3g}'):,g}×"]
+        cells = [row.work, duration(row.seconds), memory, row.peer, *beside, row.agreement]
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

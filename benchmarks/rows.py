@@ -3,8 +3,10 @@
 import resource
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from importlib import import_module
+from multiprocessing import get_context
 from typing import TypeVar
 
 from joblib.externals.loky import get_reusable_executor
@@ -18,8 +20,8 @@ class Row:
     peer: str
     """The peer, and the fraction of the work on which it was timed."""
     seconds: float
-    peer_seconds: float
-    """Scaled to the whole work."""
+    peer_seconds: float | None
+    """Scaled to the whole work; None where there is no peer."""
     agreement: str
     """How far the answers differ. A benchmark whose answers disagree raises instead."""
     peak_gb: float | None = None
@@ -34,6 +36,16 @@ def measure(name: str) -> Row:
         get_reusable_executor().shutdown()
 
 
+def alone(function: Callable[[], T]) -> T:
+    """Call `function` in a process of its own, so that the peak memory is its own."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(function).result()
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:,.0f} s" if seconds >= 100 else f"{seconds:.3g} s"
+
+
 def timed(function: Callable[[], T]) -> tuple[T, float]:
     """The result, and the wall-clock seconds that it took."""
     start = time.perf_counter()
@@ -41,5 +53,5 @@ def timed(function: Callable[[], T]) -> tuple[T, float]:
 
 
 def peak_gb() -> float:
-    """The most memory that this process has held. Each benchmark runs in a process of its own."""
+    """The most memory that this process has held."""
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
