@@ -926,10 +926,26 @@ stages:
 
   # Results
 
-  collect_metrics:
-    cmd: ${python} stages/collect_metrics.py --results ${results} --out metrics --intervals intervals.json
+  score_models:
+    cmd: ${python} stages/score_models.py --results ${results} --out data/scorecard.zarr
     deps:
       - ${results}
+      - stages/score_models.py
+    params:
+      - score_models
+      - models
+      - train_cnn
+      - run
+    outs:
+      - data/scorecard.zarr
+
+  collect_metrics:
+    cmd: >-
+      ${python} stages/collect_metrics.py --results ${results} --scorecard data/scorecard.zarr
+      --out metrics --intervals intervals.json
+    deps:
+      - ${results}
+      - data/scorecard.zarr
       - stages/collect_metrics.py
       - shared/brainlayers/core
       - shared/brainlayers/results/metrics.py
@@ -945,9 +961,10 @@ stages:
           cache: false
 
   report:
-    cmd: ${python} stages/report.py --results ${results} --out data/report
+    cmd: ${python} stages/report.py --results ${results} --scorecard data/scorecard.zarr --out data/report
     deps:
       - ${results}
+      - data/scorecard.zarr
       - stages/report.py
       - shared/brainlayers/characters/drawing.py
       - shared/brainlayers/characters/segments.py

@@ -31,7 +31,7 @@ run:
   fmri: [haxby, objects_sim]
   given: [objects92]
   rsa: [objects92, objects_sim]
-  rsa_models: [resnet18, ventral, ventral_untrained]
+  rsa_models: [resnet18, resnet18_untrained, ventral, ventral_untrained]
   ceilings: []
   checkpoints:
     objects92-ventral: {study: objects92, model: ventral}
@@ -62,6 +62,10 @@ models:
     pretrained: true
     input_size: null
     layers: null
+  resnet18_untrained:
+    architecture: resnet18.a1_in1k
+    pretrained: false
+    seed: 0
   ventral_untrained:
     architecture: ventral
     pretrained: false
@@ -236,6 +240,17 @@ run_toy_models:
   seed: 0
   n_steps: 12
   unit_noise: 0.3
+
+score_models:
+  measure: weighted
+  areas:
+    - [V1, V1v, V1d, EVC]
+    - [V2, V2v, V2d]
+    - [V3, V3v, V3d]
+    - [V4, hV4]
+    - [LO, LOC, OFA, OPA, TOS, EBA, FFA, PPA, IT, hIT]
+  own_seeds: {}
+  own_twins: {}
 
 render_objects:
   shapes:

@@ -5,6 +5,7 @@ import typer
 
 from brainlayers.core.params import read_settings
 from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.core.store import Store
 from brainlayers.results.metrics import write_metrics
 from brainlayers.results.planned import open_results
 from brainlayers.results.settings import RunSettings
@@ -12,12 +13,14 @@ from brainlayers.results.settings import RunSettings
 
 def main(
     results: Annotated[Path, typer.Option(help="The folder of result stores, by study.")],
+    scorecard: Annotated[Path, typer.Option(help="The store from score_models.")],
     intervals: Annotated[Path, typer.Option(help="Where to write the scores' 95% intervals.")],
     out: Out,
     params: Params = PARAMS,
 ) -> None:
     """Write the results' headline numbers as JSON, for git and `dvc metrics diff`."""
-    write_metrics(open_results(results, read_settings(params, "run", RunSettings)), out, intervals)
+    stores = open_results(results, read_settings(params, "run", RunSettings))
+    write_metrics(stores, Store(scorecard), out, intervals)
 
 
 if __name__ == "__main__":

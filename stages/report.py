@@ -6,6 +6,7 @@ import typer
 from brainlayers.core.params import read_settings
 from brainlayers.core.plan import shuffles_labels
 from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.core.store import Store
 from brainlayers.report.chapters import build_chapters
 from brainlayers.report.page import write_report
 from brainlayers.results.planned import open_results
@@ -14,12 +15,13 @@ from brainlayers.results.settings import RunSettings
 
 def main(
     results: Annotated[Path, typer.Option(help="The folder of result stores, by study.")],
+    scorecard: Annotated[Path, typer.Option(help="The store from score_models.")],
     out: Out,
     params: Params = PARAMS,
 ) -> None:
     """Write one self-contained HTML page, with its figures and tables as files beside it."""
     stores = open_results(results, read_settings(params, "run", RunSettings))
-    write_report(build_chapters(stores), out, shuffled=shuffles_labels(params))
+    write_report(build_chapters(stores, Store(scorecard)), out, shuffled=shuffles_labels(params))
 
 
 if __name__ == "__main__":

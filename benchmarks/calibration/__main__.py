@@ -18,6 +18,7 @@ FAMILIES = {
     "sources": "Source maps",
     "sensors": "Virtual sensors",
     "behaviour": "Behaviour",
+    "scorecard": "The scorecard",
 }
 SAVED = Path("data/calibration")
 PAGE = Path("docs/calibration_table.md")

@@ -54,6 +54,7 @@ def test_the_fmri_tutorial_from_a_wheel(root, reference, tmp_path):
 
     assert stages_run(output.partition("Reproducing experiment")[2]) == [
         "fit_rsa@objects",
+        "score_models",
         "collect_metrics",
         "report",
     ]
@@ -94,6 +95,7 @@ def test_the_meg_tutorial_from_a_git_url(root, reference, tmp_path):
         "preprocess_meg@pictures-sub-17",
         "decode_meg@pictures-sub-17",
         "summarise_decoding@pictures",
+        "score_models",
         "collect_metrics",
         "report",
     ]

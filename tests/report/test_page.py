@@ -73,7 +73,8 @@ def test_exported_files_are_inert_and_labelled_simulated(report):
 def test_the_real_report_leads_with_real_data_and_resnet18(browser, root, tmp_path):
     page = open_alone(browser, root / "data/report", tmp_path)
     studies = page.locator("#findings h3").all_inner_texts()
-    assert studies[0] == "objects92"
+    assert studies[:2] == ["Scorecard", "objects92"]
+    assert page.locator("figure code").first.inner_text() == "figures/scorecard-ranking.svg"
     assert set(studies[-2:]) == {"characters_sim (simulated)", "objects_sim (simulated)"}
     assert "resnet18" in page.locator("#findings li").first.inner_text()
     assert "two-minute demonstration" in page.locator("body").inner_text()

@@ -22,12 +22,13 @@ def test_a_studys_stores_merge_into_one_rounded_file(tmp_path):
         ),
         "toy/sensors/b": result(tmp_path / "b", {"b": {"r": float("nan"), "peak_ms": 99.897}}, {}),
     }
-    write_metrics(results, tmp_path / "metrics", tmp_path / "intervals.json")
+    write_metrics(results, result(tmp_path / "card", {}, {}), tmp_path / "metrics", tmp_path / "intervals.json")
     assert json.loads((tmp_path / "metrics/sensors/toy.json").read_text()) == {
         "a": {"r": 0.123, "p": 0.000123},
         "b": {"r": None, "peak_ms": 99.9},
         "simulated": True,
     }
+    assert json.loads((tmp_path / "metrics/scorecard.json").read_text()) == {}
     assert json.loads((tmp_path / "intervals.json").read_text()) == {"sensors/toy.json:a.r": [0.1, 0.2]}
 
 

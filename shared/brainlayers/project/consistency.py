@@ -33,6 +33,7 @@ def inconsistencies(params: Parameters) -> Iterator[str]:
         ("run.order", run.order.values(), "run.sensors", run.sensors),
         ("run.rsa_models", run.rsa_models, any_model, params.model_names),
         ("run.sensor_models", run.sensor_models, any_model, params.model_names),
+        ("score_models", params.score_models.own_names, "own_models", params.own_models),
         (
             "simulate_objects",
             [s.model for s in params.simulate_objects.values()],

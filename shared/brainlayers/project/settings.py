@@ -20,6 +20,7 @@ from brainlayers.rendering.object_settings import ObjectSettings
 from brainlayers.responses.selection_settings import SelectionSettings
 from brainlayers.results.settings import RunSettings
 from brainlayers.rsa.settings import RsaSettings
+from brainlayers.scorecard.settings import ScorecardSettings
 from brainlayers.sensors.settings import SensorSettings, ToySettings
 from brainlayers.simulate.characters.settings import SimulateCharacters
 from brainlayers.simulate.objects.settings import ObjectStudySettings
@@ -81,6 +82,8 @@ class Parameters(Settings):
     """Decoding from layers, through virtual sensors."""
     run_toy_models: ToySettings
     """The single-layer, recurrent and deep toys, and the 14-edge model."""
+    score_models: ScorecardSettings
+    """The scorecard."""
     render_objects: dict[Name, ObjectSettings]
     """Training images of 3-D shapes, written to `data/raw/<name>/images.zip`."""
     render_fonts: dict[Name, FontSettings]

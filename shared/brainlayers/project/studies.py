@@ -15,8 +15,12 @@ from brainlayers.project.params_file import on_one_line
 from brainlayers.project.survey import Survey, survey
 from brainlayers.results.settings import RunSettings
 
-# The network that is trained here, and the images that it is trained on.
-_DEFAULT_NETWORKS = {"models": "resnet18", "train_cnn": "ventral", "render_objects": "shapes"}
+# A published network, one that is trained here on rendered images, and their untrained twins.
+_DEFAULT_NETWORKS = {
+    "models": ["resnet18", "resnet18_untrained", "ventral_untrained"],
+    "train_cnn": ["ventral"],
+    "render_objects": ["shapes"],
+}
 
 
 def add_study(repository: Path, name: str, folder: Path) -> list[str]:
@@ -110,8 +114,8 @@ def _networks(params: Any) -> list[str]:
     sections = ("models", "own_models", "train_cnn")
     if not any(params[section] for section in sections):
         defaults = params_file.with_examples()
-        for section, name in _DEFAULT_NETWORKS.items():
-            params[section] = {**params[section], name: defaults[section][name]}
+        for section, names in _DEFAULT_NETWORKS.items():
+            params[section] = {**params[section], **{name: defaults[section][name] for name in names}}
     return [name for section in sections for name in params[section]]
 
 

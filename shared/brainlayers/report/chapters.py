@@ -16,6 +16,7 @@ from brainlayers.report.sections import (
     fmri,
     order,
     rsa,
+    scorecard,
     sensors,
     sources,
     toy_models,
@@ -49,14 +50,17 @@ class Chapter:
         return f"{self.study} (simulated)" if self.simulated else self.study
 
 
-def build_chapters(results: Mapping[str, Store]) -> list[Chapter]:
-    """Real studies first, otherwise in the order of `results`."""
+def build_chapters(results: Mapping[str, Store], ranking: Store) -> list[Chapter]:
+    """The scorecard, if any study has models; then real studies; otherwise in the order of `results`."""
     chapters: dict[str, Chapter] = {}
     with matplotlib.rc_context(RC):
+        # It spans real and simulated studies, and labels each itself.
+        first = Chapter("Scorecard", sections={"scorecard": scorecard.build(ranking)})
         for name, store in progress(results.items(), "Drawing", len(results)):
             study = name.partition("/")[0]
             chapter = chapters.setdefault(study, Chapter(study))
             chapter.simulated |= store.simulated
             chapter.credit = chapter.credit or store.credit
             chapter.sections[name.replace("/", "-")] = BUILDERS[store.kind](store)
-    return sorted(chapters.values(), key=lambda chapter: chapter.simulated)
+    studies = sorted(chapters.values(), key=lambda chapter: chapter.simulated)
+    return [first, *studies] if ranking.attrs["studies"] else studies

@@ -14,13 +14,13 @@ def is_p_value(key: str) -> bool:
     return key == "p" or key.startswith("p_")
 
 
-def write_metrics(results: Mapping[str, Store], folder: Path, intervals_file: Path) -> None:
-    """`<kind>/<study>.json` under `folder`, and the scores' 95% intervals by the same file names.
+def write_metrics(results: Mapping[str, Store], scorecard: Store, folder: Path, intervals_file: Path) -> None:
+    """`scorecard.json` and `<kind>/<study>.json` under `folder`, and 95% intervals by the same file names.
 
     The intervals stand apart so that a diff of the metrics stays short.
     """
-    metrics: dict[str, Tree] = {}
-    intervals: dict[str, Tree] = {}
+    metrics: dict[str, Tree] = {"scorecard.json": scorecard.attrs["metrics"]}
+    intervals: dict[str, Tree] = {"scorecard.json": scorecard.attrs["intervals"]}
     for name, store in results.items():
         file = f"{store.kind}/{name.partition('/')[0]}.json"
         _merge(metrics.setdefault(file, {}), store.attrs["metrics"])

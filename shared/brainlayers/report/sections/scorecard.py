@@ -1,0 +1,121 @@
+"""All models side by side, on where and when they match the brain."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+
+from brainlayers.core.store import Store
+from brainlayers.report import style
+from brainlayers.report.parts import Figure, Section, Table
+
+_PANELS = {
+    "fit": "Fit, as a share of the ceiling",
+    "area_order": "Layer order follows area order",
+    "time_order": "Layer order follows time",
+}
+_CAPTION = (
+    "Each study's models, the best first, with 95% intervals and their rank on each measure. An open circle "
+    "is the untrained twin of the network above it. An order of 1 is the brain's, 0 none and −1 the reverse."
+)
+_METHODS = (
+    "Fit is the RSA score of a model's best layer, chosen on the other subjects, divided by the upper noise "
+    "ceiling and averaged over ROIs and subjects. Area order is Kendall's tau-a between the ROIs' levels in "
+    "the hierarchy and the depths of their best layers, and time order that between the layers' depths and "
+    "their latencies; both were computed in each subject and averaged. Networks that differ only in their "
+    "seed were averaged, and their spread was added to the interval."
+)
+_TIME_FROM = {
+    "layers": "latencies are the peaks of the layers' matches with the M/EEG's RDMs",
+    "features": "time order is that of the decoded features",
+}
+
+
+def build(store: Store) -> Section:
+    scores, studies = store.table("scores"), store.attrs["studies"]
+    cards = {_title(study): scores[scores["study"] == study["study"]] for study in studies}
+    section = Section("Which model fits, where and when?")
+    section.findings = [f"{title}: {_finding(card)}" for title, card in cards.items()]
+    section.exclusions = [f"{_title(study)}: {note}" for study in studies for note in study.get("notes", [])]
+    section.methods = " ".join([_METHODS, *filter(None, map(_basis, studies))])
+    if len(scores):
+        section.blocks = [
+            Figure("ranking", _draw({title: card for title, card in cards.items() if len(card)}), _CAPTION),
+            Table(
+                "scores", scores, "The scorecard. Training gain is the fit less that of the untrained twin."
+            ),
+        ]
+    return section
+
+
+def _title(study: dict[str, Any]) -> str:
+    return f"{study['study']} (simulated)" if study["simulated"] else study["study"]
+
+
+def _basis(study: dict[str, Any]) -> str:
+    parts = (
+        [f"scores are {study['measure']}, in {style.in_words(study['rois'])}"] if study.get("rois") else []
+    )
+    parts += [_TIME_FROM[study["time_from"]]] if study["time_from"] else []
+    return f"In {_title(study)}, {'; '.join(parts)}." if parts else ""
+
+
+def _finding(card: pd.DataFrame) -> str:
+    if card.empty:
+        return "the scorecard is empty, for no model is shown to match these data."
+    parts = []
+    if len(fits := card[card["measure"] == "fit"]):
+        best = fits.sort_values("rank").iloc[0]
+        interval = f" ({best['low']:.0%} to {best['high']:.0%})" if np.isfinite(best["low"]) else ""
+        parts.append(f"{best['model']} has the highest fit, {best['score']:.0%} of the ceiling{interval}")
+    for measure, followed in {"area_order": "area order", "time_order": "time"}.items():
+        if len(orders := card[card["measure"] == measure]):
+            shown = list(orders[orders["low"] > 0].sort_values("rank")["model"])
+            parts.append(
+                f"layer order is shown to follow {followed} in {style.in_words(shown) or 'no model'}"
+            )
+    return "; ".join(parts) + "."
+
+
+def _draw(cards: dict[str, pd.DataFrame]) -> Canvas:
+    models = [_listed_models(card) for card in cards.values()]
+    heights = [0.9 + 0.22 * len(names) for names in models]
+    canvas = Canvas(figsize=(9.5, sum(heights)), layout="constrained")
+    rows = canvas.subplots(len(cards), len(_PANELS), squeeze=False, sharey="row", height_ratios=heights)
+    for axes, (title, card), names in zip(rows, cards.items(), models, strict=True):
+        seeds = card.groupby("model")["seeds"].first()
+        labels = [f"{name} ({seeds[name]} seeds)" if seeds[name] > 1 else name for name in names]
+        axes[0].set_yticks(range(len(names)), labels)
+        axes[0].set_ylim(len(names) - 0.5, -0.5)
+        axes[0].set_title(title, loc="left", fontweight="bold")
+        for ax, measure in zip(axes, _PANELS, strict=True):
+            _draw_panel(ax, measure, card, names)
+    return canvas
+
+
+def _listed_models(card: pd.DataFrame) -> list[str]:
+    """By rank on the first measure that each has, with an untrained twin right after its network."""
+    ranks = card.pivot_table(index="model", columns="measure", values="rank").reindex(columns=list(_PANELS))
+    twins = card.groupby("model")["twin"].first().dropna()
+    ranked = [model for model in ranks.sort_values(list(_PANELS)).index if model not in twins.to_numpy()]
+    return list(dict.fromkeys(name for model in ranked for name in (model, twins.get(model, model))))
+
+
+def _draw_panel(ax: Axes, measure: str, card: pd.DataFrame, models: list[str]) -> None:
+    rows = card[card["measure"] == measure]
+    ax.set(xlabel=_PANELS[measure])
+    if rows.empty:
+        ax.text(0.5, 0.5, "not measured", ha="center", va="center", color="0.45", transform=ax.transAxes)
+        ax.set_xticks([])
+        return
+    low, high = (min(0, rows["score"].min()), max(1, rows["score"].max())) if measure == "fit" else (-1, 1)
+    ax.set_xlim(low - 0.05, high + 0.05)
+    ax.axvline(0, color=style.CEILING, zorder=0)
+    colour = style.COLOURS[list(_PANELS).index(measure)]
+    for row in rows.to_dict("records"):
+        place, untrained = models.index(row["model"]), row["model"] in card["twin"].to_numpy()
+        ax.plot([row["low"], row["high"]], [place, place], color=colour, linewidth=1.2)
+        ax.plot(row["score"], place, "o", color=colour, markerfacecolor="white" if untrained else colour)
+        ax.text(1.01, place, str(row["rank"]), va="center", color="0.35", transform=ax.get_yaxis_transform())

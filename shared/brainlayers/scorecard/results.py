@@ -1,0 +1,91 @@
+"""Writing the store of `score_models`. docs/scorecard.md describes it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from brainlayers.core.store import Store, StoreWriter
+from brainlayers.scorecard.estimates import Estimate
+from brainlayers.scorecard.families import Family, NetworkSettings, find_families
+from brainlayers.scorecard.settings import ScorecardSettings
+from brainlayers.scorecard.when import FeatureLatencies, LayerLatencies
+from brainlayers.scorecard.where import AreaScores
+
+KIND = "scorecard"
+_COLUMNS = "study simulated model twin seeds measure score low high interval_over"
+Tree = dict[str, Any]
+
+
+def scored_results(results: Mapping[str, Store]) -> dict[str, dict[str, Store]]:
+    """study → kind → store, of the results that hold models. Real studies come first."""
+    studies: dict[str, dict[str, Store]] = {}
+    for name, store in sorted(results.items(), key=lambda item: item[1].simulated):
+        if store.kind in ("fusion", "order") or (store.kind == "rsa" and store.attrs["models"]):
+            studies.setdefault(name.partition("/")[0], {})[store.kind] = store
+    return studies
+
+
+def write_scorecard(
+    store: StoreWriter,
+    studies: Mapping[str, Mapping[str, Store]],
+    networks: Mapping[str, NetworkSettings],
+    settings: ScorecardSettings,
+) -> None:
+    rows, facts = [], []
+    for study, results in studies.items():
+        where = AreaScores(results["rsa"], settings) if "rsa" in results else None
+        when = _latencies(results)
+        sources = [source for source in (where, when) if source]
+        models = list(dict.fromkeys(model for source in sources for model in source.models))
+        families = {family.name: family for family in find_families(models, networks, settings)}
+        simulated = any(result.simulated for result in results.values())
+        rows += [
+            {"study": study, "simulated": simulated, **_row(families[name], measure, estimate)}
+            for source in sources
+            for name, measure, estimate in source.estimates(list(families.values()))
+        ]
+        facts.append(
+            {"study": study, "simulated": simulated, "time_from": when and when.source}
+            | ({"measure": where.measure, "rois": where.rois, "notes": where.notes} if where else {})
+        )
+    table = pd.DataFrame(rows, columns=_COLUMNS.split()).astype({"score": float})
+    # Models whose scores read the same share a rank.
+    shown = table["score"].round(3).groupby([table["study"], table["measure"]])
+    table["rank"] = shown.rank(method="min", ascending=False).astype(int)
+    store.write_table("scores", table)
+    metrics, intervals = _summarise(table)
+    store.attrs.update(studies=facts, metrics=metrics, intervals=intervals)
+
+
+def _latencies(results: Mapping[str, Store]) -> LayerLatencies | FeatureLatencies | None:
+    if "fusion" in results:
+        return LayerLatencies(results["fusion"])
+    return FeatureLatencies(results["order"]) if "order" in results else None
+
+
+def _row(family: Family, measure: str, estimate: Estimate) -> Tree:
+    limit = 1 if measure.endswith("order") else np.inf
+    low, high = np.clip(estimate.score + np.array([-1, 1]) * estimate.margin, -limit, limit)
+    over = ", ".join(sorted(estimate.over)) if np.isfinite(estimate.margin) else None
+    names = {"model": family.name, "twin": family.twin, "seeds": len(family.members), "measure": measure}
+    return names | {"score": estimate.score, "low": low, "high": high, "interval_over": over}
+
+
+def _summarise(table: pd.DataFrame) -> tuple[Tree, Tree]:
+    """The metrics, and the intervals by the metrics' dotted keys, for `brainlayers diff`."""
+    metrics: Tree = {}
+    intervals: Tree = {}
+    for row in table.to_dict("records"):
+        study = metrics.setdefault(row["study"], {"simulated": True} if row["simulated"] else {})
+        model = study.setdefault("models", {}).setdefault(row["model"], {"seeds": row["seeds"]})
+        if pd.notna(row["twin"]):
+            model["twin"] = row["twin"]
+        model[row["measure"]] = {key: row[key] for key in ("score", "low", "high", "rank")}
+        if np.isfinite(row["low"]):
+            intervals[f"{row['study']}.models.{row['model']}.{row['measure']}.score"] = [
+                row["low"],
+                row["high"],
+            ]
+    return metrics, intervals

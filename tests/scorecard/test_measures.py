@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from scipy.stats import binom, kendalltau, t
+
+from brainlayers.networks.model_settings import ModelSettings
+from brainlayers.networks.train_settings import TrainSettings
+from brainlayers.scorecard.estimates import estimate_order, estimate_share
+from brainlayers.scorecard.families import Family, find_families
+from brainlayers.scorecard.measures import fit_share, order_agreement
+from brainlayers.scorecard.settings import ScorecardSettings
+from brainlayers.scorecard.where import level_of
+
+
+def test_order_is_kendalls_tau():
+    values = np.random.default_rng(0).normal(size=(6, 4, 1))
+    expected = [kendalltau(np.arange(6), own).statistic for own in values[..., 0].T]
+    assert order_agreement(values, np.arange(6))[:, 0] == pytest.approx(expected)
+
+
+def test_a_level_counts_once_however_many_rois_it_has():
+    depths = np.array([1.0, 0, 2, 2, 2, np.nan])[:, None, None]
+    assert order_agreement(depths, np.array([0, 1, 2, 2, 2, 2])).item() == pytest.approx(1 / 3)
+
+
+def test_many_layers_of_noise_gain_no_fit():
+    scores = np.random.default_rng(0).normal(0, 0.1, (400, 30, 4, 1))
+    assert scores.mean(axis=2).max(axis=1).mean() > 0.09
+    assert fit_share(scores, np.ones((400, 1))).mean() == pytest.approx(0, abs=0.01)
+
+
+def test_a_subject_is_scored_on_the_rois_that_they_have():
+    scores = np.array([[[0.1, 0.1], [0.2, 0.4]], [[0.3, np.nan], [0.1, np.nan]]])[..., None]
+    assert fit_share(scores, np.array([[0.8], [0.4]]))[:, 0] == pytest.approx([(0.25 + 0.75) / 2, 0.5])
+
+
+def test_seeds_alone_give_students_interval():
+    seeds = np.array([0.3, 0.35, 0.5])
+    estimate = estimate_share(np.broadcast_to(seeds[:, None, None], (3, 4, 50)), 40, 1)
+    assert estimate.score + estimate.margin == pytest.approx(
+        t.interval(0.95, 2, seeds.mean(), seeds.std(ddof=1) / np.sqrt(3))[1]
+    )
+    assert estimate.over == {"objects", "subjects", "seeds"}
+
+
+def test_subjects_who_all_agree_leave_the_binomials_doubt():
+    reversing = estimate_order(np.ones((1, 30, 50)), n_levels=2, n_objects=40).margin / 2
+    assert binom.pmf(0, 30, reversing) == pytest.approx(0.05, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("roi", "level"), [("V1", 0), ("lh.v2", 1), ("IT_left", 4), ("V3A", -1), ("V1+V2", -1), ("white", -1)]
+)
+def test_rois_find_their_level(roi, level):
+    assert level_of(roi, ScorecardSettings().areas) == level
+
+
+def test_seeds_and_twins_follow_from_the_settings():
+    random = {"pretrained": False}
+    networks = {
+        "a": TrainSettings(images="x"),
+        "b": TrainSettings(images="x", seed=1),
+        "copy": TrainSettings(images="x"),
+        "wide": TrainSettings(images="x", width=0.5),
+        "blank": ModelSettings(architecture="ventral", width=0.25, input_size=72, **random),
+        "resnet": ModelSettings(architecture="resnet18.a1_in1k"),
+        "blank0": ModelSettings(architecture="resnet18", **random),
+        "blank1": ModelSettings(architecture="resnet18", seed=1, **random),
+    }
+    settings = ScorecardSettings(own_seeds={"mine": ["mine2"]}, own_twins={"mine": "mine0"})
+    assert find_families([*networks, "mine", "mine2", "mine0", "hmax"], networks, settings) == [
+        Family("a", ["a", "b"], "blank"),
+        Family("copy", ["copy"], "blank"),
+        Family("wide", ["wide"], None),
+        Family("blank", ["blank"], None),
+        Family("resnet", ["resnet"], "blank0"),
+        Family("blank0", ["blank0", "blank1"], None),
+        Family("mine", ["mine", "mine2"], "mine0"),
+        Family("mine0", ["mine0"], None),
+        Family("hmax", ["hmax"], None),
+    ]

@@ -1,0 +1,127 @@
+"""The scorecard of a simulated study, in which the three layers of `net` drive V1, V4 and IT."""
+
+import json
+from io import BytesIO
+
+import numpy as np
+import pytest
+import xarray as xr
+
+from brainlayers.core.store import Store, write_store
+from brainlayers.networks import layer_store
+from brainlayers.networks.layer_store import LayerStore, LayerWriter
+from brainlayers.report.sections.scorecard import build
+from brainlayers.rsa.analysis import analyse
+from brainlayers.rsa.brain import read_brain
+from brainlayers.rsa.results import write_results
+from brainlayers.rsa.settings import RsaSettings
+from brainlayers.scorecard.results import scored_results, write_scorecard
+from brainlayers.scorecard.settings import ScorecardSettings
+from brainlayers.study import response_store
+from brainlayers.study.response_store import ResponseStore, write_patterns
+
+IDS = [f"image{number}" for number in range(30)]
+SETTINGS = {"own_seeds": {"net": ["net1", "net2"]}, "own_twins": {"net": "blank"}}
+
+
+def fit_rsa(folder, n_subjects=6, shuffle=False):
+    rng = np.random.default_rng(0)
+    layers = rng.normal(size=(3, len(IDS), 6, 4))
+    networks = {name: layers + rng.normal(0, 0.2, layers.shape) for name in ("net", "net1", "net2")}
+    networks |= {"backwards": layers[::-1], "blank": rng.normal(size=layers.shape), "flat": layers[:1]}
+    for name, values in networks.items():
+        with write_store(folder / f"{name}.zarr", layer_store.KIND) as store:
+            writer = LayerWriter(store, name, "a simulated model", IDS)
+            for depth, layer in enumerate(values):
+                writer.append(f"layer{depth}", layer.astype(np.float32))
+
+    def subject(signal):
+        halves = signal.reshape(len(IDS), -1) + rng.normal(0, 0.7, (2, len(IDS), 24))
+        arrays = {"halves": (("half", "stimulus", "unit"), halves)}
+        return xr.Dataset(arrays | {"responses": (("stimulus", "unit"), halves.mean(0))}, {"stimulus": IDS})
+
+    # Neither alphabetical nor the hierarchy's order; V4 lacks the first subject of several.
+    rois = {"V4": layers[1], "IT": layers[2], "lh.V1": layers[0], "V2": 0 * layers[0], "mine": layers[1]}
+    with write_store(folder / "responses.zarr", response_store.KIND) as store:
+        for roi, signal in rois.items():
+            subjects = range(roi == "V4" and n_subjects > 1, n_subjects)
+            write_patterns(store, roi, {f"sub-{number}": subject(signal) for number in subjects})
+    responses = ResponseStore(folder / "responses.zarr")
+    models = [LayerStore(folder / f"{name}.zarr") for name in networks]
+    brain = read_brain(responses, None, shuffle=shuffle)
+    settings = RsaSettings(bootstraps=100, permutations=199, ridge={"repeats": 1})
+    with write_store(folder / "rsa.zarr", "rsa") as store:
+        write_results(store, responses, models, brain, analyse(brain, models, settings))
+    return Store(folder / "rsa.zarr")
+
+
+def score(folder, results, **settings):
+    with write_store(folder / "scorecard.zarr", "scorecard") as store:
+        write_scorecard(store, scored_results(results), {}, ScorecardSettings(**SETTINGS, **settings))
+    return Store(folder / "scorecard.zarr")
+
+
+@pytest.fixture(scope="module")
+def rsa(tmp_path_factory):
+    return fit_rsa(tmp_path_factory.mktemp("rsa"))
+
+
+@pytest.mark.parametrize("measure", ["weighted", "unweighted"])
+def test_the_planted_order_is_recovered(rsa, tmp_path, measure):
+    card = score(tmp_path, {"toy/rsa": rsa}, measure=measure)
+    models = card.attrs["metrics"]["toy"]["models"]
+    assert list(models) == ["net", "backwards", "blank", "flat"]
+    assert (models["net"]["seeds"], models["net"]["twin"]) == (3, "blank")
+    assert models["net"]["area_order"]["rank"] == 1
+    assert models["net"]["area_order"]["low"] > 0 > models["backwards"]["area_order"]["high"]
+    assert models["blank"]["area_order"]["low"] < 0 < models["blank"]["area_order"]["high"]
+    assert "area_order" not in models["flat"]
+    assert models["net"]["training_gain"]["low"] > 0
+    assert [models[name]["fit"]["rank"] for name in ("flat", "blank")] == [3, 4]
+    notes = " ".join(card.attrs["studies"][0]["notes"])
+    assert "V2 is left out" in notes
+    assert "lacks them: mine" in notes
+
+
+def test_fit_is_the_rsa_score_over_its_ceiling(rsa, tmp_path):
+    ceilings = rsa.table("ceilings").query("measure == 'weighted'").set_index("roi")["upper"]
+    best = rsa.table("best").query("measure == 'weighted' and model == 'backwards'").set_index("roi")["score"]
+    fit = score(tmp_path, {"toy/rsa": rsa}).attrs["metrics"]["toy"]["models"]["backwards"]["fit"]["score"]
+    assert fit == pytest.approx((best / ceilings).mean(), abs=0.005)
+
+
+def test_time_order_uses_only_the_layers_that_match(rsa, tmp_path):
+    peaks = np.array([80, 120, 10, 200, 200, 100, 50, 90])[:, None, None] + np.zeros((6, 50))
+    entries = {"model": ("entry", ["net"] * 4 + ["backwards"] * 2 + ["blank"] * 2)}
+    matched = ("entry", np.array([1, 1, 0, 1, 1, 1, 1, 0], bool))
+    with write_store(tmp_path / "fusion.zarr", "fusion") as store:
+        arrays = {"peak_ms": (("entry", "subject", "sample"), peaks), "matched": matched}
+        store.write("layer_peaks", xr.Dataset(arrays, entries))
+        store.attrs["n_objects"] = len(IDS)
+    card = score(tmp_path, {"toy/rsa": rsa, "toy/fusion": Store(tmp_path / "fusion.zarr")})
+    orders = card.table("scores").query("measure == 'time_order'")
+    assert dict(zip(orders["model"], orders["score"], strict=True)) == {"net": 1, "backwards": -1}
+    section = build(card)
+    assert "follow area order in net; layer order is shown to follow time in net." in section.findings[0]
+    canvas = section.blocks[0].canvas
+    canvas.savefig(BytesIO())
+    labels = [label.get_text() for label in canvas.axes[0].get_yticklabels()]
+    assert labels.index("blank") == labels.index("net (3 seeds)") + 1
+
+
+@pytest.mark.parametrize("n_subjects", [1, 6])
+def test_a_shuffled_study_gives_an_empty_scorecard(tmp_path, n_subjects):
+    card = score(tmp_path, {"toy/rsa": fit_rsa(tmp_path, n_subjects, shuffle=True)})
+    assert card.attrs["metrics"] == {}
+    assert "the scorecard is empty" in build(card).findings[0]
+
+
+@pytest.mark.pipeline
+def test_the_order_planted_in_objects_sim_is_recovered(root):
+    study = json.loads((root / "metrics/scorecard.json").read_text())["objects_sim"]
+    ventral = study["models"]["ventral"]
+    assert study["simulated"]
+    assert ventral["fit"]["rank"] == 1
+    assert ventral["twin"] == "ventral_untrained"
+    assert ventral["area_order"]["low"] > 0
+    assert ventral["time_order"]["low"] > 0
