@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
@@ -12,10 +14,11 @@ from brainlayers.rsa.brain import Patterns, Region, pattern_rdm
 from brainlayers.rsa.lbfgs import UnitSample, draw_sides, fit_weights, lbfgs_folds
 from brainlayers.rsa.permutation import draw_orders, family_p, permutation_p, permuted_pairs
 from brainlayers.rsa.rdms import condensed, correlation_rdm, layer_rdms, pair_objects, square
-from brainlayers.rsa.ridge import PENALTIES, ChannelRidge, Split, draw_splits
-from brainlayers.rsa.scoring import spearman, whole
+from brainlayers.rsa.ridge import ChannelRidge, Split, draw_splits
+from brainlayers.rsa.ridge_solver import PENALTIES
+from brainlayers.rsa.scoring import spearman, standard_ranks, whole
 from brainlayers.rsa.settings import LbfgsSettings
-from brainlayers.rsa.weighted import ridge_folds, weighted_rsa
+from brainlayers.rsa.weighted import permuted_fits, ridge_folds, weighted_rsa
 
 QUICK = {"n_permutations": 199, "n_bootstrap": 100}
 
@@ -50,6 +53,27 @@ def test_ridge_equals_scikit_learns_with_nested_folds_of_objects(n_channels):
         fit = [sum(np.corrcoef(*predict(a, g, [fold, g]))[0, 1] for g in inner) for a in PENALTIES]
         theirs, _ = predict(PENALTIES[np.argmax(fit)], fold, [fold])
         np.testing.assert_allclose(ours[0] - ours.mean(), theirs - theirs.mean(), atol=1e-4)
+
+
+@pytest.mark.parametrize("n_channels", [1, 12, 150])
+def test_the_permuted_statistic_is_that_of_ridges_refitted_one_by_one(n_channels):
+    rng = np.random.default_rng(0)
+    channels, brains = rng.exponential(size=(120, n_channels)), rng.normal(size=(2, 1, 120))
+    splits, orders = draw_splits(16, 4, 2, seed=0), draw_orders(np.zeros(16), 3, seed=0)
+    x, y = zscore(channels), standard_ranks(brains[:, 0])[:, next(permuted_pairs(orders))]
+    expected = np.zeros((2, 4))
+    for split, fold in product(splits, range(4)):
+        held_out = (split.fold_of == fold)[np.array(pair_objects(16))]
+        train, test = ~held_out.any(axis=0), held_out.all(axis=0)
+        known, new = (x[pairs] - x[pairs].mean(axis=0) for pairs in (train, test))
+        for share in PENALTIES:
+            inverse = np.linalg.solve(
+                known.T @ known + share * np.sum(known**2) * np.eye(n_channels), known.T
+            )
+            predicted = new @ inverse @ y[:, train] / np.linalg.norm(known @ inverse)
+            expected += np.sum(predicted * y[:, test], axis=1) / len(PENALTIES)
+    ours = permuted_fits(ChannelRidge(channels, splits), brains, orders)
+    np.testing.assert_allclose(ours, expected, atol=1e-4 * np.abs(expected).max())
 
 
 def test_reweighting_finds_the_channels_that_drive_the_brain():

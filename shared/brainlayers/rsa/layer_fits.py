@@ -46,7 +46,11 @@ class Fitter:
         """The pairs of each fold's held-out objects."""
         if self.fit == "ridge":
             self._splits = draw_splits(n, settings.ridge.folds, settings.ridge.repeats, seed)
-            self._orders = null_orders(n, design.categories, settings.permutations, seed)
+            self._orders = (
+                null_orders(n, design.categories, settings.permutations, seed)
+                if settings.permutations
+                else {}
+            )
             self.test_sets = held_out_pairs(self._splits)
         elif self.fit == "lbfgs":
             self._draws = draw_sides(design, brain.regions, settings.lbfgs, seed)
@@ -64,7 +68,8 @@ class Fitter:
 
     def _fit_layer(self, job: tuple[str, Layer]) -> LayerFit:
         (model, layer), design, lbfgs = job, self._brain.design, self._settings.lbfgs
-        blocks = layer.blocks(_BLOCK_VALUES)
+        # A block of less than a chunk would read that chunk many times over.
+        blocks = layer.blocks(max(_BLOCK_VALUES, layer.values.shape[0] * prod(layer.values.chunks[1:])))
         if self.fit == "lbfgs":
             units = UnitSample(prod(layer.shape), lbfgs, self._settings.seed)
             blocks = units.watch(blocks)

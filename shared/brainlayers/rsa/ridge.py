@@ -5,15 +5,15 @@ set, outer or inner, is a union of blocks, so one pass over the pairs gives the 
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 
 from brainlayers.core.arrays import Array
-from brainlayers.rsa.rdms import pair_objects
+from brainlayers.rsa.rdms import count_objects, pair_objects, square
+from brainlayers.rsa.ridge_solver import MIN_PREDICTORS, PENALTIES, Solver
 
-# As shares of the channels' total variance on the training pairs.
-PENALTIES = 10.0 ** np.arange(1, -6, -1)
 # Two folds of three objects: the fewest that give a correlation.
 MIN_OBJECTS_RIDGE = 6
 _OBJECTS_PER_FOLD = 4
@@ -23,6 +23,7 @@ class Split:
     """One division of the objects into folds, given as each object's fold."""
 
     def __init__(self, fold_of: Array) -> None:
+        self.fold_of = fold_of
         self.folds = range(fold_of.max() + 1)
         low, high = np.sort(fold_of[np.array(pair_objects(len(fold_of)))], axis=0)
         self.blocks = {
@@ -52,98 +53,113 @@ class ChannelRidge:
     def __init__(self, channels: Array, splits: Sequence[Split]) -> None:
         self._x = _with_ones(_predictors(channels))
         self._splits = splits
-        grams = (_Products(split, self._x, self._x) for split in splits)
-        self._outer = [[_Solver(gram.without(fold)) for fold in gram.split.folds] for gram in grams]
+        self._outer: dict[Split, list[Solver]] = {}
 
     def predict(self, targets: Array) -> list[Array]:
         """For each fold of `held_out_pairs`, targets × test pairs, from a fit to targets × training pairs."""
         y = _with_ones(targets.T)
         predictions = []
-        for split, solvers in zip(self._splits, self._outer, strict=True):
-            products = _Products(split, self._x, y)
-            for fold, penalty in enumerate(self._choose_penalties(products, targets)):
-                paths = solvers[fold].predict(self._x[split.test_pairs(fold), :-1], products.without(fold))
-                predictions.append(paths[penalty, :, np.arange(len(targets))].astype(np.float32))
+        for split in self._splits:
+            gram, products = _Products(split, self._x), _Products(split, self._x, y)
+            penalties = self._choose_penalties(gram, products, targets)
+            for fold, solver in enumerate(self._solvers(split, gram)):
+                weights = solver.weights(products.without(fold))[penalties[fold], :, np.arange(len(targets))]
+                predictions.append((weights @ self._x[split.test_pairs(fold), :-1].T).astype(np.float32))
         return predictions
 
-    def held_out_covariance(self, targets: Array) -> Array:
-        """For each of pairs × targets, the covariance of held-out predictions with it, summed over folds.
+    @cached_property
+    def refit(self) -> "Refit":
+        return Refit(self._x, {split: self._solvers(split) for split in self._splits})
 
-        The weights are refitted to each target, and averaged over all penalties. Nothing is chosen on the
-        data, and so a permuted target costs one matrix product.
-        """
-        x, y = self._x.astype(np.float32), _with_ones(targets.astype(np.float32))
-        total = np.zeros(targets.shape[1])
-        for split, solvers in zip(self._splits, self._outer, strict=True):
-            products = _Products(split, x, y)
-            for fold, solver in enumerate(solvers):
-                total += np.sum(solver.mean_weights(products.without(fold)) * products.within(fold), axis=0)
-        return total
+    def _solvers(self, split: Split, gram: "_Products | None" = None) -> list[Solver]:
+        if split not in self._outer:
+            gram = gram or _Products(split, self._x)
+            self._outer[split] = [Solver(gram.without(fold)) for fold in split.folds]
+        return self._outer[split]
 
-    def _choose_penalties(self, products: "_Products", targets: Array) -> Array:
+    def _choose_penalties(self, gram: "_Products", products: "_Products", targets: Array) -> Array:
         """folds × targets: the penalty that does best when each other fold is held out in turn as well."""
         split = products.split
         if len(split.folds) == 2:
             return np.full((2, len(targets)), len(PENALTIES) // 2)
-        gram = _Products(split, self._x, self._x)
         fit = np.zeros((len(split.folds), len(PENALTIES), len(targets)))
         for both in combinations(split.folds, 2):
-            solver, training = _Solver(gram.without(*both)), products.without(*both)
+            weights = Solver(gram.without(*both)).weights(products.without(*both))
             for outer, inner in (both, both[::-1]):
                 pairs = split.test_pairs(inner)
-                fit[outer] += _pearson(solver.predict(self._x[pairs, :-1], training), targets[:, pairs].T)
+                fit[outer] += _pearson(self._x[pairs, :-1] @ weights, targets[:, pairs].T)
         return fit.argmax(axis=1)
 
 
-class _Products:
-    """XᵀY of each block, for X and Y whose last column is ones. Sums of blocks come out centred."""
+class Refit:
+    """The ridge with its weights averaged over all penalties, for thousands of permuted targets.
 
-    def __init__(self, split: Split, x: Array, y: Array) -> None:
+    Nothing is chosen on the data, so a target costs a few matrix products. A training set's XᵀY is that of
+    all pairs, less the rows of the held-out objects, plus their own pairs, which both rows took away. So
+    each object's row is multiplied once, for all splits.
+    """
+
+    def __init__(self, x: Array, solvers: dict[Split, list[Solver]]) -> None:
+        self.n_objects, self.n_channels = count_objects(len(x)), x.shape[1]
+        first, second = pair_objects(self.n_objects)
+        self._rows = np.ascontiguousarray(square(x.T.astype(np.float32)).swapaxes(0, 1))
+        self._folds, shares = [], []
+        for split, own in solvers.items():
+            for fold, solver in enumerate(own):
+                held_out, pairs = split.fold_of == fold, split.test_pairs(fold)
+                test, training = x[pairs], (~held_out[first] & ~held_out[second])
+                means = training @ x[:, :-1] / training.sum()
+                # From XᵀY to centred predictions. Its last row, the sum of Y, serves to centre it.
+                hat = solver.mean_weights((test - test.mean(axis=0))[:, :-1].T).T
+                hat = np.column_stack([hat, -hat @ means])
+                cells = first[pairs] * self.n_objects + second[pairs]
+                self._folds.append((cells, test.T.astype(np.float32), hat.astype(np.float32)))
+                # Every pair lies in two rows.
+                shares.append(0.5 - held_out)
+        self._shares = np.array(shares, np.float32)
+
+    def held_out_covariance(self, targets: Array) -> Array:
+        """For each of n × n × targets, the covariance of held-out predictions with it, summed over folds."""
+        by_object = (self._rows @ targets).reshape(self.n_objects, -1)
+        by_fold = (self._shares @ by_object).reshape(len(self._folds), self.n_channels, -1)
+        flat, total = targets.reshape(self.n_objects**2, -1), np.zeros(targets.shape[-1])
+        for products, (cells, test, hat) in zip(by_fold, self._folds, strict=True):
+            observed = flat[cells]
+            products += test @ observed
+            total += np.einsum("ij,ij->j", hat @ products, observed)
+        return total
+
+
+class _Products:
+    """XᵀY of each block, or XᵀX, for X and Y whose last column is ones. Sums of blocks come out centred."""
+
+    def __init__(self, split: Split, x: Array, y: Array | None = None) -> None:
         self.split = split
-        self._blocks = {folds: x[pairs].T @ y[pairs] for folds, pairs in split.blocks.items()}
+        self._blocks = {}
+        for folds, pairs in split.blocks.items():
+            own = x[pairs]
+            self._blocks[folds] = own.T @ (own if y is None else y[pairs])
 
     def without(self, *folds: int) -> Array:
-        kept = [xy for (a, b), xy in self._blocks.items() if a not in folds and b not in folds]
-        return _centred(sum(kept[1:], kept[0]))
-
-    def within(self, fold: int) -> Array:
-        return _centred(self._blocks[fold, fold])
-
-
-class _Solver:
-    """The factorisation of one training set's XᵀX, which serves every penalty and target."""
-
-    def __init__(self, gram: Array) -> None:
-        values, self._vectors = np.linalg.eigh(gram)
-        self._values = np.maximum(values, 1e-9)
-        self._gains = 1 / (self._values + PENALTIES[:, None] * self._values.sum())
-        self._mean_inverse: Array | None = None
-
-    def predict(self, x: Array, products: Array) -> Array:
-        """penalties × pairs × targets, up to a constant."""
-        return (x @ self._vectors) @ (self._gains[:, :, None] * (self._vectors.T @ products))
-
-    def mean_weights(self, products: Array) -> Array:
-        """channels × targets: the mean over penalties, each scaled to fit noise with the same spread."""
-        if self._mean_inverse is None:
-            gains = self._gains / np.linalg.norm(self._gains * self._values, axis=1, keepdims=True)
-            self._mean_inverse = (self._vectors * gains.mean(axis=0) @ self._vectors.T).astype(np.float32)
-        return self._mean_inverse @ products
+        first, *rest = [xy for (a, b), xy in self._blocks.items() if a not in folds and b not in folds]
+        total = first.copy()
+        for xy in rest:
+            total += xy
+        total -= np.outer(total[:, -1], total[-1] / total[-1, -1])
+        return total[:-1, :-1]
 
 
 def _predictors(channels: Array) -> Array:
     x = channels[:, np.ptp(channels, axis=0) > 0].astype(float)
     x = (x - x.mean(axis=0)) / x.std(axis=0)
     # Ridge is blind to a rotation of its predictors, and one rotation leaves no more of them than pairs.
-    return np.asarray(np.linalg.qr(x.T, mode="r")).T if x.shape[1] > len(x) else x
+    x = np.asarray(np.linalg.qr(x.T, mode="r")).T if x.shape[1] > len(x) else x
+    # Nor do columns of zeros change it.
+    return np.pad(x, [(0, 0), (0, max(0, MIN_PREDICTORS - x.shape[1]))])
 
 
 def _with_ones(columns: Array) -> Array:
     return np.hstack([columns, np.ones((len(columns), 1), columns.dtype)])
-
-
-def _centred(xy: Array) -> Array:
-    return xy[:-1, :-1] - xy[:-1, -1:] * (xy[-1:, :-1] / xy[-1, -1])
 
 
 def _pearson(paths: Array, observed: Array) -> Array:

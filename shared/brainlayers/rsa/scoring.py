@@ -93,13 +93,16 @@ def bootstrap_scores(models: Sequence[Sequence[Fold]], counts: Array) -> Scores:
     first, second = pair_objects(n_objects)
     drawn = np.ascontiguousarray(counts.T, np.int16)
     batches = np.array_split(drawn, min(len(counts), 1 + len(counts) * len(first) // BATCH_VALUES), axis=1)
-    scores, resampled = [], []
-    for folds in models:
-        moments = _moments(folds, len(first))
+    # The pairs' weights cost more than one model's product with them, so as many models as fit share them.
+    step = max(1, BATCH_VALUES // (6 * len(first) * len(models[0][0].observed)))
+    scores: list[Array] = []
+    resampled: list[Array] = []
+    for start in range(0, len(models), step):
+        moments = np.stack([_moments(folds, len(first)) for folds in models[start : start + step]], axis=2)
         rows = moments.reshape(len(first), -1).T
         sums = np.hstack([rows @ (batch[first] * batch[second]).astype(float) for batch in batches])
-        scores.append(_correlation(moments.sum(axis=0)))
-        resampled.append(_correlation(sums.reshape(*moments.shape[1:], -1)))
+        scores.extend(_correlation(moments.sum(axis=0)))
+        resampled.extend(_correlation(sums.reshape(*moments.shape[1:], -1)))
     return Scores(np.array(scores), np.array(resampled), n_objects, MIN_OBJECTS_FIXED)
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.core.limits import require_memory
-from brainlayers.rsa.permutation import draw_orders, permutation_p, permuted_pairs
-from brainlayers.rsa.rdms import checked_rdms, count_objects, layer_rdms, varies
+from brainlayers.rsa.permutation import draw_orders, permutation_p
+from brainlayers.rsa.rdms import checked_rdms, count_objects, layer_rdms, square, varies
 from brainlayers.rsa.ridge import MIN_OBJECTS_RIDGE, ChannelRidge, Split, draw_splits, held_out_pairs
 from brainlayers.rsa.scoring import (
     Fold,
@@ -19,6 +19,11 @@ from brainlayers.rsa.scoring import (
     standard_ranks,
 )
 from brainlayers.stats.bootstrap import object_counts
+from brainlayers.stats.threads import in_threads
+
+# A batch of permuted targets should stay in the cache, yet be wide enough for fast matrix products.
+_CACHED_VALUES = 2**21
+_FEWEST_TARGETS = 64
 
 
 @dataclass(frozen=True)
@@ -93,10 +98,17 @@ def null_orders(n_objects: int, categories: Array | None, n_permutations: int, s
 
 def permuted_fits(ridge: ChannelRidge, brains: Sequence[Array], orders: Array) -> Array:
     """ROIs × orders: how well a refit predicts the subjects' mean ranks with their objects in each order."""
-    means = [np.nan_to_num(mean_of(standard_ranks(brain))).astype(np.float32) for brain in brains]
-    return np.hstack(
-        [[ridge.held_out_covariance(mean[pairs]) for mean in means] for pairs in permuted_pairs(orders)]
-    )
+    refit, n = ridge.refit, orders.shape[1]
+    means = square(np.nan_to_num([mean_of(standard_ranks(brain)) for brain in brains]).astype(np.float32))
+    cells = np.ascontiguousarray(means.reshape(len(brains), -1).T)
+
+    def fit(batch: Array) -> Array:
+        targets = cells.take(n * batch.T[:, None] + batch.T, axis=0).reshape(n, n, -1)
+        return refit.held_out_covariance(targets).reshape(len(batch), -1)
+
+    n_targets = max(_FEWEST_TARGETS, _CACHED_VALUES // (n * max(n, refit.n_channels)))
+    step = max(1, n_targets // len(brains))
+    return np.vstack(in_threads(fit, np.split(orders, range(step, len(orders), step)))).T
 
 
 def require_ridge_memory(n_objects: int, n_channels: int, layer: str) -> None:
