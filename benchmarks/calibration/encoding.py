@@ -1,0 +1,133 @@
+"""Calibration of encoding: the tests of the ceiling, of a score and between layers, and the interval."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.calibration.cells import ALPHA, Cell
+from brainlayers.core.arrays import Array
+from brainlayers.core.parallel import spread
+from brainlayers.encoding.correlation import p_above_zero
+from brainlayers.encoding.fitting import LayerFit, cross_validate
+from brainlayers.encoding.ridge import layer_gram
+from brainlayers.encoding.settings import EncodingSettings
+from brainlayers.encoding.summary import BOOTSTRAPS, judge_roi, layer_scores
+from brainlayers.encoding.voxels import Targets, Voxels, measure_reliability
+from brainlayers.stats.bootstrap import object_counts
+
+CEILING = "Voxels respond reliably"
+ABOVE_ZERO = "A layer predicts voxels"
+INTERVAL = "Interval of an encoding score"
+DIFFERENCE = "Two encoding scores differ"
+DIFFERENCE_HERE = "Two encoding scores differ in these subjects"
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """Simulated voxels that mix the units of a layer, with the same weights in all subjects."""
+
+    name: str
+    n_objects: int
+    n_views: int
+    n_subjects: int
+    n_units: int
+    n_voxels: int
+    noise: Literal["white", "heavy", "shared"] = "white"
+
+
+SCENARIOS = (
+    Scenario("20 objects, 1 subject, 3 units", 20, 1, 1, 3, 30),
+    Scenario("24 objects in 3 views, 2 subjects, shared noise", 24, 3, 2, 8, 20, "shared"),
+    Scenario("40 objects, 4 subjects, 100 units, heavy tails", 40, 1, 4, 100, 20, "heavy"),
+    Scenario("92 objects, 1 subject, 4 voxels", 92, 1, 1, 10, 4),
+)
+
+
+def cells(n_sets: int = 400) -> list[Cell]:
+    jobs = [(scenario, n_sets) for scenario in SCENARIOS]
+    return [cell for found in spread(scenario_cells, jobs, "Calibrating encoding") for cell in found]
+
+
+def scenario_cells(job: tuple[Scenario, int]) -> list[Cell]:
+    scenario, n_sets = job
+    sets = pd.DataFrame([_one_set(scenario, seed) for seed in range(n_sets)])
+
+    def cell(
+        test: str, measure: Literal["false positives", "coverage", "power"], hits: pd.Series, kind: str = ""
+    ) -> Cell:
+        return Cell(test, scenario.name + kind, measure, int(hits.sum()), n_sets)
+
+    def covers(layer: str, truth: float) -> pd.Series:
+        return (sets[f"{layer} low"] <= truth) & (truth <= sets[f"{layer} high"])
+
+    return [
+        cell(CEILING, "false positives", sets["noise p_ceiling"] <= ALPHA),
+        cell(CEILING, "power", sets["driven p_ceiling"] <= ALPHA),
+        cell(ABOVE_ZERO, "false positives", sets["unrelated p"] <= ALPHA),
+        cell(ABOVE_ZERO, "power", sets["planted p"] <= ALPHA),
+        cell(INTERVAL, "coverage", covers("unrelated", 0), ", unrelated layer"),
+        cell(INTERVAL, "coverage", covers("planted", sets["planted score"].mean()), ", planted layer"),
+        cell(DIFFERENCE, "false positives", sets["same p"] <= ALPHA),
+        cell(DIFFERENCE, "power", sets["different p"] <= ALPHA),
+        cell(DIFFERENCE_HERE, "false positives", sets["same p_these_subjects"] <= ALPHA),
+        cell(DIFFERENCE_HERE, "power", sets["different p_these_subjects"] <= ALPHA),
+    ]
+
+
+def _one_set(scenario: Scenario, seed: int) -> dict[str, float]:
+    """`planted` and `equal` are two equally noisy views of what drives the voxels."""
+    rng = np.random.default_rng([seed, SCENARIOS.index(scenario)])
+    object_of = np.repeat(np.arange(scenario.n_objects), scenario.n_views)
+
+    def features() -> Array:
+        objects = rng.normal(size=(scenario.n_objects, scenario.n_units))
+        if scenario.noise == "heavy":
+            objects /= np.sqrt(rng.chisquare(3, size=(len(objects), 1)))
+        units = objects[object_of] + 0.5 * rng.normal(size=(len(object_of), scenario.n_units))
+        return units / np.arange(1, scenario.n_units + 1)
+
+    source = features()
+    layers = {
+        "planted": source + 0.5 * features(),
+        "equal": source + 0.5 * features(),
+        "unrelated": features(),
+    }
+    # One set of weights for all data sets, so that they have one true score.
+    signal = source @ np.random.default_rng(0).normal(size=(scenario.n_units, scenario.n_voxels))
+    driven, noise = (_targets(scenario, object_of, own, rng) for own in (signal, 0 * signal))
+    settings = EncodingSettings(seed=seed)
+    fits = [
+        LayerFit("model", name, *cross_validate(layer_gram([units])[0], driven, settings))
+        for name, units in layers.items()
+    ]
+    # All p-values are uncorrected, so that no correction hides a liberal test.
+    counts = object_counts(scenario.n_objects, BOOTSTRAPS, seed)
+    scores = layer_scores(driven, list(range(scenario.n_subjects)), fits, counts)
+    pairs = scores.differences(np.array([0, 0]), np.array([1, 2]))
+    found = {
+        "driven p_ceiling": judge_roi(driven.voxels, counts)["p_ceiling"],
+        "noise p_ceiling": judge_roi(noise.voxels, counts)["p_ceiling"],
+    }
+    for name, *values in zip(layers, scores.mean, *scores.interval().T, p_above_zero(scores), strict=True):
+        found |= {f"{name} {key}": v for key, v in zip(("score", "low", "high", "p"), values, strict=True)}
+    for key, p in {"p": pairs.p(), "p_these_subjects": pairs.of_these_subjects().p()}.items():
+        found |= {f"same {key}": p[0], f"different {key}": p[1]}
+    return found
+
+
+def _targets(scenario: Scenario, object_of: Array, signal: Array, rng: np.random.Generator) -> Targets:
+    voxels, rows = [], np.arange(len(signal))
+    for subject in range(scenario.n_subjects):
+        noise = rng.normal(size=(2, *signal.shape))
+        match scenario.noise:
+            case "heavy":
+                noise /= np.sqrt(rng.chisquare(3, size=(2, len(signal), 1)))
+            case "shared":
+                noise += rng.normal(size=(2, len(signal), 1))
+        halves = signal + 1.5 * noise
+        responses = halves.mean(axis=0)
+        reliability = measure_reliability(responses, halves, object_of, scenario.n_objects)
+        voxels.append(Voxels("roi", str(subject), np.arange(scenario.n_voxels), rows, responses, reliability))
+    return Targets(list(map(str, rows)), object_of, voxels, [])

@@ -1,0 +1,77 @@
+"""Calibration of the searchlight's family-wise test."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+from benchmarks.calibration.cells import ALPHA, Cell
+from brainlayers.core.arrays import Array
+from brainlayers.core.parallel import spread
+from brainlayers.fmri.grid import Grid
+from brainlayers.rsa.rdms import correlation_rdm
+from brainlayers.searchlight.search import search
+from brainlayers.searchlight.settings import SearchlightSettings
+from brainlayers.searchlight.spheres import Spheres
+
+ANYWHERE = "A layer matches in some sphere"
+_GRID = Grid(np.ones((8, 6, 4), bool), np.diag([3.0, 3.0, 4.0, 1.0]))
+_AREA = np.argwhere(_GRID.mask)[:, 0] < 2
+_BEYOND_REACH = np.argwhere(_GRID.mask)[:, 0] >= 4
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A simulated volume, whose first slices the first of three layers may drive."""
+
+    name: str
+    n_objects: int
+    noise: Literal["white", "smooth", "heavy", "clustered"]
+
+
+SCENARIOS = (
+    Scenario("8 objects", 8, "white"),
+    Scenario("16 objects, smooth noise", 16, "smooth"),
+    Scenario("24 objects, heavy tails", 24, "heavy"),
+    Scenario("24 objects in clusters unknown to the layers", 24, "clustered"),
+)
+
+
+def cells(n_sets: int = 1000) -> list[Cell]:
+    jobs = [(scenario, n_sets) for scenario in SCENARIOS]
+    return [cell for found in spread(scenario_cells, jobs, "Calibrating the searchlight") for cell in found]
+
+
+def scenario_cells(job: tuple[Scenario, int]) -> list[Cell]:
+    scenario, n_sets = job
+    null, planted, elsewhere = np.sum([_one_set(scenario, seed) for seed in range(n_sets)], axis=0).tolist()
+    return [
+        Cell(ANYWHERE, scenario.name, "false positives", null, n_sets),
+        Cell(ANYWHERE, scenario.name, "power", planted, n_sets),
+        Cell(ANYWHERE, f"{scenario.name}, beside a driven area", "false positives", elsewhere, n_sets),
+    ]
+
+
+def _one_set(scenario: Scenario, seed: int) -> list[bool]:
+    rng = np.random.default_rng([seed, SCENARIOS.index(scenario)])
+    settings = SearchlightSettings(permutations=99, seed=seed)
+    layers = [rng.normal(size=(scenario.n_objects, n_units)) for n_units in (4, 10, 100)]
+    rdms, spheres = np.array([correlation_rdm(layer) for layer in layers]), Spheres(_GRID, settings.radius_mm)
+    noise = _noise(scenario, rng)
+    signal = 0.4 * _AREA[:, None] * (rng.normal(size=(len(noise), 4)) @ layers[0].T)
+    null, driven = (search(data, spheres, rdms, settings).p <= ALPHA for data in (noise, noise + signal))
+    return [bool(found.any()) for found in (null, driven[0, _AREA], driven[:, _BEYOND_REACH])]
+
+
+def _noise(scenario: Scenario, rng: np.random.Generator) -> Array:
+    """voxels × objects."""
+    noise = rng.normal(size=(*_GRID.mask.shape, scenario.n_objects))
+    match scenario.noise:
+        case "smooth":
+            noise = gaussian_filter(noise, (1, 1, 1, 0))
+        case "heavy":
+            noise /= np.sqrt(rng.chisquare(3, size=scenario.n_objects))
+        case "clustered":
+            noise += rng.normal(size=(*_GRID.mask.shape, 3))[..., np.arange(scenario.n_objects) % 3]
+    return noise[_GRID.mask] / noise.std()

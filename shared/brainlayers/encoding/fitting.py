@@ -1,0 +1,97 @@
+"""Predicting every voxel from every layer, on held-out objects. Each layer is read once."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from brainlayers.core.arrays import Array
+from brainlayers.core.errors import InputError
+from brainlayers.core.limits import require_memory
+from brainlayers.core.parallel import spread
+from brainlayers.encoding.correlation import correlations
+from brainlayers.encoding.ridge import PENALTIES, KernelRidge, layer_gram
+from brainlayers.encoding.settings import EncodingSettings
+from brainlayers.encoding.voxels import OBJECTS_PER_FOLD, Targets
+from brainlayers.networks.layer_store import Layer, LayerStore
+
+_BLOCK_VALUES = 2**23
+_BATCH_VALUES = 2**21
+
+
+@dataclass(frozen=True)
+class LayerFit:
+    model: str
+    layer: str
+    scores: list[Array]
+    """For each of the targets' `voxels`, every voxel's mean over folds of Pearson's r."""
+    influences: Array
+    """`voxels` × objects: on the mean of those scores."""
+
+
+def fit_models(
+    models: Sequence[LayerStore], targets: Targets, settings: EncodingSettings
+) -> tuple[list[LayerFit], list[str]]:
+    """The layers that can be fitted, and notes on what was left out."""
+    jobs = [(store.model, layer) for store in models for layer in store.layers(targets.stimuli)]
+    n_stimuli, n_voxels = len(targets.stimuli), sum(len(voxels.units) for voxels in targets.voxels)
+    require_memory(
+        (4 * len(PENALTIES) + 64) * n_stimuli**2 + (12 * n_stimuli + 8 * len(jobs)) * n_voxels,
+        f"Encoding {n_voxels:,} voxels over {n_stimuli:,} stimuli",
+        "Use fewer stimuli, or smaller ROIs.",
+    )
+    outcomes = spread(partial(_fit_layer, targets, settings), jobs, "Fitting layers")
+    fits, notes = [fit for fit, _ in outcomes if fit], [note for _, note in outcomes if note]
+    if not fits:
+        raise InputError("No layer varies over the stimuli. Check run.rsa_models and the images.", *notes)
+    return fits, notes
+
+
+def draw_folds(object_of: Array, settings: EncodingSettings) -> Array:
+    """Each stimulus's fold, shared by all images of its object."""
+    objects, index = np.unique(object_of, return_inverse=True)
+    n_folds = min(settings.folds, len(objects) // OBJECTS_PER_FOLD)
+    return (np.random.default_rng([settings.seed, 4]).permutation(len(objects)) % n_folds)[index]
+
+
+def cross_validate(gram: Array, targets: Targets, settings: EncodingSettings) -> tuple[list[Array], Array]:
+    """The `scores` and `influences` of a `LayerFit`, from the layer's stimuli × stimuli.
+
+    Each fold has its own correlation. Pooled predictions would carry their training means, which are low
+    where the held-out responses are high, and so give an unrelated layer a negative score.
+    """
+    scores = [np.zeros(len(voxels.units)) for voxels in targets.voxels]
+    influences = np.zeros((len(scores), targets.n_objects))
+    by_stimuli = defaultdict(list)
+    for index, voxels in enumerate(targets.voxels):
+        by_stimuli[voxels.rows.tobytes()].append(index)
+    for members in by_stimuli.values():
+        rows = targets.voxels[members[0]].rows
+        object_of, own = targets.object_of[rows], gram[np.ix_(rows, rows)]
+        fold_of, step = draw_folds(object_of, settings), max(1, _BATCH_VALUES // len(rows))
+        n_folds = fold_of.max() + 1
+        for fold in range(n_folds):
+            test = fold_of == fold
+            ridge = KernelRidge(own, object_of, ~test)
+            for index in members:
+                for start in range(0, len(scores[index]), step):
+                    responses = targets.voxels[index].responses[:, start : start + step]
+                    predicted = ridge.predict(responses[~test])
+                    r, sway = correlations(predicted, responses[test], object_of[test], targets.n_objects)
+                    scores[index][start : start + step] += r / n_folds
+                    influences[index] += sway / (n_folds * len(scores[index]))
+    return scores, influences
+
+
+def _fit_layer(
+    targets: Targets, settings: EncodingSettings, job: tuple[str, Layer]
+) -> tuple[LayerFit | None, str]:
+    model, layer = job
+    gram, n_dropped = layer_gram(layer.blocks(_BLOCK_VALUES))
+    name = f"{model}, {layer.name}"
+    if not gram.any():
+        return None, f"{name}: left out, because it responds alike to all stimuli."
+    note = f"{name}: {n_dropped} units were left out, because they are not finite." if n_dropped else ""
+    return LayerFit(model, layer.name, *cross_validate(gram, targets, settings)), note

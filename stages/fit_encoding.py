@@ -1,0 +1,36 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from brainlayers.core.params import read_settings
+from brainlayers.core.plan import planned_models, shuffles_labels
+from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.core.store import write_store
+from brainlayers.encoding.results import KIND, write_encoding
+from brainlayers.encoding.settings import EncodingSettings
+from brainlayers.encoding.voxels import read_targets
+from brainlayers.networks.layer_store import open_models
+from brainlayers.study.parts import read_part
+from brainlayers.study.response_store import ResponseStore
+from brainlayers.study.stimuli import read_stimuli
+
+
+def main(
+    responses: Annotated[Path, typer.Option(help="The study's store of responses.")],
+    layers: Annotated[Path, typer.Option(help="The folder of the study's layer stores.")],
+    stimuli: Annotated[Path, typer.Option(help="The study's stimuli.json, from index_study.")],
+    out: Out,
+    params: Params = PARAMS,
+) -> None:
+    """Predict each voxel's responses to held-out objects from each layer, by ridge regression."""
+    settings = read_settings(params, "fit_encoding", EncodingSettings)
+    part, source = read_part(stimuli), ResponseStore(responses)
+    targets = read_targets(source, read_stimuli(part.folder)["object"], shuffle=shuffles_labels(params))
+    models = open_models(layers, planned_models(params, "rsa_models"))
+    with write_store(out, KIND, [source, part, *models], {"fit_encoding": settings}) as store:
+        write_encoding(store, targets, models, settings)
+
+
+if __name__ == "__main__":
+    run(main)

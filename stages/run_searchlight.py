@@ -1,0 +1,43 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from brainlayers.core.params import read_settings
+from brainlayers.core.plan import planned_subjects, shuffles_labels
+from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.core.store import Store, write_store
+from brainlayers.fmri.beta_store import BetaStore
+from brainlayers.fmri.bold_store import BoldStore
+from brainlayers.searchlight.results import KIND, write_searchlight
+from brainlayers.searchlight.settings import SearchlightSettings
+from brainlayers.searchlight.subject import modelled_objects, read_model_rdms, read_subject
+from brainlayers.study.parts import read_part
+from brainlayers.study.response_store import ResponseStore
+from brainlayers.study.stimuli import read_stimuli
+
+
+def main(
+    betas: Annotated[Path, typer.Option(help="The folder of the study's betas, one store for each subject.")],
+    bold: Annotated[Path, typer.Option(help="The folder of its preprocessed runs, for their voxel grids.")],
+    responses: Annotated[Path, typer.Option(help="Its store of responses, for the images that RSA used.")],
+    rsa: Annotated[Path, typer.Option(help="Its result of fit_rsa, for the layers' RDMs.")],
+    stimuli: Annotated[Path, typer.Option(help="Its stimuli.json, from index_study.")],
+    out: Out,
+    params: Params = PARAMS,
+) -> None:
+    """Map how well each layer's RDM matches that of a sphere around each voxel, as NIfTI files."""
+    settings = read_settings(params, "run_searchlight", SearchlightSettings)
+    part, shuffle = read_part(stimuli), shuffles_labels(params)
+    names = planned_subjects(params, "bold", part.study)
+    fitted, selected = Store(rsa, "rsa"), ResponseStore(responses)
+    rdms, objects = read_model_rdms(fitted), modelled_objects(selected, read_stimuli(part.folder)["object"])
+    stores = [(BetaStore(betas / f"{name}.zarr"), BoldStore(bold / f"{name}.zarr")) for name in names]
+    subjects = [read_subject(*pair, rdms, objects, settings, shuffle=shuffle) for pair in stores]
+    inputs = [part, fitted, selected, *(store for pair in stores for store in pair)]
+    with write_store(out, KIND, inputs, {"run_searchlight": settings}) as store:
+        write_searchlight(store, subjects, settings)
+
+
+if __name__ == "__main__":
+    run(main)

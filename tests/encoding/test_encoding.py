@@ -1,0 +1,260 @@
+"""Encoding on simulated data, against scikit-learn and planted truth."""
+
+from io import BytesIO
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from scipy.stats import binomtest, pearsonr
+from sklearn.linear_model import Ridge, RidgeCV
+from sklearn.model_selection import LeaveOneGroupOut
+
+from benchmarks.calibration.encoding import SCENARIOS, scenario_cells
+from brainlayers.core import limits
+from brainlayers.core.errors import InputError
+from brainlayers.core.store import Store, write_store
+from brainlayers.encoding import fitting
+from brainlayers.encoding.check import check_encoding
+from brainlayers.encoding.correlation import correlations
+from brainlayers.encoding.fitting import cross_validate, draw_folds
+from brainlayers.encoding.results import KIND, write_encoding
+from brainlayers.encoding.ridge import PENALTIES, KernelRidge, layer_gram
+from brainlayers.encoding.settings import EncodingSettings
+from brainlayers.encoding.voxels import Targets, Voxels, measure_reliability, read_targets
+from brainlayers.networks import layer_store
+from brainlayers.networks.layer_store import LayerStore, LayerWriter, open_models
+from brainlayers.report.parts import Figure
+from brainlayers.report.sections.encoding import build
+from brainlayers.responses.patterns import from_repeats
+from brainlayers.results.metrics import flatten
+from brainlayers.study import response_store
+from brainlayers.study.response_store import ResponseStore, write_patterns, write_rdms
+from brainlayers.study.stimuli import read_stimuli
+
+SETTINGS = EncodingSettings()
+NOISE = "../<noise> $é"
+
+
+def regression(n_stimuli, n_units, n_voxels=12):
+    """Units and voxels far from zero, the voxels with noise from none to much."""
+    rng = np.random.default_rng(0)
+    units = rng.normal(size=(n_stimuli, n_units)) / np.arange(1, n_units + 1) + 50
+    noise = rng.normal(size=(n_stimuli, n_voxels)) * np.geomspace(0.03, 5, n_voxels)
+    return units, units @ rng.normal(size=(n_units, n_voxels)) + noise + 1000
+
+
+def alphas(units):
+    return PENALTIES * ((units - units.mean(axis=0)) ** 2).sum()
+
+
+def one_roi(responses, object_of):
+    rows = np.arange(len(responses))
+    voxels = Voxels("roi", "sub-01", np.arange(responses.shape[1]), rows, responses, None)
+    return Targets(list(map(str, rows)), object_of, [voxels], [])
+
+
+@pytest.mark.parametrize("n_units", [5, 200])
+def test_scores_equal_those_of_ridgecv(n_units, monkeypatch):
+    monkeypatch.setattr(fitting, "_BATCH_VALUES", 60 * 5)
+    units, responses = regression(60, n_units)
+    fold_of, expected = draw_folds(np.arange(60), SETTINGS), []
+    for test in (fold_of == fold for fold in range(5)):
+        peer = RidgeCV(alphas(units[~test]), alpha_per_target=True).fit(units[~test], responses[~test])
+        expected.append(pearsonr(peer.predict(units[test]), responses[test]).statistic)
+    assert len(set(peer.alpha_)) > 3
+    gram, _ = layer_gram(np.array_split(units, 3, axis=1))
+    (scores,), _ = cross_validate(gram, one_roi(responses, np.arange(60)), SETTINGS)
+    np.testing.assert_allclose(scores, np.mean(expected, axis=0), atol=1e-7)
+
+
+def test_the_penalty_is_chosen_by_leaving_out_whole_objects():
+    units, responses = regression(30, 40)
+    object_of = np.random.default_rng(1).integers(0, 10, 30)
+    training = object_of < 8
+    x, y = units[training], responses[training]
+    errors = [
+        sum(
+            ((Ridge(alpha).fit(x[rest], y[rest]).predict(x[own]) - y[own]) ** 2).sum(axis=0)
+            for rest, own in LeaveOneGroupOut().split(x, groups=object_of[training])
+        )
+        for alpha in alphas(x)
+    ]
+    expected = Ridge(alphas(x)[np.argmin(errors, axis=0)]).fit(x, y).predict(units[~training])
+    predicted = KernelRidge(layer_gram([units])[0], object_of, training).predict(y)
+    np.testing.assert_allclose(predicted + y.mean(axis=0), expected, atol=1e-6, rtol=0)
+
+
+def test_one_test_stimulus_does_not_sway_the_prediction_of_another():
+    units, responses = regression(30, 40)
+    training, altered = np.arange(30) >= 6, units.copy()
+    altered[0] *= 20
+    first, second = (
+        KernelRidge(layer_gram([x])[0], np.arange(30), training).predict(responses[training])
+        for x in (units, altered)
+    )
+    np.testing.assert_allclose(first[1:], second[1:], atol=1e-4)
+
+
+def test_an_unrelated_layer_scores_zero_though_both_know_the_objects():
+    rng, object_of = np.random.default_rng(0), np.repeat(np.arange(20), 4)
+    units, responses = (rng.normal(size=(20, n))[object_of] + rng.normal(0, 0.3, (80, n)) for n in (50, 2000))
+    (scores,), _ = cross_validate(layer_gram([units])[0], one_roi(responses, object_of), SETTINGS)
+    assert abs(scores.mean()) < 0.02
+
+
+def test_influences_give_the_jackknife_variance():
+    rng = np.random.default_rng(0)
+    x, object_of = rng.normal(size=(25, 3)), rng.permutation(25) % 9 + 1
+    y = x + rng.normal(size=x.shape)
+    without = [pearsonr(x[object_of != o], y[object_of != o]).statistic.sum() for o in range(1, 10)]
+    r, influence = correlations(np.c_[x, np.full(25, 0.1)], np.c_[y, x[:, 0]], object_of, 11)
+    np.testing.assert_allclose(r, [*pearsonr(x, y).statistic, 0])
+    assert (influence**2).sum() == pytest.approx(8 * np.var(without))
+
+
+@pytest.mark.parametrize("n_repeats", [2, 3, 6])
+def test_ceilings_are_the_correlation_with_the_planted_signal(n_repeats):
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=(400, 300)) * np.repeat([0.5, 1, 3], 100)
+    repeats = signal[..., None] + rng.normal(size=(*signal.shape, n_repeats))
+    repeats[:100, :, 1:] = np.nan
+    data = from_repeats(repeats, list(map(str, range(400))))
+    found = measure_reliability(data["responses"].values, data["halves"].values, np.arange(400), 400)
+    truth = pearsonr(signal, data["responses"].values).statistic
+    np.testing.assert_allclose(*(r.reshape(3, -1).mean(axis=1) for r in (found.ceilings, truth)), atol=0.02)
+
+
+class Study:
+    """The layer `late` drives `LOC`. Every file has its own order of rows, and sub-02 lacks an object."""
+
+    def __init__(self, folder, n_objects=24, n_repeats=2):
+        self.folder, rng = folder, np.random.default_rng(0)
+        objects = np.repeat(np.arange(n_objects), 3)
+        ids = np.array([f"img{number}" for number in range(len(objects))])
+        self.objects = pd.Series([f"object{o}" for o in objects], ids)
+        early, late = rng.normal(size=(2, len(ids), 3, 2))
+        early[5, 0, 0] = np.inf
+        with write_store(folder / "net.zarr", layer_store.KIND) as store:
+            writer = LayerWriter(store, "net", "a simulated model", list(ids[::-1]))
+            for name, values in {"early": early, "silent": 0 * late + 0.1, "late": late}.items():
+                writer.append(name, values[::-1])
+        with write_store(folder / "responses.zarr", response_store.KIND) as store:
+            for roi, gain in [("LOC", 0.5), (NOISE, 0)]:
+                signal = gain * late.reshape(len(ids), -1) @ rng.normal(size=(6, 20))
+                subjects = {
+                    f"sub-0{number}": from_repeats(
+                        signal[..., None] + rng.normal(size=(*signal.shape, n_repeats)), list(ids)
+                    ).isel(stimulus=rng.permutation(len(ids) - 3 * (number == 2)))
+                    for number in (1, 2, 3)
+                }
+                write_patterns(store, roi, subjects)
+            write_rdms(store, "given", xr.DataArray(np.ones((1, 3, 3))))
+
+    def fit(self, shuffle=False):
+        targets = read_targets(ResponseStore(self.folder / "responses.zarr"), self.objects, shuffle=shuffle)
+        with write_store(self.folder / "encoding.zarr", KIND) as store:
+            write_encoding(store, targets, [LayerStore(self.folder / "net.zarr")], SETTINGS)
+        return Store(self.folder / "encoding.zarr")
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    return Study(tmp_path_factory.mktemp("study"))
+
+
+def drawn(store):
+    section = build(store)
+    figures = [block for block in section.blocks if isinstance(block, Figure)]
+    for figure in figures:
+        figure.canvas.savefig(BytesIO(), format="svg")
+    return " ".join(section.findings), [figure.name for figure in figures]
+
+
+def test_the_planted_layer_reaches_the_ceiling_and_noise_is_not_ranked(study):
+    store = study.fit()
+    metrics, intervals = flatten(store.attrs["metrics"]), flatten(store.attrs["intervals"])
+    assert (metrics["LOC.models.net.best_layer"], metrics["LOC.models.net.tied_layers"]) == ("late", "")
+    assert 0.85 < metrics["LOC.models.net.layers.late.share_of_ceiling"] < 1.05
+    assert metrics["LOC.models.net.layers.late.p"] < 0.001 < 0.05 < metrics["LOC.models.net.layers.early.p"]
+    assert metrics[f"{NOISE}.ceiling"] is metrics[f"{NOISE}.models.net.best_layer"] is None
+    low, high = intervals["LOC.models.net.layers.late.score"]
+    voxels = store.read("voxels").set_xindex("layer").sel(layer="late")
+    mean = voxels["score"].values[voxels["roi"] == "LOC"].mean()
+    assert low < mean == pytest.approx(metrics["LOC.models.net.layers.late.score"]) and mean < high
+    notes = " ".join(store.attrs["notes"])
+    assert all(part in notes for part in ("given is left out", "silent: left out", "early: 1 units"))
+    findings, figures = drawn(store)
+    assert "late in LOC" in findings and f"{NOISE} do not respond" in findings
+    assert figures == ["layers", "voxels"]
+
+
+def test_shuffled_labels_leave_no_best_layer(study):
+    store = study.fit(shuffle=True)
+    assert store.table("best").empty and store.table("scores")["score"].abs().max() < 0.15
+    assert "does not predict" in build(store).findings[0]
+
+
+def test_a_small_study_without_repeats_has_scores_only(tmp_path):
+    store = Study(tmp_path, n_objects=12, n_repeats=1).fit()
+    scores = store.table("scores")
+    assert scores[["low", "share_of_ceiling", "p"]].isna().all(axis=None) and scores["score"].max() > 0.4
+    assert store.attrs["n_folds"] == 3 and "No ceiling" in " ".join(store.attrs["notes"])
+    assert drawn(store)[1] == ["layers"]
+
+
+def test_too_few_objects_and_too_little_memory_are_refused(study, monkeypatch):
+    with pytest.raises(InputError, match="at least 8 objects"):
+        read_targets(
+            ResponseStore(study.folder / "responses.zarr"), study.objects.map(lambda name: int(name[6:]) % 7)
+        )
+    monkeypatch.setattr(limits, "MEMORY_SHARE", 1e-9)
+    with pytest.raises(InputError, match="Encoding 120 voxels over 72 stimuli needs"):
+        study.fit()
+
+
+def test_a_study_with_only_rdms_is_refused(tmp_path):
+    (tmp_path / "stimuli.tsv").write_text("stimulus_id\na\nb\nc\n")
+    (tmp_path / "rdms").mkdir()
+    np.save(tmp_path / "rdms/IT.npy", [[0, 1, 2], [1, 0, 3], [2, 3, 0]])
+    with pytest.raises(InputError, match="has only RDMs"):
+        check_encoding(tmp_path, given=True)
+    with pytest.raises(InputError, match="at least 8 objects"):
+        check_encoding(tmp_path, given=False)
+    with write_store(tmp_path / "responses.zarr", response_store.KIND) as store:
+        write_rdms(store, "IT", xr.DataArray(np.ones((1, 3, 3))))
+    with pytest.raises(InputError, match="has only RDMs"):
+        read_targets(ResponseStore(tmp_path / "responses.zarr"), read_stimuli(tmp_path)["object"])
+
+
+def test_no_calibration_cell_is_worse_than_nominal():
+    cells = scenario_cells((SCENARIOS[0], 40))
+    nulls = [cell for cell in cells if cell.measure != "power"]
+    for cell in nulls:
+        errors = cell.hits if cell.measure == "false positives" else cell.n_sets - cell.hits
+        assert binomtest(errors, cell.n_sets, 0.05, "greater").pvalue > 0.05 / len(nulls), cell
+
+
+@pytest.fixture(scope="module")
+def objects_sim(root, tmp_path_factory):
+    derived, out = root / "data/derived", tmp_path_factory.mktemp("encoding") / "encoding.zarr"
+    objects = read_stimuli(root / "data/raw/objects_sim")["object"]
+    targets = read_targets(ResponseStore(derived / "responses/objects_sim.zarr"), objects)
+    with write_store(out, KIND) as store:
+        write_encoding(
+            store, targets, open_models(derived / "extract_layers/objects_sim", ["ventral"]), SETTINGS
+        )
+    return Store(out)
+
+
+@pytest.mark.pipeline
+def test_each_planted_layer_of_objects_sim_wins_in_its_area(objects_sim):
+    print(objects_sim.table("rois"), objects_sim.table("scores").query("model == 'ventral'"), sep="\n")
+    best = objects_sim.table("best").query("model == 'ventral'").set_index("roi")["best_layer"]
+    assert list(best[["V1", "V2", "LOC"]]) == ["pool1", "pool2", "pool3"]
+
+
+@pytest.mark.pipeline
+@pytest.mark.xfail(reason="its denoised betas hold a trace of the driven areas; see docs/encoding.md")
+def test_nothing_predicts_the_undriven_area_of_objects_sim(objects_sim):
+    assert objects_sim.table("scores").query("roi == 'undriven'")["p"].min() > 0.05

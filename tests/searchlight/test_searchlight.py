@@ -1,0 +1,228 @@
+"""The searchlight on simulated volumes, against rsatoolbox, a plain loop and planted truth."""
+
+import json
+from io import BytesIO
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from nilearn.image import load_img
+from rsatoolbox.util.searchlight import get_searchlight_RDMs, get_volume_searchlight
+from scipy.spatial.distance import pdist, squareform
+from scipy.spatial.transform import Rotation
+from scipy.stats import binomtest, rankdata, spearmanr
+from sklearn.neighbors import NearestNeighbors
+
+from benchmarks.calibration.searchlight import SCENARIOS, scenario_cells
+from brainlayers.core.errors import InputError
+from brainlayers.core.store import Store, write_store
+from brainlayers.fmri import beta_store, bold_store
+from brainlayers.fmri.beta_store import BetaStore, write_roi
+from brainlayers.fmri.bold_store import BoldStore
+from brainlayers.fmri.grid import Grid
+from brainlayers.report.parts import Figure
+from brainlayers.report.sections.searchlight import build
+from brainlayers.rsa.permutation import draw_orders
+from brainlayers.searchlight import search as search_module
+from brainlayers.searchlight import subject as subject_module
+from brainlayers.searchlight.check import check_searchlight
+from brainlayers.searchlight.results import KIND, write_searchlight
+from brainlayers.searchlight.search import search
+from brainlayers.searchlight.settings import SearchlightSettings
+from brainlayers.searchlight.spheres import Spheres
+from brainlayers.searchlight.subject import modelled_objects, read_model_rdms, read_subject
+from brainlayers.study import response_store
+from brainlayers.study.response_store import ResponseStore, write_patterns
+from brainlayers.study.stimuli import read_stimuli
+from stages.run_searchlight import main
+
+# Unequal, oblique and mirrored.
+AFFINE = nib.affines.from_matvec(
+    Rotation.from_euler("xz", [10, 20], degrees=True).as_matrix() @ np.diag([-2, 3, 4.5]), [30, -20, 5]
+)
+LATE = "../late é"
+QUICK = SearchlightSettings(permutations=99)
+
+
+def test_rdms_equal_rsatoolboxs():
+    rng = np.random.default_rng(0)
+    mask, volumes = rng.random((5, 5, 4)) < 0.8, rng.normal(size=(7, 100))
+    centres, members = get_volume_searchlight(mask, radius=2.1, threshold=0, truncate_at_boundary=True)
+    expected = get_searchlight_RDMs(volumes, centres, members, np.arange(7), verbose=False).dissimilarities
+    spheres = Spheres(Grid(mask, np.diag([3, 3, 3, 1])), radius_mm=6)
+    np.testing.assert_allclose(
+        spheres.rdms(volumes.T[mask.ravel()], np.arange(mask.sum())), expected, atol=1e-9
+    )
+
+
+def test_maps_and_p_values_equal_a_plain_loop_on_an_oblique_grid(monkeypatch):
+    for name, size in {"_BLOCK_CENTRES": 50, "_BATCH_VALUES": 3000, "_PERMUTED_RDMS": 60}.items():
+        monkeypatch.setattr(search_module, name, size)
+    rng = np.random.default_rng(0)
+    mask = rng.random((8, 6, 4)) < 0.7
+    patterns = rng.normal(size=(mask.sum(), 9)) + 100
+    models = np.array([pdist(patterns[:25].T, "correlation"), pdist(np.arange(9)[:, None] % 2)])
+    found = search(patterns, Spheres(Grid(mask, AFFINE), 6.5), models, QUICK)
+
+    points = nib.affines.apply_affine(AFFINE, np.argwhere(mask))
+    spheres = NearestNeighbors(radius=6.5).fit(points).radius_neighbors(points, return_distance=False)
+    large = np.array([len(sphere) >= 10 for sphere in spheres])
+    rdms = np.array([pdist(patterns[sphere].T, "correlation") for sphere in spheres[large]])
+    r = np.array([[spearmanr(rdm, model).statistic for rdm in rdms] for model in models])
+    largest = []
+    for order in draw_orders(np.zeros(9), 99, QUICK.seed):
+        permuted = [squareform(squareform(model)[np.ix_(order, order)]) for model in models]
+        largest.append(np.corrcoef(rankdata(permuted, axis=1), rankdata(rdms, axis=1))[:2, 2:].max())
+    assert not large.all() and np.isnan(found.r[:, ~large]).all() and np.isnan(found.p[:, ~large]).all()
+    np.testing.assert_allclose(found.r[:, large], r, atol=1e-6)
+    np.testing.assert_allclose(found.p[:, large], (np.array(largest) >= r[..., None] - 1e-5).mean(axis=-1))
+    assert (found.p <= 0.05).any() and np.array_equal(found.p <= 0.05, found.r > found.threshold)
+
+
+def test_a_sphere_with_a_constant_pattern_has_no_value():
+    rng, grid = np.random.default_rng(0), Grid(np.ones((12, 3, 3), bool), np.diag([3, 3, 3, 1]))
+    patterns = rng.normal(size=(108, 8))
+    patterns[:45, 3] = 0.1
+    found = search(patterns, Spheres(grid, 6), rng.random((1, 28)), QUICK)
+    assert np.isnan(found.r[0, :27]).all() and np.isfinite(found.r[0, 45:]).all()
+    assert np.isfinite(found.largest).all()
+
+
+class Study:
+    """Along x: an area made from `early`, noise, and an area made from `LATE`. The ROI `all` holds them all.
+
+    The subject lacks one object, and each object's third image is spare and holds only loud noise.
+    """
+
+    def __init__(self, folder):
+        self.folder, rng, shape = folder, np.random.default_rng(0), (24, 4, 3)
+        objects = np.repeat(np.arange(17), 3)
+        ids, names = np.array([f"img{n}" for n in range(51)]), np.array([f"object{n}" for n in range(17)])
+        pd.DataFrame({"stimulus_id": ids, "object": names[objects]}).to_csv(
+            folder / "stimuli.tsv", sep="\t", index=False
+        )
+        self.x = np.indices(shape)[0].ravel()
+        early, late = rng.normal(size=(2, 17, 5))
+        betas, spare = rng.normal(size=(51, self.x.size)), np.arange(51) % 3 == 2
+        for layer, area in ((early, self.x < 6), (late, self.x >= 18)):
+            betas[:, area] += layer[objects] @ rng.normal(size=(5, area.sum()))
+        betas[spare] = rng.normal(0, 100, betas[spare].shape)
+        data = xr.Dataset(
+            {"responses": (("stimulus", "unit"), betas)}, {"stimulus": ids, "unit": np.arange(self.x.size)}
+        )
+        with write_store(folder / "responses.zarr", response_store.KIND) as store:
+            write_patterns(store, "all", {"sub-01": data.isel(stimulus=~spare)})
+        data = data.isel(stimulus=rng.permutation(48))
+        with write_store(folder / "betas/sub-01.zarr", beta_store.KIND) as store:
+            store.attrs["subject"] = "sub-01"
+            rois = {
+                "LOC": self.x >= 18,
+                "V1": self.x < 6,
+                "quiet": abs(self.x - 11.5) < 2,
+                "all": self.x != 0,
+            }
+            for roi, mask in rois.items():
+                write_roi(store, roi, data.isel(unit=mask & (self.x != 0)))
+        with write_store(folder / "bold/sub-01.zarr", bold_store.KIND) as store:
+            store.attrs.update(subject="sub-01", shape=shape, affine=AFFINE, space_code=4)
+            arrays = {"usable": ("voxel", self.x >= 0), "mean": ("voxel", 100.0 + self.x)}
+            store.write("voxels", xr.Dataset(arrays, {"voxel": np.arange(self.x.size)}))
+        rdms = [squareform(pdist(layer, "correlation")) for layer in (early, early * np.nan, late)]
+        labels = {"model": ("rdm", ["net"] * 3), "layer": ("rdm", ["early", "silent", LATE])}
+        with write_store(folder / "rsa.zarr", "rsa") as store:
+            arrays = {"rdms": (("rdm", "object", "other_object"), rdms)}
+            store.write("model_rdms", xr.Dataset(arrays, labels | {"object": names, "other_object": names}))
+
+    def search(self, settings=QUICK, shuffle=False):
+        folder = self.folder
+        objects = modelled_objects(ResponseStore(folder / "responses.zarr"), read_stimuli(folder)["object"])
+        stores = BetaStore(folder / "betas/sub-01.zarr"), BoldStore(folder / "bold/sub-01.zarr")
+        rdms = read_model_rdms(Store(folder / "rsa.zarr"))
+        subject = read_subject(*stores, rdms, objects, settings, shuffle=shuffle)
+        with write_store(folder / "out.zarr", KIND, settings={"run_searchlight": settings}) as store:
+            write_searchlight(store, [subject], settings)
+        return Store(folder / "out.zarr")
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    return Study(tmp_path_factory.mktemp("study"))
+
+
+def test_the_stage_maps_the_planted_layers(study, tmp_path):
+    folder, plan = study.folder, {"bold": {"one": {"study": "toy", "subject": "sub-01"}}}
+    (tmp_path / "stimuli.json").write_text(json.dumps({"study": "toy", "folder": str(folder), "files": {}}))
+    (tmp_path / "params.yaml").write_text(
+        json.dumps({"run": plan, "shuffle_labels": False, "run_searchlight": {}})
+    )
+    inputs = (folder / name for name in ("betas", "bold", "responses.zarr", "rsa.zarr"))
+    main(*inputs, *(tmp_path / name for name in ("stimuli.json", "out.zarr", "params.yaml")))
+    store = Store(tmp_path / "out.zarr")
+    image = load_img(store.file("sub-01/net/best_layer.nii.gz"))
+    np.testing.assert_allclose(image.affine, AFFINE, atol=1e-5)
+    best = image.get_fdata()
+    assert image.header["sform_code"] == 4 and np.isnan(best[0]).all()
+    assert [np.unique(part).tolist() for part in (best[2:5], best[10:14], best[19:23])] == [[1], [0], [3]]
+
+    layers = store.table("layers").set_index("layer")
+    r = nib.load(store.file(layers.at[LATE, "file"])).get_fdata()
+    peak = np.unravel_index(np.nanargmax(r), r.shape)
+    np.testing.assert_allclose(layers.loc[LATE, ["x", "y", "z"]].tolist(), (AFFINE @ [*peak, 1])[:3])
+    p = nib.load(store.file(layers.at[LATE, "file"].replace("_r.nii", "_p.nii"))).get_fdata()
+    assert (p <= 0.05).sum() == layers.at[LATE, "significant"] >= (best == 3).sum()
+    rois = store.attrs["metrics"]["sub-01"]["models"]["net"]["rois"]
+    assert [rois[roi]["best_layer"] for roi in ("V1", "quiet", "LOC")] == ["early", None, LATE]
+
+    section = build(store)
+    assert f"{LATE} in LOC, early in V1" in section.findings[1]
+    assert "silent: left out" in section.exclusions[0] and "object16" in section.exclusions[1]
+    figures = [block for block in section.blocks if isinstance(block, Figure)]
+    assert len(figures) == 2
+    figures[1].canvas.savefig(BytesIO(), format="svg")
+
+
+def test_shuffled_labels_leave_an_empty_map(study):
+    store = study.search(shuffle=True)
+    assert np.nanmax(nib.load(store.file("sub-01/net/best_layer.nii.gz")).get_fdata()) == 0
+    assert build(store).findings == ["No layer's RDM matches significantly in any searchlight sphere."]
+
+
+def test_jobs_that_cannot_work_are_refused(study, tmp_path, monkeypatch):
+    with pytest.raises(InputError, match="largest sphere of 2 mm holds 3 voxels"):
+        study.search(SearchlightSettings(radius_mm=2))
+    with pytest.raises(InputError, match="no layers to search for"):
+        read_model_rdms(Store(study.folder / "responses.zarr"))
+    (tmp_path / "stimuli.tsv").write_text("stimulus_id\n" + "\n".join(map(str, range(501))))
+    with pytest.raises(InputError, match=r"6 to 500 objects, and .* has 501"):
+        check_searchlight(tmp_path)
+    monkeypatch.setattr(subject_module, "MAX_PRODUCTS", 1e6)
+    with pytest.raises(InputError, match=r"lower run_searchlight\.permutations"):
+        study.search()
+
+
+def test_false_positives_are_no_more_than_nominal():
+    null, power, _ = scenario_cells((SCENARIOS[1], 40))
+    assert binomtest(null.hits, 40, 0.05, "greater").pvalue > 0.05 and power.hits > 10
+
+
+@pytest.mark.pipeline
+@pytest.mark.parametrize("subject", ["sub-01", "sub-02"])
+def test_the_planted_areas_and_layers_of_objects_sim_are_found(root, tmp_path, subject):
+    raw, derived, settings = root / "data/raw/objects_sim", root / "data/derived", SearchlightSettings()
+    responses = ResponseStore(derived / "responses/objects_sim.zarr")
+    own = read_subject(
+        BetaStore(derived / f"estimate_betas/objects_sim/{subject}.zarr"),
+        BoldStore(derived / f"preprocess_fmri/objects_sim/{subject}.zarr"),
+        read_model_rdms(Store(root / "data/results/objects_sim/rsa.zarr")),
+        modelled_objects(responses, read_stimuli(raw)["object"]),
+        settings,
+    )
+    with write_store(tmp_path / "out.zarr", KIND) as store:
+        write_searchlight(store, [own], settings)
+    best = nib.load(Store(tmp_path / "out.zarr").file(f"{subject}/ventral/best_layer.nii.gz")).get_fdata()
+    for number, area in enumerate(["undriven", "V1", "V2", "LOC"]):
+        inside = best[nib.load(raw / f"derivatives/truth/{subject}/{area}.nii.gz").get_fdata() > 0]
+        print(area, "none, pool1, pool2, pool3:", [f"{(inside == n).mean():.0%}" for n in range(4)])
+        assert (inside == number).mean() > (0.5 if number else 0.95)
