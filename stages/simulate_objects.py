@@ -17,7 +17,7 @@ def main(
     out: Out,
     params: Params = PARAMS,
 ) -> None:
-    """Write a simulated fMRI study as raw BIDS, with what was planted under derivatives/truth."""
+    """Write a simulated study: fMRI as raw BIDS, EEG as epochs, and the truth under derivatives/truth."""
     write_study(name, model, read_settings(params, f"simulate_objects.{name}", ObjectStudySettings), out)
 
 

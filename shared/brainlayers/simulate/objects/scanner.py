@@ -10,6 +10,7 @@ from brainlayers.simulate.objects.design import Run
 from brainlayers.simulate.objects.head import VOXEL_MM, Head
 from brainlayers.simulate.objects.physiology import Physiology
 from brainlayers.simulate.objects.settings import ObjectStudySettings
+from brainlayers.stats.threads import in_threads
 
 BASELINE = 1000.0
 _READOUT_S = 1.25
@@ -52,7 +53,7 @@ class Scanner:
         change = (
             self._activation(run, times) + self._artefacts(physiology, times) + self._slow_noise(len(times))
         )
-        volumes = np.array([self._image(*volume) for volume in zip(change, motion, strict=True)])
+        volumes = np.array(in_threads(lambda n: self._image(change[n], motion[n]), range(len(motion))))
         volumes += self._settings.thermal_noise / 100 * self._rng.standard_normal(volumes.shape, np.float32)
         return np.moveaxis((BASELINE * np.abs(volumes)).round().astype(np.int16), 0, -1)
 

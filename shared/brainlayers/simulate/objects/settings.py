@@ -7,6 +7,7 @@ from pydantic import Field
 from brainlayers.core.params import Name, Settings
 
 Percent = Annotated[float, Field(ge=0, le=10)]
+Latency = Annotated[float, Field(ge=50, le=350)]
 
 
 class PlantedArea(Settings):
@@ -15,6 +16,24 @@ class PlantedArea(Settings):
     amplitude: float = Field(gt=0, le=50)
     """The voxels' standard deviation over images, in percent of the baseline, for a stimulus left on. An
     image shown for 1.25 s reaches a quarter of it."""
+
+
+class EegSettings(Settings):
+    v1_ms: Latency = 80.0
+    """When V1's response peaks, in milliseconds after the image."""
+    v2_ms: Latency = 130.0
+    """When V2's peaks."""
+    loc_ms: Latency = 200.0
+    """When LOC's peaks."""
+    d_prime: float = Field(default=1.2, ge=0, le=10)
+    """How far apart two objects lie at an area's peak, in standard deviations of one trial's noise. At 1.2,
+    an ideal observer of all electrodes tells them apart on 73% of trials."""
+    runs: int = Field(default=6, ge=2, le=20)
+    """Each shows every image once, in a new order."""
+
+    @property
+    def latencies_ms(self) -> dict[str, float]:
+        return {"V1": self.v1_ms, "V2": self.v2_ms, "LOC": self.loc_ms}
 
 
 class ObjectStudySettings(Settings):
@@ -55,6 +74,8 @@ class ObjectStudySettings(Settings):
     motion: float = Field(default=1.0, ge=0, le=2)
     """The largest offset between sessions along and about each axis, in mm and degrees. Movement within a
     session has a standard deviation of a third of it."""
+    eeg: EegSettings = EegSettings()
+    """Each subject's EEG, on the same images. It leaves the scans as they are."""
     seed: int = Field(default=0, ge=0)
     """Fixes the images and every subject."""
 

@@ -13,6 +13,7 @@ from brainlayers.core.parallel import spread
 from brainlayers.networks.extraction import all_activations
 from brainlayers.networks.model_store import ModelStore
 from brainlayers.networks.models import load_network
+from brainlayers.simulate.objects.eeg import write_eeg
 from brainlayers.simulate.objects.settings import ObjectStudySettings
 from brainlayers.simulate.objects.stimuli import write_stimuli
 from brainlayers.simulate.objects.subject import write_subject
@@ -27,6 +28,7 @@ def write_study(name: str, model: Path, settings: ObjectStudySettings, out: Path
         layers = _units(model, names, [folder / file for file in stimuli["stim_file"]])
         simulate = partial(write_subject, folder=folder, settings=settings, stimuli=stimuli, layers=layers)
         spread(simulate, range(1, settings.subjects + 1), "Simulating subjects")
+        write_eeg(folder, settings, stimuli, layers)
 
 
 def _units(model: Path, layers: Sequence[str], images: Sequence[Path]) -> dict[str, Array]:
