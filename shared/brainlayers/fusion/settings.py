@@ -1,0 +1,32 @@
+"""The settings of `fuse_modalities`."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from brainlayers.core.params import Settings
+
+Distance = Literal["cosine", "crossnobis"]
+
+
+class FusionSettings(Settings):
+    """`fuse_modalities`"""
+
+    distance: Distance = "cosine"
+    """Between two objects' whitened patterns; both are cross-validated. `cosine` ignores a pattern's size,
+    as the layers' 1 − Pearson does. `crossnobis` is the squared Mahalanobis distance."""
+    latency: Literal["distinct", "whole"] = "distinct"
+    """Which match's peak is the latency: that with what sets a layer apart from its model's other layers, or
+    an ROI from the other ROIs, or that with its `whole` RDM, which tends to peak when the signal is best."""
+    drift_terms: int = Field(default=4, ge=0, le=50)
+    """How many of the slowest cosines over a run's trials are removed, the first being its mean. A run gets
+    at most one for every 8 trials. Use 0 for epochs that are not in the order of recording."""
+    shrinkage: float = Field(default=0.05, ge=1e-4, le=1)
+    """How far the sensors' noise covariance is shrunk towards its diagonal before whitening. At 1, each
+    sensor is only scaled by its noise."""
+    permutations: int = Field(default=1000, ge=99, le=100_000)
+    """Relabellings of the objects and, with 5 or more subjects, flips of their signs."""
+    bootstraps: int = Field(default=500, ge=200, le=10_000)
+    """Samples of objects, for the intervals of peak latencies."""
+    seed: int = Field(default=0, ge=0)
+    """Seeds both, and the shuffling under `shuffle_labels`."""
