@@ -31,7 +31,14 @@ def main(
     part, source = read_part(stimuli), ResponseStore(responses)
     models = open_models(layers, planned_models(params, "rsa_models")) if layers else []
     table = read_stimuli(part.folder) if (part.folder / STIMULI_FILE).exists() else None
-    brain = read_brain(source, table, pool_subjects=settings.pool_subjects, shuffle=shuffles_labels(params))
+    brain = read_brain(
+        source,
+        table,
+        pool_subjects=settings.pool_subjects,
+        shuffle=shuffles_labels(params),
+        distance=settings.distance,
+        noise_normalisation=settings.noise_normalisation,
+    )
     analysis = analyse(brain, models, settings)
     with write_store(out, KIND, [source, part, *models], {"fit_rsa": settings}) as store:
         write_results(store, source, models, brain, analysis)

@@ -29,7 +29,14 @@ def main(
     background = read_settings(params, "extract_layers.background", int)
     part, regions, network = read_part(stimuli), ResponseStore(responses), ModelStore(model)
     table = read_stimuli(part.folder)
-    brain = read_brain(regions, table, pool_subjects=settings.pool_subjects, shuffle=shuffles_labels(params))
+    brain = read_brain(
+        regions,
+        table,
+        pool_subjects=settings.pool_subjects,
+        shuffle=shuffles_labels(params),
+        distance=settings.distance,
+        noise_normalisation=settings.noise_normalisation,
+    )
     shown = table.loc[brain.design.stimuli]
     images = dict(zip(shown.index, image_paths(shown, part.folder), strict=True))
     fitter = make_fitter(brain, settings)

@@ -12,6 +12,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from brainlayers.core import limits
 from brainlayers.core.errors import InputError
+from brainlayers.core.parallel import WORKERS
 from brainlayers.core.store import Store, write_store
 from brainlayers.networks import layer_store
 from brainlayers.networks.layer_store import LayerStore, LayerWriter
@@ -19,6 +20,8 @@ from brainlayers.report.parts import Figure
 from brainlayers.report.sections.rsa import build
 from brainlayers.rsa.analysis import analyse
 from brainlayers.rsa.brain import read_brain
+from brainlayers.rsa.cka import linear_cka
+from brainlayers.rsa.crossnobis import crossnobis
 from brainlayers.rsa.results import write_results
 from brainlayers.rsa.scoring import FITTED_INFLATION
 from brainlayers.rsa.settings import RsaSettings
@@ -39,7 +42,8 @@ NOISE = "../<noise> é"
 
 
 class Study:
-    def __init__(self, folder, n_objects=24, n_views=3, n_subjects=4, row_seed=0, as_rdms=False):
+    def __init__(self, folder, n_objects=24, n_views=3, n_subjects=4, row_seed=0, as_rdms=False, n_runs=0):
+        self.n_runs = n_runs
         self.folder, self.rng = folder, np.random.default_rng(0)
         objects = np.repeat(np.arange(n_objects), n_views)
         self.ids = np.array([f"img{number}" for number in range(len(objects))])
@@ -77,6 +81,12 @@ class Study:
             "responses": (("stimulus", "unit"), halves.mean(axis=0)),
             "halves": (("half", "stimulus", "unit"), halves),
         }
+        if self.n_runs:
+            noise = self.rng.normal(0, 2, (self.n_runs, *halves.shape[1:]))
+            arrays["repeats"] = (
+                ("repeat", "stimulus", "unit"),
+                signal * self.late.reshape(noise.shape[1:]) + noise,
+            )
         return xr.Dataset(arrays, {"stimulus": self.ids}).isel(stimulus=self.rows)
 
     def _rdms(self, subjects):
@@ -88,7 +98,12 @@ class Study:
     def fit(self, shuffle=False, **options):
         settings = RsaSettings.model_validate(QUICK | options)
         brain = read_brain(
-            self.responses, self.stimuli, pool_subjects=settings.pool_subjects, shuffle=shuffle
+            self.responses,
+            self.stimuli,
+            pool_subjects=settings.pool_subjects,
+            shuffle=shuffle,
+            distance=settings.distance,
+            noise_normalisation=settings.noise_normalisation,
         )
         with write_store(self.folder / "rsa.zarr", "rsa", settings={"fit_rsa": settings}) as store:
             write_results(store, self.responses, self.models, brain, analyse(brain, self.models, settings))
@@ -196,7 +211,11 @@ def test_the_papers_protocol_finds_the_layer(study):
 
 def test_given_rdms_are_averaged_over_objects_despite_a_missing_cell(tmp_path):
     study = Study(tmp_path, as_rdms=True)
-    store = study.fit()
+    store = study.fit(distance="crossnobis", cka=True)
+    section = build(store)
+    assert "not be computed in LOC" in " ".join(section.findings) and "crossnobis" not in section.methods
+    assert "LOC: has no CKA" in " ".join(section.exclusions) and "CKA" not in section.methods
+    assert store.attrs["metrics"]["LOC"]["models"]["net"]["layers"]["late"]["cka"] is None
     cells = study.responses.rdms("LOC").sel(stimulus=study.ids[:3], other_stimulus=study.ids[3:6])
     stored = store.read("brain_rdms")["rdms"].sel(object="object0", other_object="object1")[:4]
     np.testing.assert_allclose(stored, cells.mean(["stimulus", "other_stimulus"]), atol=1e-6)
@@ -219,6 +238,70 @@ def test_too_few_objects_give_estimates_and_the_minimum(tmp_path):
     assert late["unweighted"] > 0.5 and late["weighted"] is None and late["p"] is None
     assert store.table("layer_comparisons")["p"].isna().all() and store.attrs["intervals"] == {}
     assert "at least 8 objects, and the study has 5" in " ".join(build(store).exclusions)
+
+
+def test_crossnobis_and_cka_find_the_planted_layer_and_are_named(tmp_path):
+    study = Study(tmp_path, n_subjects=1, n_runs=6)
+    store = study.fit(distance="crossnobis", cka=True)
+    loc, section = store.attrs["metrics"]["LOC"], build(store)
+    layers = loc["models"]["net"]["layers"]
+    assert loc["models"]["net"]["best_layer"] == "late" and 0.4 < loc["ceiling_lower"] < loc["ceiling_upper"]
+    assert store.attrs["metrics"][NOISE]["p_ceiling"] > 0.05
+    exported = load_rdm(str(store.file("01_LOC.h5")))
+    assert exported.dissimilarity_measure == "crossnobis"
+    assert exported.descriptors["noise_normalisation"] == "multivariate"
+    assert "crossnobis distances (Walther" in section.methods and "Song et al." in section.methods
+    assert {"Walther", "Kornblith", "Song"} < {work.split()[0] for work in section.references}
+    assert "CKA of net is highest for late in LOC" in " ".join(section.findings)
+    next(block for block in section.blocks[1:] if block.name == "cka").canvas.savefig(BytesIO(), format="svg")
+
+    responses = study.responses.patterns("LOC")["sub-00"]["responses"].sel(stimulus=study.ids).values
+    x, y = (values.reshape(24, 3, 24).mean(axis=1) for values in (study.late, responses))
+    assert layers["late"]["cka"] == pytest.approx(linear_cka(x @ x.T, y @ y.T)[0], abs=1e-5)
+    assert layers["late"]["cka"] > 0.6 > 0.2 > abs(layers["early"]["cka"])
+
+
+def test_crossnobis_rdms_are_over_objects_and_halves_over_alternate_runs(tmp_path):
+    study = Study(tmp_path, n_objects=6, n_subjects=2, n_runs=4)
+    options = {"distance": "crossnobis", "noise_normalisation": "none"}
+    loc = read_brain(study.responses, study.stimuli, **options).regions[0]
+    repeats = study.responses.patterns("LOC")["sub-01"]["repeats"].sel(stimulus=study.ids).values
+    for ours, runs in [(loc.rdms, [0, 1, 2, 3]), (loc.halves[0], [0, 2]), (loc.halves[1], [1, 3])]:
+        labels = np.arange(18 * len(runs)) // 3 % 6, np.repeat(runs, 18)
+        np.testing.assert_allclose(squareform(ours[1]), crossnobis(repeats[runs].reshape(-1, 24), *labels))
+    shuffled = read_brain(study.responses, study.stimuli, shuffle=True, **options).regions[0].rdms
+    np.testing.assert_allclose(np.sort(shuffled), np.sort(loc.rdms))
+    assert not np.allclose(shuffled, loc.rdms)
+
+
+@pytest.mark.parametrize(
+    ("design", "distance", "noise", "note"),
+    [
+        ({"as_rdms": True}, "given", None, "LOC: its RDMs are used as given"),
+        ({}, "correlation", None, "most stimuli lack in sub-00"),
+        ({"n_runs": 2}, "crossnobis", "none", "needs 3 repeats, and sub-00 has 2"),
+        ({"n_runs": 5}, "crossnobis", "multivariate", "no split-half ceiling. That needs 6 repeats"),
+    ],
+)
+def test_data_that_fall_short_of_crossnobis_get_the_nearest_distance_and_a_note(
+    tmp_path, design, distance, noise, note
+):
+    study = Study(tmp_path, n_objects=4, n_subjects=1, **design)
+    brain = read_brain(study.responses, study.stimuli, distance="crossnobis")
+    loc = brain.regions[0]
+    assert (loc.distance, loc.noise_normalisation) == (distance, noise) and note in " ".join(brain.notes)
+    assert (loc.halves is None) == (distance != "correlation")
+
+
+def test_workers_give_the_serial_results(study, result, monkeypatch):
+    monkeypatch.setenv(WORKERS, "2")
+    brain = read_brain(study.responses, study.stimuli)
+    analysis = analyse(brain, study.models, RsaSettings.model_validate(QUICK))
+    for name, table in analysis.tables.items():
+        numbers = table.select_dtypes("number")
+        np.testing.assert_allclose(numbers, result.table(name)[numbers.columns], atol=1e-9)
+    for name, samples in analysis.samples.items():
+        xr.testing.assert_allclose(samples, result.read(f"samples/{name}"))
 
 
 def test_contradictory_stimuli_are_refused(study):

@@ -10,8 +10,9 @@ from benchmarks.calibration.rsa import DataSet, Design
 from benchmarks.paper_fit import numerical_fit
 from brainlayers.core.errors import InputError
 from brainlayers.rsa.brain import Design as Stimuli
-from brainlayers.rsa.brain import Patterns, Region, pattern_rdm
+from brainlayers.rsa.brain import Region
 from brainlayers.rsa.lbfgs import UnitSample, draw_sides, fit_weights, lbfgs_folds
+from brainlayers.rsa.patterns import Patterns, pattern_rdm
 from brainlayers.rsa.permutation import draw_orders, family_p, permutation_p, permuted_pairs
 from brainlayers.rsa.rdms import condensed, correlation_rdm, layer_rdms, pair_objects, square
 from brainlayers.rsa.ridge import ChannelRidge, Split, draw_splits

@@ -5,10 +5,14 @@ from typing import Literal
 from pydantic import Field
 
 from brainlayers.core.params import Settings
-from brainlayers.rsa.settings import LbfgsSettings
+from brainlayers.rsa.settings import Distance, LbfgsSettings, Normalisation
 
 
 class CheckpointSettings(Settings):
+    distance: Distance = "correlation"
+    """Between the brain's patterns, as in `fit_rsa`."""
+    noise_normalisation: Normalisation = "multivariate"
+    """Used when `distance` is `crossnobis`, as in `fit_rsa`."""
     fit: Literal["ridge", "lbfgs"] = "ridge"
     """The weighted fit, as in `fit_rsa`."""
     lbfgs: LbfgsSettings = LbfgsSettings(draws=10)

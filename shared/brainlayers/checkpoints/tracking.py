@@ -1,7 +1,8 @@
 """Fit against accuracy over a network's checkpoints, and what training changed."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,15 @@ from brainlayers.checkpoints.settings import CheckpointSettings
 from brainlayers.checkpoints.smoothing import smooth_over_accuracy
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
+from brainlayers.core.parallel import spread, workers
 from brainlayers.core.store import StoreWriter
-from brainlayers.rsa.brain import Brain
+from brainlayers.rsa.brain import Brain, distance_table
 from brainlayers.rsa.layer_fits import Fitter, LayerFit, usable_fits
 from brainlayers.rsa.ridge import MIN_OBJECTS_RIDGE
 from brainlayers.rsa.scoring import (
     MIN_OBJECTS_FITTED,
     MIN_OBJECTS_FIXED,
+    Fold,
     bootstrap_fitted_scores,
     bootstrap_scores,
     whole,
@@ -28,6 +31,7 @@ from brainlayers.stats.corrections import holm
 
 KIND = "checkpoints"
 _KEYS = ["roi", "measure", "layer"]
+Place = dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,8 @@ class Track:
     """For each ROI, measure and layer: the last checkpoint's `gain` over the first, its interval, and `p`."""
     curves: pd.DataFrame
     """`scores`, smoothed over accuracy."""
+    rois: pd.DataFrame
+    """What each ROI's RDMs measure."""
     notes: list[str]
 
 
@@ -47,6 +53,7 @@ def make_fitter(brain: Brain, settings: CheckpointSettings) -> Fitter:
     return Fitter(brain, rsa.model_copy(update={"permutations": 0}))
 
 
+@workers()
 def track(
     checkpoints: pd.DataFrame, fits: Iterable[Sequence[LayerFit]], brain: Brain, settings: CheckpointSettings
 ) -> Track:
@@ -67,13 +74,14 @@ def track(
         raise InputError("No layer responds to the stimuli both before and after training.", *notes)
     table, tested = pd.concat(rows, ignore_index=True), pd.concat(gains, ignore_index=True)
     tested["p"] = tested.groupby("measure")["p_uncorrected"].transform(holm)
-    return Track(table, tested, _curves(table, settings.smoothing), notes)
+    return Track(table, tested, _curves(table, settings.smoothing), distance_table(brain.regions), notes)
 
 
 def write_track(store: StoreWriter, result: Track, model: str, description: str, held_out: str) -> None:
     store.write_table("scores", result.scores)
     store.write_table("gains", result.gains)
     store.write_table("curves", result.curves)
+    store.write_table("rois", result.rois)
     measure = "weighted" if (result.gains["measure"] == "weighted").any() else "unweighted"
     metrics: dict[str, Any] = {}
     intervals: dict[str, Any] = {}
@@ -85,16 +93,23 @@ def write_track(store: StoreWriter, result: Track, model: str, description: str,
     store.attrs.update(notes=result.notes, metrics={model: metrics}, intervals={model: intervals})
 
 
-def _bootstrapped(
-    fits: Sequence[LayerFit], brain: Brain, counts: Array
-) -> Iterator[tuple[dict[str, str], Scores]]:
+def _bootstrapped(fits: Sequence[LayerFit], brain: Brain, counts: Array) -> list[tuple[Place, Scores]]:
     """For each ROI and measure, the scores of all of `fits`."""
+    jobs = []
     for index, region in enumerate(brain.regions if fits else []):
         if fits[0].folds:
-            weighted = bootstrap_fitted_scores([fit.folds[index] for fit in fits], counts)
-            yield {"roi": region.name, "measure": "weighted"}, weighted
-        unweighted = bootstrap_scores([whole(fit.rdm, region.rdms) for fit in fits], counts)
-        yield {"roi": region.name, "measure": "unweighted"}, unweighted
+            jobs.append(({"roi": region.name, "measure": "weighted"}, [fit.folds[index] for fit in fits]))
+        jobs.append(
+            ({"roi": region.name, "measure": "unweighted"}, [whole(f.rdm, region.rdms) for f in fits])
+        )
+    return spread(partial(_bootstrap, counts), jobs, "Resampling")
+
+
+def _bootstrap(counts: Array, job: tuple[Place, list[list[Fold]]]) -> tuple[Place, Scores]:
+    place, folds = job
+    return place, (bootstrap_fitted_scores if place["measure"] == "weighted" else bootstrap_scores)(
+        folds, counts
+    )
 
 
 def _gains(

@@ -1,6 +1,6 @@
 """The figures of the RSA section: the counterparts of Figures 2 and 6 of Seibert et al."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -15,28 +15,27 @@ from brainlayers.report import style
 
 def layer_profiles(scores: pd.DataFrame, ceilings: pd.DataFrame, rois: pd.DataFrame) -> Canvas:
     """One panel an ROI, from the rows of one measure."""
-    layers = scores[scores["roi"] == rois["roi"].iloc[0]]
-    width = float(np.clip(0.19 * len(layers) + 0.5, 4.5, 12))
-    columns = 2 if width < 6 else 1
-    canvas, axes = style.panels(
-        len(rois), columns, (width, 3.3 if len(rois) <= columns else 2.2), sharey=True
-    )
-    for axis, roi, ranked in zip(axes, rois["roi"], rois["ranked"], strict=True):
+    canvas, axes = _roi_panels(scores, rois, "Spearman's r")
+    for axis, roi in zip(axes, rois["roi"], strict=True):
         ceiling = ceilings.set_index("roi").loc[roi]
         if np.isfinite(ceiling["lower"]):
             axis.axhspan(ceiling["lower"], ceiling["upper"], color=style.CEILING, linewidth=0)
-        axis.axhline(0, color="black", linewidth=0.5)
-        own = scores[scores["roi"] == roi].reset_index()
-        for number, (_, rows) in enumerate(own.groupby("model", sort=False)):
-            colour = style.COLOURS[number % len(style.COLOURS)]
+        for rows, colour in _by_model(scores, roi):
             axis.vlines(rows.index, rows["low"], rows["high"], colour, linewidth=1, alpha=0.5)
             axis.plot(rows.index, rows["score"], "o-", color=colour, markersize=3.5)
         # Limits follow the scores, or the wide intervals of very few subjects would flatten them.
         axis.set_ylim(min(scores["score"].min(), 0) - 0.2, min(1, _highest(scores, ceilings) + 0.1))
-        axis.set_xticks([])
-        axis.set(title=roi if ranked else f"{roi} (no reliable structure)", ylabel="Spearman's r")
-    for axis in axes[-columns:]:
-        _name_layers(axis, layers)
+    return canvas
+
+
+def cka_profiles(scores: pd.DataFrame, by_subject: pd.DataFrame, rois: pd.DataFrame) -> Canvas:
+    """One panel for each of `rois`, from unweighted rows."""
+    canvas, axes = _roi_panels(scores, rois, "Debiased CKA")
+    for axis, roi in zip(axes, rois["roi"], strict=True):
+        for rows, colour in _by_model(scores, roi):
+            subjects = rows[["roi", "model", "layer"]].reset_index().merge(by_subject)
+            axis.plot(subjects["index"], subjects["cka"], ".", color=colour, markersize=3, alpha=0.4)
+            axis.plot(rows.index, rows["cka"], "o-", color=colour, markersize=3.5)
     return canvas
 
 
@@ -82,6 +81,28 @@ def layer_names(rows: pd.DataFrame) -> list[str]:
     """`resnet18 layer3`, or only `hmax` for a model of one layer."""
     several = rows["model"].duplicated(keep=False)
     return list(rows["model"].where(~several, rows["model"] + " " + rows["layer"]))
+
+
+def _roi_panels(scores: pd.DataFrame, rois: pd.DataFrame, label: str) -> tuple[Canvas, list[Axes]]:
+    """Empty panels with the layers along their x axes."""
+    layers = scores[scores["roi"] == rois["roi"].iloc[0]]
+    width = float(np.clip(0.19 * len(layers) + 0.5, 4.5, 12))
+    columns = 2 if width < 6 else 1
+    size = (width, 3.3 if len(rois) <= columns else 2.2)
+    canvas, axes = style.panels(len(rois), columns, size, sharey=True)
+    for axis, roi, ranked in zip(axes, rois["roi"], rois["ranked"], strict=True):
+        axis.axhline(0, color="black", linewidth=0.5)
+        axis.set(title=roi if ranked else f"{roi} (no reliable structure)", ylabel=label, xticks=[])
+    for axis in axes[-columns:]:
+        _name_layers(axis, layers)
+    return canvas, axes
+
+
+def _by_model(scores: pd.DataFrame, roi: str) -> Iterator[tuple[pd.DataFrame, str]]:
+    """Each model's rows, indexed by their place on the x axis, and its colour."""
+    own = scores[scores["roi"] == roi].reset_index(drop=True)
+    for number, (_, rows) in enumerate(own.groupby("model", sort=False)):
+        yield rows, style.COLOURS[number % len(style.COLOURS)]
 
 
 def _highest(scores: pd.DataFrame, ceilings: pd.DataFrame) -> float:

@@ -1,8 +1,12 @@
 """The methods paragraph of the RSA section, built from the settings that ran."""
 
+import re
+from collections.abc import Iterator
+
 import pandas as pd
 
 from brainlayers.core.store import Store
+from brainlayers.report.style import in_words
 
 _KRIEGESKORTE = (
     "Kriegeskorte N, Mur M, Bandettini P (2008). Representational "
@@ -17,12 +21,28 @@ _SEIBERT = (
     "Seibert D et al. A performance-optimized model of neural responses across the ventral visual stream."
 )
 _STEIGER = "Steiger JH (1980). Tests for comparing elements of a correlation matrix. Psychol Bull 87:245–251."
+_WALTHER = (
+    "Walther A et al. (2016). Reliability of dissimilarity measures for multi-voxel pattern analysis. "
+    "NeuroImage 137:188–200."
+)
+_KORNBLITH = "Kornblith S et al. (2019). Similarity of neural network representations revisited. ICML."
+_SONG = "Song L et al. (2012). Feature selection via dependence maximization. J Mach Learn Res 13:1393–1434."
+_NOISE = {
+    "multivariate": "normalised by the shrunken noise covariance of the other runs",
+    "univariate": "normalised by each unit's noise variance in the other runs",
+    "none": "without noise normalisation",
+}
 
 
 def methods(store: Store, rois: pd.DataFrame, scores: pd.DataFrame) -> tuple[str, list[str]]:
     """The paragraph, and the works that it cites."""
     settings = store.settings["fit_rsa"]
-    sentences = [store.attrs["selection"], *_data(store), *_ceilings(store, rois)]
+    sentences = [
+        store.attrs["selection"],
+        _data(store),
+        *distances(rois, settings["pool_subjects"]),
+        *_ceilings(store, rois),
+    ]
     if len(scores):
         sentences.append(
             "A layer's RDM was one minus the correlation between its mean responses to two objects, and its "
@@ -31,24 +51,43 @@ def methods(store: Store, rois: pd.DataFrame, scores: pd.DataFrame) -> tuple[str
         if (scores["measure"] == "weighted").any():
             sentences += _ridge(store, scores) if settings["fit"] == "ridge" else _lbfgs(store)
         sentences += _inference(store, rois)
+    if "cka" in scores and scores["cka_biased"].notna().any():
+        sentences.append(
+            "Linear centred kernel alignment (CKA; Kornblith et al. 2019) compared each layer with each "
+            "subject's object-averaged patterns, by the unbiased estimator of Song et al. (2012)."
+        )
     text = " ".join(filter(None, sentences))
-    works = (_KRIEGESKORTE, _NILI, _SCHUETT, _SEIBERT, _STEIGER)
-    return text, [work for work in works if work.split()[0] in text]
+    return text, cited(text)
 
 
-def _data(store: Store) -> list[str]:
+def cited(text: str) -> list[str]:
+    works = (_KRIEGESKORTE, _WALTHER, _NILI, _SCHUETT, _SEIBERT, _STEIGER, _KORNBLITH, _SONG)
+    return [work for work in works if re.search(rf"\b{work.split()[0]} (et al|\()", text)]
+
+
+def distances(rois: pd.DataFrame, pooled: bool) -> Iterator[str]:
+    """A sentence for each distance that was computed, which names its ROIs if there are others."""
+    for (distance, noise), own in rois.fillna({"noise_normalisation": ""}).groupby(
+        ["distance", "noise_normalisation"], sort=False
+    ):
+        where = "" if len(own) == len(rois) else f" in {in_words(list(own['roi']))}"
+        patterns = f"between object-averaged patterns{', pooled over subjects' * pooled}"
+        if distance == "correlation":
+            yield f"Brain RDMs{where} were one minus the correlation {patterns}."
+        elif distance == "crossnobis":
+            yield (
+                f"Brain RDMs{where} were crossnobis distances (Walther et al. 2016) {patterns}, "
+                f"cross-validated by leaving out each run, and {_NOISE[str(noise)]}."
+            )
+
+
+def _data(store: Store) -> str:
     attrs = store.attrs
     views = f", shown in {attrs['n_stimuli']} images" if attrs["n_stimuli"] > attrs["n_objects"] else ""
-    sentences = [
+    return (
         "Representational dissimilarity matrices (RDMs; Kriegeskorte et al. 2008) covered "
         f"{attrs['n_objects']} objects{views}."
-    ]
-    if attrs["from_patterns"]:
-        pooled = ", pooled over subjects" if store.settings["fit_rsa"]["pool_subjects"] else ""
-        sentences.append(
-            f"Brain RDMs were one minus the correlation between object-averaged patterns{pooled}."
-        )
-    return sentences
+    )
 
 
 def _ceilings(store: Store, rois: pd.DataFrame) -> list[str]:

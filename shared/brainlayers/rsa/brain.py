@@ -1,7 +1,7 @@
 """A study's brain data as RDMs over objects."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,9 @@ import xarray as xr
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError, listing, refuse
-from brainlayers.rsa.rdms import average_objects, condensed, correlation_rdm, varies
+from brainlayers.rsa.patterns import Patterns, Pool, crossnobis_halves, pattern_rdm, possible_noise
+from brainlayers.rsa.rdms import average_objects, condensed, varies
+from brainlayers.rsa.settings import Distance, Normalisation
 from brainlayers.study.response_store import ResponseStore
 
 
@@ -26,14 +28,6 @@ class Design:
 
 
 @dataclass(frozen=True)
-class Patterns:
-    """One subject's responses, stimuli × units, and each stimulus's object: −1 if it was not shown."""
-
-    responses: Array
-    object_of: Array
-
-
-@dataclass(frozen=True)
 class Region:
     name: str
     subjects: list[str]
@@ -41,8 +35,19 @@ class Region:
     """subjects × pairs."""
     halves: Array | None = None
     """2 × subjects × pairs, from independent halves of each subject's data."""
-    patterns: tuple[tuple[Patterns, ...], ...] = ()
+    patterns: tuple[Pool, ...] = ()
     """For each RDM, the subjects whose units it is made from; empty if the study gives RDMs."""
+
+    @property
+    def distance(self) -> str:
+        """What the RDMs measure: `correlation`, `crossnobis`, or `given` where that is the study's affair."""
+        if not self.patterns:
+            return "given"
+        return "correlation" if self.patterns[0][0].repeats is None else "crossnobis"
+
+    @property
+    def noise_normalisation(self) -> Normalisation | None:
+        return self.patterns[0][0].noise if self.distance == "crossnobis" else None
 
 
 @dataclass(frozen=True)
@@ -53,14 +58,28 @@ class Brain:
     """What was left out, and why."""
 
 
+def distance_table(regions: Sequence[Region]) -> pd.DataFrame:
+    rows = [(region.name, region.distance, region.noise_normalisation) for region in regions]
+    return pd.DataFrame(rows, columns=["roi", "distance", "noise_normalisation"])
+
+
 def read_brain(
-    store: ResponseStore, stimuli: pd.DataFrame | None, *, pool_subjects: bool = False, shuffle: bool = False
+    store: ResponseStore,
+    stimuli: pd.DataFrame | None,
+    *,
+    pool_subjects: bool = False,
+    shuffle: bool = False,
+    distance: Distance = "correlation",
+    noise_normalisation: Normalisation = "multivariate",
 ) -> Brain:
-    """Every ROI's RDMs. `shuffle` relabels each subject's objects at random, for the null check."""
+    """Every ROI's RDMs. `shuffle` relabels each subject's objects at random, for the null check.
+
+    An ROI with too few repeats for `distance` or `noise_normalisation` gets the nearest choice, and a note.
+    """
     given = {roi: store.patterns(roi) or store.rdms(roi) for roi in store.rois}
     arrays = [a for data in given.values() for a in (data.values() if isinstance(data, dict) else [data])]
     design = _design({str(name) for a in arrays if a is not None for name in a["stimulus"].values}, stimuli)
-    reader = _Reader(design, shuffle)
+    reader = _Reader(design, shuffle, noise_normalisation if distance == "crossnobis" else None)
     regions = []
     for roi, data in given.items():
         if isinstance(data, dict):
@@ -71,12 +90,6 @@ def read_brain(
     if not usable:
         raise InputError(f"{store.path} has no ROI whose RDM varies. Check the ROIs.", *reader.notes)
     return Brain(design, usable, reader.notes)
-
-
-def pattern_rdm(pool: tuple[Patterns, ...], n_objects: int, images: Array | bool = True) -> Array:
-    """The RDM of the units of all of `pool`, averaged over those of each object's stimuli in `images`."""
-    means = [average_objects(p.responses, np.where(images, p.object_of, -1), n_objects) for p in pool]
-    return correlation_rdm(np.hstack(means))
 
 
 def _design(shown: set[str], stimuli: pd.DataFrame | None) -> Design:
@@ -100,8 +113,14 @@ def _design(shown: set[str], stimuli: pd.DataFrame | None) -> Design:
     return Design(list(table.index), list(objects), object_of, categories)
 
 
+def _values(data: xr.Dataset, name: str) -> Array:
+    return data[name].transpose(..., "stimulus", "unit").values
+
+
 class _Reader:
-    def __init__(self, design: Design, shuffle: bool) -> None:
+    def __init__(self, design: Design, shuffle: bool, noise: Normalisation | None) -> None:
+        """`noise` is the normalisation of crossnobis distances, or None for correlation distances."""
+        self._noise = noise
         self._design = design
         self._n = len(design.objects)
         self._shuffle = shuffle
@@ -117,20 +136,26 @@ class _Reader:
         ]
         data = {subject: data[subject].reindex(stimulus=self._design.stimuli) for subject in sorted(data)}
         pools = {" + ".join(data): list(data)} if pool_subjects else {subject: [subject] for subject in data}
+        noise = self._possible_noise(roi, data)
         patterns = {
-            name: tuple(self._patterns(subject, data[subject]["responses"]) for subject in members)
+            name: tuple(self._patterns(subject, data[subject], noise) for subject in members)
             for name, members in pools.items()
         }
         rdms = self._varying(roi, {name: pattern_rdm(pool, self._n) for name, pool in patterns.items()})
         if not rdms:
             return None
-        halves = None
-        if all("halves" in data[subject] for name in rdms for subject in pools[name]):
-            halves = np.stack([self._halves({s: data[s] for s in pools[name]}) for name in rdms], axis=1)
         kept = tuple(patterns[name] for name in rdms)
+        if noise is None:
+            halves = self._halves([{subject: data[subject] for subject in pools[name]} for name in rdms])
+        else:
+            halves = crossnobis_halves(kept, self._n, roi, self.notes)
         return Region(roi, list(rdms), np.stack(list(rdms.values())), halves, kept)
 
     def from_rdms(self, roi: str, data: xr.DataArray) -> Region | None:
+        if self._noise:
+            self.notes.append(
+                f"{roi}: its RDMs are used as given, because crossnobis distances need responses."
+            )
         data = data.reindex(stimulus=self._design.stimuli, other_stimulus=self._design.stimuli)
         data = data.sortby("subject").transpose("subject", "stimulus", "other_stimulus")
         subjects = map(str, data["subject"].values)
@@ -144,13 +169,29 @@ class _Reader:
             return self._design.object_of
         return np.random.default_rng(list(subject.encode())).permutation(self._n)[self._design.object_of]
 
-    def _patterns(self, subject: str, responses: xr.DataArray) -> Patterns:
-        values = responses.transpose("stimulus", "unit").values
+    def _possible_noise(self, roi: str, data: Mapping[str, xr.Dataset]) -> Normalisation | None:
+        if self._noise is None:
+            return None
+        repeats = {s: _values(own, "repeats") if "repeats" in own else None for s, own in data.items()}
+        return possible_noise(self._noise, repeats, roi, self.notes)
+
+    def _patterns(self, subject: str, data: xr.Dataset, noise: Normalisation | None) -> Patterns:
+        patterns = self._labelled(subject, _values(data, "responses"))
+        return replace(patterns, repeats=_values(data, "repeats"), noise=noise) if noise else patterns
+
+    def _labelled(self, subject: str, values: Array) -> Patterns:
         return Patterns(values, np.where(np.isfinite(values).all(axis=1), self._object_of(subject), -1))
 
-    def _halves(self, data: Mapping[str, xr.Dataset]) -> Array:
-        halves = [tuple(self._patterns(s, data[s]["halves"].isel(half=h)) for s in data) for h in (0, 1)]
-        return np.stack([pattern_rdm(pool, self._n) for pool in halves])
+    def _halves(self, pools: Sequence[Mapping[str, xr.Dataset]]) -> Array | None:
+        if not all("halves" in own for pool in pools for own in pool.values()):
+            return None
+
+        def rdm(pool: Mapping[str, xr.Dataset], half: int) -> Array:
+            return pattern_rdm(
+                tuple(self._labelled(s, _values(pool[s], "halves")[half]) for s in pool), self._n
+            )
+
+        return np.array([[rdm(pool, half) for pool in pools] for half in (0, 1)])
 
     def _object_rdm(self, subject: str, rdm: Array) -> Array:
         """The mean of the cells between two objects' images."""

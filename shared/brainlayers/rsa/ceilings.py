@@ -1,13 +1,25 @@
 """Noise ceilings: how well any model could do, given how far the data agree with themselves."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from brainlayers.core.arrays import Array
 from brainlayers.rsa.permutation import agreement_p
-from brainlayers.rsa.scoring import Fold, bootstrap_scores, mean_of, mean_of_others, standard_ranks, whole
+from brainlayers.rsa.scoring import (
+    Fold,
+    bootstrap_scores,
+    mean_of,
+    mean_of_others,
+    spearman,
+    standard_ranks,
+    whole,
+)
+
+StepUp = Callable[[Array], Array]
+"""From the correlation between halves to the reliability of the whole data."""
 
 
 @dataclass(frozen=True)
@@ -18,13 +30,37 @@ class Ceilings:
     """The upper ceiling on the data, and then on each bootstrap sample of objects."""
 
 
+def spearman_brown(half: Array) -> Array:
+    """The reliability of the whole data, from the correlation between its halves."""
+    half = np.maximum(half, 0)
+    return 2 * half / (1 + half)
+
+
+def cross_validated_step_up(rdms: Array, halves: Array) -> StepUp:
+    """`spearman_brown` for crossnobis RDMs, whose noise falls faster than in proportion to the runs.
+
+    The whole RDM is the mean over all possible halves, so a half's squared correlation with it is the
+    ratio of their variances. For a plain mean of two halves this gives Spearman and Brown's formula.
+    """
+    first, second = (spearman(whole(half, rdms)).mean() for half in halves)
+    return partial(_rescaled, max(first * second, 1e-9))
+
+
+def _rescaled(variance_ratio: float, half: Array) -> Array:
+    return np.clip(half / variance_ratio, 0, 1)
+
+
 def noise_ceilings(rdms: Array, halves: Array | None, test_sets: Sequence[Array], counts: Array) -> Array:
     """The `bounds` of `sampled_ceilings`."""
     return sampled_ceilings(rdms, halves, test_sets, counts).bounds
 
 
 def sampled_ceilings(
-    rdms: Array, halves: Array | None, test_sets: Sequence[Array], counts: Array
+    rdms: Array,
+    halves: Array | None,
+    test_sets: Sequence[Array],
+    counts: Array,
+    step_up: StepUp = spearman_brown,
 ) -> Ceilings:
     """The ceilings on the pairs of `test_sets`.
 
@@ -40,18 +76,12 @@ def sampled_ceilings(
     if halves is None or not test_sets:
         return Ceilings(np.full((2, 3), np.nan), np.full(1 + len(counts), np.nan))
     (lower,), (sampled,) = _estimates([_folds(halves[0], halves[1], test_sets)], counts)
-    return Ceilings(np.stack([lower, np.sqrt(spearman_brown(lower))]), np.sqrt(spearman_brown(sampled)))
+    return Ceilings(np.stack([lower, np.sqrt(step_up(lower))]), np.sqrt(step_up(sampled)))
 
 
 def split_half(halves: Array | None, counts: Array) -> Array:
     """The mean over subjects of the correlation between their `halves`, and its interval's ends."""
     return np.full(3, np.nan) if halves is None else _estimates([whole(halves[0], halves[1])], counts)[0][0]
-
-
-def spearman_brown(half: Array) -> Array:
-    """The reliability of the whole data, from the correlation between its halves."""
-    half = np.maximum(half, 0)
-    return 2 * half / (1 + half)
 
 
 def ceiling_p(rdms: Array, halves: Array | None, n_permutations: int, seed: int) -> float:

@@ -28,6 +28,8 @@ class LayerFit:
     rdm: Array
     """pairs, unweighted."""
     n_dropped: int
+    gram: Array
+    """objects × objects."""
     folds: list[list[Fold]] = field(default_factory=list)
     """For each ROI, the weighted fit's held-out predictions; empty with too few objects."""
     permuted: dict[str, Array] = field(default_factory=dict)
@@ -74,7 +76,7 @@ class Fitter:
             units = UnitSample(prod(layer.shape), lbfgs, self._settings.seed)
             blocks = units.watch(blocks)
         rdms = layer_rdms(blocks, design.object_of)
-        fit = LayerFit(model, layer.name, rdms.unweighted, rdms.n_dropped)
+        fit = LayerFit(model, layer.name, rdms.unweighted, rdms.n_dropped, rdms.gram)
         if self.fit == "lbfgs" and varies(fit.rdm):
             fit.folds.extend(lbfgs_folds(units.draws(), self._draws, design, lbfgs.iterations))
         elif self.fit == "ridge" and varies(fit.rdm):

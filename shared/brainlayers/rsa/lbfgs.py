@@ -7,7 +7,8 @@ import numpy as np
 from scipy.optimize import minimize
 
 from brainlayers.core.arrays import Array
-from brainlayers.rsa.brain import Design, Region, pattern_rdm
+from brainlayers.rsa.brain import Design, Region
+from brainlayers.rsa.patterns import pattern_rdm
 from brainlayers.rsa.rdms import average_objects, correlation_rdm, pair_objects, square
 from brainlayers.rsa.scoring import Fold, mean_of_others, standardised
 from brainlayers.rsa.settings import LbfgsSettings

@@ -23,6 +23,8 @@ class LayerRdms:
     """pairs × channels: Euclidean distance over each channel's positions."""
     n_dropped: int
     """How many units were left out because they are not finite."""
+    gram: Array
+    """objects × objects: the products of their patterns, over all units."""
 
 
 @lru_cache(maxsize=8)
@@ -103,7 +105,7 @@ def layer_rdms(blocks: Iterable[Array], object_of: Array) -> LayerRdms:
         channels.append(_euclidean_distances(grams).astype(np.float32))
         gram += grams.sum(axis=0)
         sums += patterns.sum(axis=(1, 2))
-    return LayerRdms(_correlation_distances(gram, sums, n_units), np.concatenate(channels).T, n_dropped)
+    return LayerRdms(_correlation_distances(gram, sums, n_units), np.concatenate(channels).T, n_dropped, gram)
 
 
 def _correlation_distances(gram: Array, sums: Array, n_units: int) -> Array:

@@ -15,6 +15,7 @@ from brainlayers.core.store import Store, StoreWriter
 from brainlayers.networks.layer_store import LayerStore
 from brainlayers.rsa.analysis import Analysis
 from brainlayers.rsa.brain import Brain, Design, Region
+from brainlayers.rsa.cka import MIN_OBJECTS_CKA
 from brainlayers.rsa.rdms import square
 from brainlayers.rsa.ridge import MIN_OBJECTS_RIDGE
 from brainlayers.rsa.scoring import MIN_OBJECTS_FITTED, MIN_OBJECTS_FIXED
@@ -38,9 +39,10 @@ def write_results(
         store.write(f"samples/{name}", samples)
     _write_rdms(store, brain, analysis)
     n_objects = len(brain.design.objects)
+    needs = _NEEDS | ({"Debiased CKA scores": MIN_OBJECTS_CKA} if "cka" in analysis.tables else {})
     too_few = [
         f"{what} need at least {needed} objects, and the study has {n_objects}."
-        for what, needed in _NEEDS.items()
+        for what, needed in needs.items()
         if n_objects < needed
     ]
     metrics, intervals = summarise(analysis.tables)
@@ -54,7 +56,6 @@ def write_results(
         n_objects=n_objects,
         held_out=analysis.held_out,
         n_folds=analysis.n_folds,
-        from_patterns=any(region.patterns for region in brain.regions),
     )
 
 
@@ -79,6 +80,8 @@ def summarise(tables: dict[str, pd.DataFrame]) -> tuple[Tree, Tree]:
         layer = [*model, "layers", row["layer"]]
         _branch(metrics, layer).update(weighted=None, p=row["p"], p_within_category=row["p_within_category"])
         enter([*layer, row["measure"]], row["score"], row["low"], row["high"])
+        if "cka" in row and row["measure"] == "unweighted":
+            _branch(metrics, layer).update(cka=row["cka"])
     # Weighted rows come last. Where there are too few objects for them, the unweighted choice stands.
     for row in tables["best"].to_dict("records"):
         entry = metrics[row["roi"]]["models"][row["model"]]
@@ -133,8 +136,9 @@ def _write_rsatoolbox(path: Path, region: Region, design: Design) -> None:
     labels = {"rdm_descriptors": {"subject": region.subjects}, "pattern_descriptors": patterns}
     with h5py.File(path, "w") as file:
         file["dissimilarities"] = region.rdms
-        file.attrs["dissimilarity_measure"] = "correlation" if region.patterns else "unknown"
-        file.create_group("descriptors").attrs["roi"] = region.name
+        file.attrs["dissimilarity_measure"] = region.distance if region.patterns else "unknown"
+        descriptors = {"roi": region.name, "noise_normalisation": region.noise_normalisation}
+        file.create_group("descriptors").attrs.update({k: v for k, v in descriptors.items() if v is not None})
         for group, columns in labels.items():
             # As attributes, labels come back as text in any script. Datasets would have to be ASCII.
             # Tracking their order lifts HDF5's limit on an attribute's size.

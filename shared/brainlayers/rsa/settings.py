@@ -6,6 +6,9 @@ from pydantic import Field
 
 from brainlayers.core.params import Settings
 
+Distance = Literal["correlation", "crossnobis"]
+Normalisation = Literal["multivariate", "univariate", "none"]
+
 
 class RidgeSettings(Settings):
     folds: int = Field(default=5, ge=3, le=10)
@@ -31,6 +34,14 @@ class LbfgsSettings(Settings):
 
 
 class RsaSettings(Settings):
+    distance: Distance = "correlation"
+    """Between the brain's patterns. `crossnobis` is cross-validated over runs; an ROI without repeats keeps
+    `correlation`, given RDMs stay as they are, and the report says so."""
+    noise_normalisation: Normalisation = "multivariate"
+    """Used when `distance` is `crossnobis`: divide by the noise's shrunken covariance, by each unit's
+    variance (`univariate`), or by nothing. It needs three runs, and is left out with two."""
+    cka: bool = False
+    """Add debiased linear CKA between each layer and each subject's patterns. Given RDMs have none."""
     fit: Literal["ridge", "lbfgs"] = "ridge"
     """The weighted fit: `ridge` over one RDM per channel, or the paper's `lbfgs` step on random units."""
     ridge: RidgeSettings = RidgeSettings()

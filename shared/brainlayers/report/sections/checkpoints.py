@@ -8,6 +8,7 @@ from matplotlib.figure import Figure as Canvas
 
 from brainlayers.core.store import Store
 from brainlayers.report.parts import Figure, Section, Table
+from brainlayers.report.rsa_methods import cited, distances
 from brainlayers.report.style import COLOURS, p_text, panels
 from brainlayers.stats.significance import ALPHA
 
@@ -34,10 +35,9 @@ def build(store: Store) -> Section:
         ),
         Table("scores", scores, "Each checkpoint's fit, with its 95% interval."),
     ]
-    section.methods = _methods(scores["step"].nunique(), attrs, settings)
-    section.references = [
-        "Schütt HH et al. (2023). Statistical inference on representational geometries. eLife 12:e82566."
-    ]
+    brain = distances(store.table("rois"), settings["pool_subjects"])
+    section.methods = " ".join([*brain, _methods(scores["step"].nunique(), attrs, settings)])
+    section.references = cited(section.methods)
     return section
 
 

@@ -12,16 +12,22 @@ from brainlayers.report.rsa_methods import methods
 from brainlayers.report.style import in_words, p_text
 from brainlayers.stats.significance import ALPHA
 
-_TABLES = ("rois", "ceilings", "scores", "best", "layer_comparisons", "model_comparisons")
+_TABLES = ("rois", "ceilings", "scores", "best", "layer_comparisons", "model_comparisons", "cka")
 Tables = dict[str, pd.DataFrame]
 
 
 def build(store: Store) -> Section:
-    tables = {name: store.table(name) for name in _TABLES}
+    tables = {name: store.table(name) for name in _TABLES if name in store}
     text, references = methods(store, tables["rois"], tables["scores"])
     return Section(
         "Representational similarity",
-        [*_model_findings(store, tables), *_data_findings(tables), *_cautions(store, tables)],
+        [
+            *_model_findings(store, tables),
+            *_cka_findings(tables),
+            *_data_findings(tables),
+            *_distance_findings(store, tables["rois"]),
+            *_cautions(store, tables),
+        ],
         [*_descriptions(store), *_figures(store, tables), *_tables(store, tables)],
         store.attrs["notes"],
         text,
@@ -92,6 +98,23 @@ def _rivals(model: str, comparisons: pd.DataFrame) -> Iterator[str]:
         yield f"No other model can be told from {model} in its fit to any ROI."
 
 
+def _cka_findings(tables: Tables) -> Iterator[str]:
+    if "cka" not in tables or tables["best"].empty:
+        return
+    model, rois, scores = tables["best"]["model"].iloc[0], tables["rois"], tables["scores"]
+    own = scores[(scores["model"] == model) & scores["roi"].isin(rois["roi"][rois["ranked"]])]
+    highest = own.loc[own.dropna(subset="cka").groupby("roi", sort=False)["cka"].idxmax()]
+    if places := [f"{row['layer']} in {row['roi']} ({row['cka']:.2f})" for row in highest.to_dict("records")]:
+        yield f"The debiased CKA of {model} is highest for {in_words(places)}. It comes with no test."
+
+
+def _distance_findings(store: Store, rois: pd.DataFrame) -> Iterator[str]:
+    others = rois[rois["distance"] != "crossnobis"]
+    if store.settings["fit_rsa"]["distance"] == "crossnobis" and len(others):
+        rest = in_words(list(others["roi"]))
+        yield f"Crossnobis distances need repeated responses, and could not be computed in {rest}."
+
+
 def _data_findings(tables: Tables) -> Iterator[str]:
     rois = tables["rois"].merge(tables["ceilings"].query("measure == 'unweighted'"))
     if len(unranked := rois[~rois["ranked"]]):
@@ -106,7 +129,7 @@ def _data_findings(tables: Tables) -> Iterator[str]:
         yield f"The noise ceiling is {in_words(bands)}."
     if len(unknown := rois[rois["lower"].isna()]):
         yield (
-            f"One subject without repeats gives no noise ceiling, so the reliability of "
+            f"One subject without enough repeats gives no noise ceiling, so the reliability of "
             f"{in_words(list(unknown['roi']))} is unknown."
         )
 
@@ -153,13 +176,23 @@ def _figures(store: Store, tables: Tables) -> Iterator[Figure]:
             rsa_figures.layer_profiles(*own, tables["rois"]),
             f"The {measure} fit of each layer, with its 95% interval. A grey band is the noise ceiling.",
         )
+    if "cka" in tables and tables["cka"]["cka"].notna().any():
+        rois = tables["rois"][tables["rois"]["roi"].isin(tables["cka"]["roi"])]
+        yield Figure(
+            "cka",
+            rsa_figures.cka_profiles(scores[scores["measure"] == "unweighted"], tables["cka"], rois),
+            "Each layer's debiased linear CKA with the ROI's patterns. Small dots are subjects.",
+        )
     brain = store.read("brain_rdms")
     means = {
         roi: brain["rdms"][brain["roi"].values == roi].mean("rdm").values for roi in tables["rois"]["roi"]
     }
+    distances = in_words(list(tables["rois"]["distance"].unique()))
     order = ", with objects sorted by category" if "category" in brain else ""
     yield Figure(
-        "brain_rdms", rsa_figures.rdm_grid(means, brain), f"Each ROI's mean RDM over subjects{order}."
+        "brain_rdms",
+        rsa_figures.rdm_grid(means, brain),
+        f"Each ROI's mean RDM over subjects{order}. Distances: {distances}.",
     )
     if scores.empty:
         return
@@ -191,10 +224,12 @@ def _tables(store: Store, tables: Tables) -> Iterator[Table]:
         "layer_comparisons": f"Pairs of layers: the first less the second ({test}). "
         "p_these_subjects is from the bootstrap over objects alone, and says nothing of other people.",
         "model_comparisons": f"Pairs of models at their best layers, allowing for that choice ({test}).",
+        "cka": "Linear CKA with each subject. cka is debiased; cka_biased is large even for an unrelated "
+        "wide layer, and serves only to compare with other work.",
         "rois": "Whether each ROI's noise ceiling is above zero, and its split-half reliability.",
         "ceilings": "Noise ceilings with 95% intervals over objects. "
         "Weighted ones use the weighted fit's folds.",
     }
     for name, caption in captions.items():
-        if len(tables[name]):
+        if len(tables.get(name, ())):
             yield Table(name, tables[name].dropna(axis="columns", how="all"), caption)

@@ -1,0 +1,82 @@
+"""How far each ROI's data agree with themselves, and so whether models are ranked there."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from brainlayers.core.arrays import Array
+from brainlayers.core.parallel import spread
+from brainlayers.rsa.brain import Region, distance_table
+from brainlayers.rsa.ceilings import (
+    Ceilings,
+    StepUp,
+    ceiling_p,
+    cross_validated_step_up,
+    sampled_ceilings,
+    spearman_brown,
+    split_half,
+)
+from brainlayers.rsa.settings import RsaSettings
+from brainlayers.stats.corrections import holm
+from brainlayers.stats.significance import ALPHA
+
+_BOUNDS = [f"{bound}{end}" for bound in ("lower", "upper") for end in ("", "_low", "_high")]
+
+
+@dataclass(frozen=True)
+class Reliability:
+    split_half: Array
+    """The correlation between halves, and its interval's ends."""
+    of_whole: float
+    """That correlation, stepped up to the whole data."""
+    p: float
+    ceilings: dict[str, Ceilings]
+    """By measure."""
+
+
+def judge_regions(
+    regions: Sequence[Region], test_sets: list[Array], counts: Array, settings: RsaSettings
+) -> list[Reliability]:
+    """`test_sets` holds the pairs of the weighted fit's folds, and `counts` the bootstrap samples."""
+    jobs = [(region.rdms, region.halves, region.distance) for region in regions]
+    return spread(partial(_judge, test_sets, counts, settings), jobs, "Noise ceilings")
+
+
+def roi_table(regions: Sequence[Region], reliability: Sequence[Reliability]) -> pd.DataFrame:
+    """The data's verdict. An ROI that has no ceiling is ranked, and the report says so."""
+    rois = distance_table(regions)
+    rois.insert(1, "subjects", [len(region.rdms) for region in regions])
+    rois[["split_half", "split_half_low", "split_half_high"]] = [own.split_half for own in reliability]
+    rois["p_ceiling"] = holm([own.p for own in reliability])
+    lower = np.array([own.ceilings["unweighted"].bounds[0, 0] for own in reliability])
+    rois["ranked"] = ~((rois["p_ceiling"] > ALPHA) | (lower <= 0))
+    return rois
+
+
+def ceiling_table(regions: Sequence[Region], reliability: Sequence[Reliability]) -> pd.DataFrame:
+    rows = [
+        (region.name, measure, *ceilings.bounds.flat)
+        for region, own in zip(regions, reliability, strict=True)
+        for measure, ceilings in own.ceilings.items()
+    ]
+    return pd.DataFrame(rows, columns=["roi", "measure", *_BOUNDS])
+
+
+def _judge(
+    test_sets: list[Array], counts: Array, settings: RsaSettings, job: tuple[Array, Array | None, str]
+) -> Reliability:
+    rdms, halves, distance = job
+    step_up: StepUp = spearman_brown
+    if distance == "crossnobis" and halves is not None:
+        step_up = cross_validated_step_up(rdms, halves)
+    half = split_half(halves, counts)
+    pairs = {"unweighted": [np.arange(rdms.shape[1])], "weighted": test_sets}
+    return Reliability(
+        half,
+        step_up(half)[0],
+        ceiling_p(rdms, halves, settings.permutations, settings.seed),
+        {measure: sampled_ceilings(rdms, halves, own, counts, step_up) for measure, own in pairs.items()},
+    )
