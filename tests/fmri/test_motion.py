@@ -71,9 +71,11 @@ def test_a_bright_patch_does_not_drag_the_estimate(epi):
 @pytest.mark.parametrize("shape", [(7, 6, 5), (7, 6, 1)])
 def test_interpolation_equals_scipys(shape):
     rng = np.random.default_rng(0)
-    volume, points = rng.random(shape), rng.random((200, 3)) * (np.array(shape) - 1)
+    volume, points = rng.random(shape), rng.random((300, 3)) * (np.array(shape) - 1)
     np.testing.assert_allclose(
-        interpolate(volume, points), map_coordinates(volume, points.T, mode="mirror"), atol=1e-5
+        interpolate(volume, np.eye(4), points.T.copy()),
+        map_coordinates(volume, points.T, mode="mirror"),
+        atol=1e-5,
     )
 
 

@@ -8,8 +8,9 @@ from scipy.stats import pearsonr, spearmanr, ttest_1samp
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import write_store
 from brainlayers.fmri import beta_store
+from brainlayers.fmri.reliability import reliability
 from brainlayers.responses.patterns import from_repeats
-from brainlayers.responses.selection import reliability, select_units, write_selection
+from brainlayers.responses.selection import select_units, write_selection
 from brainlayers.responses.selection_settings import SelectionSettings
 from brainlayers.responses.spare_data import SpareImages, SpareRepeats, find_spare
 from brainlayers.study.index import write_index

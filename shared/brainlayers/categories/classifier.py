@@ -1,15 +1,18 @@
 """A linear SVM that sees its samples only through their Gram matrix, so that wide layers cost little."""
 
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 from sklearn.svm import LinearSVC
 
 from brainlayers.core.arrays import Array
+from brainlayers.stats.threads import in_threads
 
 # A variance below this share of the mean square is the rounding error of single precision.
 _CONSTANT = 1e-4
 _RANK_TOLERANCE = 1e-6
+_PART_FEATURES = 4096  # Few enough to stay in the processor's cache while each fold passes over them.
 
 
 def fold_grams(blocks: Iterable[Array], training: Array) -> Array:
@@ -22,20 +25,28 @@ def fold_grams(blocks: Iterable[Array], training: Array) -> Array:
     averaging = training / training.sum(axis=1, keepdims=True)
     grams = np.zeros((n_folds, n_samples, n_samples))
     for block in blocks:
-        block = block - block.mean(axis=0)
-        block[:, ~np.isfinite(block[0])] = 0
-        weights = averaging.astype(block.dtype)
-        mean_squares = weights @ block**2
-        variances = mean_squares - (weights @ block) ** 2
-        scales = np.where(variances > _CONSTANT * mean_squares, variances, np.inf) ** -0.5
-        scaled = np.empty_like(block)
-        for gram, scale in zip(grams, scales, strict=True):
-            np.multiply(block, scale, out=scaled)
-            gram += scaled @ scaled.T
+        parts = np.array_split(block, max(1, round(block.shape[1] / _PART_FEATURES)), axis=1)
+        for products in in_threads(partial(_scaled_products, averaging), parts):
+            grams += products
     for gram, average in zip(grams, averaging, strict=True):
         gram -= average @ gram
         gram -= (gram @ average)[:, None]
     return grams
+
+
+def _scaled_products(averaging: Array, block: Array) -> Array:
+    """As `fold_grams`, but centred on the mean of all samples. `averaging` takes each fold's mean."""
+    block = block - block.mean(axis=0)
+    block[:, ~np.isfinite(block[0])] = 0
+    weights, scaled = averaging.astype(block.dtype), np.square(block)
+    mean_squares = weights @ scaled
+    variances = mean_squares - (weights @ block) ** 2
+    scales = np.where(variances > _CONSTANT * mean_squares, variances, np.inf) ** -0.5
+    products = np.empty((len(scales), len(block), len(block)), block.dtype)
+    for product, scale in zip(products, scales, strict=True):
+        np.multiply(block, scale, out=scaled)
+        np.matmul(scaled, scaled.T, out=product)
+    return products
 
 
 def embed(gram: Array, training: Array) -> Array:

@@ -10,6 +10,11 @@ from brainlayers.categories.classifier import embed, fold_grams, least_squares_p
 from brainlayers.categories.design import Design
 from brainlayers.core.arrays import Array
 from brainlayers.core.limits import require_memory
+from brainlayers.stats.threads import in_threads
+
+# The numbers of samples at which folds run side by side. With fewer, their time goes to Python, which
+# threads cannot share. With more, each takes much memory, and keeps all cores busy by itself.
+_THREADED_SAMPLES = range(150, 2000)
 
 
 @dataclass(frozen=True)
@@ -51,16 +56,23 @@ def decode(blocks: Iterable[Array], samples: pd.Index, design: Design, c: float)
     if not grams.any():
         raise Undecodable("all of its units are constant or NaN")
 
+    def predict(number: int) -> tuple[Array, Array]:
+        test = tested[number]
+        features = embed(grams[number], ~test)
+        train, held_out = features[~test], features[test]
+        refitted = least_squares_predictions(
+            train, items[~test], held_out, design.labellings, n_categories, c
+        )
+        return svm_predictions(train, labels[~test], held_out, c), refitted
+
+    numbers = range(len(folds))
+    predictions = in_threads(predict, numbers) if len(rows) in _THREADED_SAMPLES else map(predict, numbers)
     counts = (len(design.tested), design.n_units, len(design.labellings))
     outcome = Outcome(*(np.zeros((2, count, n_categories)) for count in counts))
-    for fold, test, gram in zip(folds, tested, grams, strict=True):
-        features = embed(gram, ~test)
-        correct = svm_predictions(features[~test], labels[~test], features[test], c) == labels[test]
+    for fold, test, (predicted, refitted) in zip(folds, tested, predictions, strict=True):
+        correct = predicted == labels[test]
         _tally(outcome.by_fold, fold, labels[test], correct)
         _tally(outcome.by_unit, units[test], labels[test], correct)
-        refitted = least_squares_predictions(
-            features[~test], items[~test], features[test], design.labellings, n_categories, c
-        )
         truths = design.labellings[:, items[test]]
         _tally(outcome.by_labelling, np.arange(len(truths))[:, None], truths, refitted == truths)
     return outcome

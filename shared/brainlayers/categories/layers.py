@@ -12,7 +12,6 @@ from brainlayers.categories.settings import CategorySettings
 from brainlayers.core.parallel import spread
 from brainlayers.networks.layer_store import Layer, LayerStore
 
-# Small enough for a block to stay in the processor's cache while each fold passes over it.
 _BLOCK_VALUES = 2**23
 
 

@@ -1,7 +1,8 @@
 """Removing pulse and breathing (RETROICOR; Glover et al. 2000), and the flicker of tSENSE."""
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d, maximum_filter1d
+from scipy.fft import irfft, next_fast_len, rfft
+from scipy.ndimage import maximum_filter1d
 
 from brainlayers.core.arrays import Array
 from brainlayers.fmri.design import polynomials, project_out
@@ -17,7 +18,8 @@ def find_cycles(trace: Array, frequency: float, kind: str) -> Array:
     shortest, longest = (round(seconds * frequency) for seconds in PERIODS[kind])
     wave = _band(trace, shortest / 8, longest / 2)
     # A pulse has strong harmonics, which mislead a spectrum but not an autocorrelation.
-    autocorrelation = np.fft.irfft(np.abs(np.fft.rfft(wave, 2 * len(wave))) ** 2)
+    length = next_fast_len(2 * len(wave), real=True)
+    autocorrelation = irfft(np.abs(rfft(wave, length)) ** 2, length)
     period = shortest + int(np.argmax(autocorrelation[shortest : longest + 1]))
     wave = _band(trace, period / 12, period / 2)
     tops = (wave == maximum_filter1d(wave, 2 * round(0.55 * period) + 1)) & (wave > 0.1 * wave.std())
@@ -37,7 +39,7 @@ def cardiac_phase(beats: Array, times: Array) -> Array:
 
 def respiratory_phase(trace: Array, frequency: float, times: Array) -> Array:
     """Radians: the rank of the breath's depth from 0 to π, positive while breathing in."""
-    depth = gaussian_filter1d(trace, 0.15 * frequency)
+    depth = _smooth(trace, 0.15 * frequency)
     samples = np.arange(len(trace)) / frequency
     rank = np.searchsorted(np.sort(depth), np.interp(times, samples, depth)) / len(depth)
     return np.copysign(np.pi * rank, np.interp(times, samples, np.gradient(depth)))
@@ -63,4 +65,15 @@ def _without(regressors: Array, series: Array, drift: Array) -> Array:
 
 
 def _band(trace: Array, fast: float, slow: float) -> Array:
-    return gaussian_filter1d(trace, fast) - gaussian_filter1d(trace, slow)
+    return _smooth(trace, fast) - _smooth(trace, slow)
+
+
+def _smooth(trace: Array, width: float) -> Array:
+    """SciPy's Gaussian filter by Fourier transform, since `width` may be thousands of samples."""
+    reach = int(4 * width + 0.5)
+    kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / width) ** 2)
+    # Without its offset, a flat trace stays exactly flat.
+    padded = np.pad(trace - trace[0], reach, mode="symmetric")
+    length = next_fast_len(len(padded), real=True)
+    smooth = irfft(rfft(padded, length) * rfft(kernel / kernel.sum(), length), length)
+    return trace[0] + smooth[2 * reach : len(padded)]

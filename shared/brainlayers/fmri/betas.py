@@ -24,8 +24,10 @@ from brainlayers.fmri.glmdenoise import (
     Denoised,
     glmdenoise,
     has_repeats,
-    reduce_runs,
 )
+from brainlayers.fmri.reduction import reading_bytes, reduce_runs
+from brainlayers.fmri.reliability import reliability
+from brainlayers.fmri.run_threads import for_each_run
 from brainlayers.fmri.splits import pack_runs, split_runs
 
 DELAYS = np.arange(-6.0, 7.0)
@@ -45,10 +47,13 @@ class _Experiment:
     """Of the response to one event of the usual duration, so that a beta is the peak of such a response."""
 
     def designs(self, delay: float) -> list[Array]:
-        designs = (
-            design_matrix(run.times - delay, run.events, self.stimuli) / self.height for run in self.runs
-        )
-        return [design.astype(np.float32) * (design.max(axis=0) > _MIN_RESPONSE) for design in designs]
+        designs = []
+        for run in self.runs:
+            names = pd.Index(run.events["name"].unique())
+            own = design_matrix(run.times - delay, run.events, names) / self.height
+            designs.append(np.zeros((len(own), len(self.stimuli)), np.float32))
+            designs[-1][:, self.stimuli.get_indexer(names)] = own * (own.max(axis=0) > _MIN_RESPONSE)
+        return designs
 
 
 def estimate_betas(bold: BoldStore, masks: xr.DataArray, settings: BetaSettings, store: StoreWriter) -> None:
@@ -75,7 +80,12 @@ def estimate_betas(bold: BoldStore, masks: xr.DataArray, settings: BetaSettings,
     data = data.assign_coords(stimulus=experiment.stimuli.to_numpy(str), unit=masks["voxel"].values[voxels])
     if has_repeats(designs):
         data["halves"], store.attrs["halves"] = _fit_halves(runs, designs, voxels, denoise)
-        data["reliability"] = _reliability(data["halves"].values)
+        halves = data["halves"].dropna("stimulus", how="all").values
+        enough = halves.shape[1] >= _MIN_STIMULI
+        data["reliability"] = (
+            "unit",
+            reliability(halves) if enough else np.full(len(voxels), np.nan, np.float32),
+        )
     data, notes = _without_unmeasured(data)
     store.attrs.update(subject=bold.subject, hrf_delay=delay, n_stimuli=data.sizes["stimulus"], notes=notes)
     for roi, mask in zip(masks["roi"].values, masks.values, strict=True):
@@ -95,12 +105,15 @@ def check_repeats(subject: str, events: list[pd.DataFrame], settings: BetaSettin
 def _score_delays(experiment: _Experiment, voxels: Array) -> Array:
     """For each of `DELAYS`, the mean cross-validated R² of the best voxels, without denoising."""
     sample = voxels[:: -(-len(voxels) // _DELAY_VOXELS)]
-    series = [np.asarray(run.series)[:, sample] for run in experiment.runs]
+    runs = [run.series for run in experiment.runs]
+    series = for_each_run(
+        lambda n: np.asarray(runs[n]).take(sample, axis=1), len(runs), reading_bytes(runs), "Reading the ROIs"
+    )
     bases = [nuisance_basis(len(run.times), run.tr, run.confounds) for run in experiment.runs]
     scores = np.full(len(DELAYS), -np.inf)
     for number, delay in progress(enumerate(DELAYS), "Choosing the HRF delay", len(DELAYS)):
         if has_repeats(designs := experiment.designs(delay)):
-            r2 = cross_validate(reduce_runs(series, designs, bases)[0], len(experiment.stimuli))[0]
+            r2 = cross_validate(reduce_runs(series, designs, bases)[0])[0]
             scores[number] = np.sort(r2)[-min(N_BEST_VOXELS, -(-len(r2) // 2)) :].mean()
     return scores
 
@@ -151,15 +164,6 @@ def _fit_halves(
 
 def _shown(designs: list[Array]) -> Array:
     return np.array([design.any(axis=0) for design in designs])
-
-
-def _reliability(halves: Array) -> xr.DataArray:
-    """By unit; NaN if the halves have too few stimuli."""
-    halves = halves[:, ~np.isnan(halves[0, :, 0])]
-    if halves.shape[1] < _MIN_STIMULI:
-        return xr.DataArray(np.full(halves.shape[2], np.nan, np.float32), dims="unit")
-    first, second = (halves - halves.mean(axis=1, keepdims=True)) / halves.std(axis=1, keepdims=True)
-    return xr.DataArray((first * second).mean(axis=0), dims="unit")
 
 
 def _without_unmeasured(data: xr.Dataset) -> tuple[xr.Dataset, list[str]]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import zarr
+from zarr.codecs import BloscCodec
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.store import Store, StoreWriter
@@ -15,6 +16,7 @@ from brainlayers.fmri.grid import Grid
 
 KIND = "bold"
 _VOXELS_PER_CHUNK = 65_536
+_FAST = BloscCodec(cname="lz4", shuffle="shuffle")  # Each run is read five times.
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,8 @@ class Series:
         return self.array.shape[0], len(self.columns)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.asarray(self.array[:], dtype).take(self.columns, axis=1)
+        values = np.asarray(self.array[:], dtype)
+        return values if len(self.columns) == values.shape[1] else values.take(self.columns, axis=1)
 
 
 @dataclass(frozen=True)
@@ -84,5 +87,5 @@ def write_run(store: StoreWriter, number: int, series: Array, confounds: Array) 
     """The run in row `number` of the table `runs`."""
     for name, across, values in (("series", "voxel", series), ("confounds", "regressor", confounds)):
         chunks = (len(values), int(np.clip(values.shape[1], 1, _VOXELS_PER_CHUNK)))
-        layout = {"shape": values.shape, "dtype": "float32", "chunks": chunks}
+        layout = {"shape": values.shape, "dtype": "float32", "chunks": chunks, "compressors": _FAST}
         store.create_array(f"{name}/{number}", ("time", across), **layout)[:] = values

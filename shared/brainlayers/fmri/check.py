@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from brainlayers.core.errors import InputError, refuse
+from brainlayers.core.errors import gather, refuse
 from brainlayers.fmri.beta_settings import BetaSettings
 from brainlayers.fmri.betas import check_repeats
 from brainlayers.fmri.bold_settings import BoldStudy, PreprocessSettings
@@ -37,10 +37,4 @@ def check_subject(
     ]
     if blocks := [name for run in runs if run.role == "localizer" for name in run.events["name"]]:
         checks.append(partial(check_contrasts, blocks, rois))
-    problems: list[str] = []
-    for check in checks:
-        try:
-            check()
-        except InputError as error:
-            problems += error.problems
-    refuse(problems)
+    refuse(gather(checks))

@@ -33,22 +33,30 @@ class Scan:
 def clean_scan(run: Run, settings: PreprocessSettings) -> Scan:
     scan = _load(run)
     _remove_physiology(scan, run)
+    scan.volumes = np.ascontiguousarray(scan.volumes)
     if settings.notch and not run.file.preprocessed:
         _remove_flicker(scan, run)
     return scan
 
 
+def working_bytes(run: Run) -> float:
+    """The memory that preprocessing a run takes."""
+    return 16 * float(np.prod(run.image.shape, dtype=float))
+
+
 def _load(run: Run) -> Scan:
-    require_memory(16 * np.prod(run.image.shape, dtype=float), str(run.file.path), "Crop or split the run.")
+    """The volumes stay in the file's order for now, in which a slice lies in one piece."""
+    require_memory(working_bytes(run), str(run.file.path), "Crop or split the run.")
     with reading_nifti(run.file.path):
-        volumes = np.moveaxis(run.image.get_fdata(dtype=np.float32, caching="unchanged"), 3, 0).copy()
-    finite = np.isfinite(volumes)
-    whole = finite.all(axis=0)
+        volumes = np.moveaxis(run.image.get_fdata(dtype=np.float32, caching="unchanged"), 3, 0)
+    low, high = volumes.min(axis=0), volumes.max(axis=0)
+    whole = np.isfinite(low) & np.isfinite(high)
     if not whole.all():
         # Holding a broken voxel at its mean keeps interpolation from spreading spikes to its neighbours.
-        total = volumes[:, ~whole].sum(axis=0, where=finite[:, ~whole])
-        volumes[:, ~whole] = total / np.maximum(finite[:, ~whole].sum(axis=0), 1)
-    sound = np.ptp(volumes, axis=0) > 0
+        broken = volumes[:, ~whole]
+        finite = np.isfinite(broken)
+        volumes[:, ~whole] = broken.sum(axis=0, where=finite) / np.maximum(finite.sum(axis=0), 1)
+    sound = whole & (high > low)
     if not sound.any() or not volumes.mean() > 0.01 * np.abs(volumes[0]).mean():
         raise InputError(
             f"{run.file.path} is constant or has had its mean removed. Give the scanner's intensities."
@@ -79,7 +87,7 @@ def _remove_physiology(scan: Scan, run: Run) -> None:
             )
     if phases:
         drift = nuisance_basis(len(scan.volumes), run.tr)
-        slices = np.moveaxis(scan.volumes, run.slice_axis + 1, 0)
+        slices = np.moveaxis(scan.volumes, run.slice_axis + 1, 0).swapaxes(2, 3)
         for plane, phase in zip(slices, np.stack(phases, axis=1), strict=True):
             plane[:] = artefacts.retroicor(plane.reshape(len(plane), -1), phase, drift).reshape(plane.shape)
 

@@ -6,7 +6,7 @@ voxels) how they overlap the data. By Woodbury's identity, b then moves by H A (
 
 The same holds for the fit that leaves a run out. Its A'b differs from that of the full fit by a linear
 function of its error on that run, so a fold need keep nothing but this error, and a count costs it two thin
-matrix products.
+matrix products. They grow with the number of runs, so runs that share no conditions are taken apart.
 """
 
 from collections.abc import Sequence
@@ -15,9 +15,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from brainlayers.core.arrays import Array
-from brainlayers.fmri.normal_equations import ReducedRun, pooled_gram, pooled_moments
+from brainlayers.fmri.normal_equations import Group, ReducedRun, linked_groups, squares, voxel_blocks
+from brainlayers.stats.threads import in_threads
 
-_BLOCK = 1024  # Voxels at a time, so that a fold's error stays in the processor's cache.
 _RIDGE = 1e-7  # Keeps a fold solvable when its other runs confound two conditions.
 
 
@@ -33,24 +33,60 @@ class _Step:
     """By fold: from its state to how its A'b differs, and from its A'b − c to its error's change."""
 
 
-def cross_validate(runs: Sequence[ReducedRun], n_conditions: int) -> Array:
+def cross_validate(runs: Sequence[ReducedRun]) -> Array:
     """R², counts × voxels, for 0, 1, … components in the fit and none in the prediction.
 
     It is pooled over runs and relative to zero. A constant voxel scores 0.
     """
     runs = [run.repeated_part() for run in runs if len(run.conditions) > run.n_unrepeated]
-    gram = pooled_gram(runs, n_conditions, 0)
-    inverse = np.linalg.inv(gram + _RIDGE * gram.diagonal().max() * np.eye(n_conditions))
-    starts = [_first_error(run, inverse) for run in runs]
-    steps, solver = _steps(runs, inverse), inverse.astype(np.float32)
-
     energy = np.sum([run.energy for run in runs], axis=0, dtype=float)
-    explained = np.empty((len(steps) + 1, len(energy)))
-    for first in range(0, len(energy), _BLOCK):
-        block = [run.of_voxels(slice(first, first + _BLOCK)) for run in runs]
-        betas = solver @ pooled_moments(block, n_conditions, 0)
-        explained[:, first : first + _BLOCK] = _explained(block, betas, starts, steps)
+    groups = in_threads(_Folds, linked_groups(runs))
+    explained = np.hstack(
+        in_threads(
+            lambda voxels: np.sum([folds.explained(voxels) for folds in groups], axis=0),
+            voxel_blocks(len(energy)),
+        )
+    )
     return np.divide(explained, energy, out=np.zeros_like(explained), where=energy > 0)
+
+
+class _Folds:
+    """All that the folds of one group need and that does not depend on the voxel."""
+
+    def __init__(self, group: Group) -> None:
+        gram = group.gram(0)
+        inverse = np.linalg.inv(gram + _RIDGE * gram.diagonal().max() * np.eye(len(gram)))
+        self._group, self._solver = group, inverse.astype(np.float32)
+        self._starts = [_first_error(run, inverse) for run in group.runs]
+        self._steps = _steps(group.runs, inverse)
+
+    def explained(self, voxels: slice) -> Array:
+        """counts × voxels: by how much the predictions lower the sum of squares of the left-out runs."""
+        runs = [run.of_voxels(voxels) for run in self._group.runs]
+        betas = self._solver @ self._group.moments(0, voxels)
+        gaps = self._gaps(betas, np.stack([run.noise for run in runs], axis=1))
+        explained = np.zeros((len(gaps) + 1, betas.shape[1]))
+        errors = np.empty(explained.shape, np.float32)
+        for number, (run, start) in enumerate(zip(runs, self._starts, strict=True)):
+            residual = run.data - run.factor.astype(np.float32) @ betas[run.conditions]
+            # A fold's state is its error, above the part of U'Y that lies outside the design.
+            state = np.vstack([start @ residual, run.noise - run.overlap.T.astype(np.float32) @ run.data])
+            error = state[: len(residual)]
+            errors[0] = squares(error)
+            for count, (step, gap) in enumerate(zip(self._steps, gaps, strict=True), start=1):
+                differ, change = step.folds[number]
+                error += np.matmul(change, gap + differ @ state[: differ.shape[1]], out=residual)
+                errors[count] = squares(error)
+            explained += squares(run.data) - errors
+        return explained
+
+    def _gaps(self, betas: Array, noise: Array) -> list[Array]:
+        """A'b − c of the full fit at each count, from b without components and counts × runs × voxels."""
+        gaps, betas = [], betas.copy()
+        for step, overlap in zip(self._steps, noise, strict=True):
+            gaps.append(step.loadings @ betas - overlap)
+            betas += step.gain @ gaps[-1]
+        return gaps
 
 
 def _first_error(run: ReducedRun, inverse: Array) -> Array:
@@ -90,26 +126,3 @@ def _fold(
     pull = (run.factor @ reach).T
     differ = np.hstack([pull @ overlap @ overlap.T - pull, pull @ overlap])
     return differ.astype(np.float32), change.astype(np.float32)
-
-
-def _explained(runs: Sequence[ReducedRun], betas: Array, starts: list[Array], steps: list[_Step]) -> Array:
-    """counts × voxels: by how much the predictions lower the sum of squares of the left-out runs."""
-    gaps = []  # A'b − c of the full fit, at each count.
-    moving = betas.copy()
-    for count, step in enumerate(steps):
-        gaps.append(step.loadings @ moving - np.array([run.noise[count] for run in runs]))
-        moving += step.gain @ gaps[-1]
-
-    explained = np.zeros((len(steps) + 1, betas.shape[1]))
-    for number, (run, start) in enumerate(zip(runs, starts, strict=True)):
-        residual = run.data - run.factor.astype(np.float32) @ betas[run.conditions]
-        # A fold's state is its error, above the part of U'Y that lies outside the design.
-        state = np.vstack([start @ residual, run.noise - run.overlap.T.astype(np.float32) @ run.data])
-        error = state[: len(residual)]
-        explained += np.einsum("kv,kv->v", run.data, run.data)
-        explained[0] -= np.einsum("kv,kv->v", error, error)
-        for count, (step, gap) in enumerate(zip(steps, gaps, strict=True), start=1):
-            differ, change = step.folds[number]
-            error += change @ (gap + differ @ state[: differ.shape[1]])
-            explained[count] -= np.einsum("kv,kv->v", error, error)
-    return explained

@@ -1,5 +1,7 @@
 """The regressors of the general linear models."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 from scipy.linalg import orth
@@ -55,5 +57,10 @@ def project_out(basis: Array, series: Array) -> Array:
 
 
 def _step_response(elapsed: Array) -> Array:
+    return np.interp(elapsed, *_step_table())
+
+
+@cache
+def _step_table() -> tuple[Array, Array]:
     seconds = np.linspace(0, _HRF_SECONDS, 3201)
-    return np.interp(elapsed, seconds, gammainc(6, seconds) - gammainc(16, seconds) / 6)
+    return seconds, gammainc(6, seconds) - gammainc(16, seconds) / 6

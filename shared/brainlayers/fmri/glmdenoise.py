@@ -1,7 +1,7 @@
 """GLMdenoise (Kay et al. 2013): a GLM whose nuisance regressors come from voxels that ignore the task."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,15 +9,14 @@ from numpy.typing import ArrayLike
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.core.limits import require_memory
-from brainlayers.core.progress import progress
 from brainlayers.fmri.cross_validation import cross_validate
-from brainlayers.fmri.design import nuisance_basis, project_out
+from brainlayers.fmri.design import nuisance_basis
 from brainlayers.fmri.normal_equations import ReducedRun, solve
+from brainlayers.fmri.reduction import add_components, reduce_runs, runs_showing
 
 NEEDS_REPEATS = "No stimulus is shown in two runs, and cross-validated denoising needs repeats."
 N_BEST_VOXELS = 100
 _NEAR_ENOUGH = 1.05
-_NO_VARIANCE = 1e-6  # Of a component, relative to the first: rounding error in single precision.
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ def glmdenoise(
 
     A design is zero in the columns of conditions that its run lacks. `tr` is in seconds, for all runs or for
     each. `confounds` (each time × regressors) are projected out with the drift. `outside_pool` marks voxels
-    that may not join the noise pool. Runs are converted to arrays one at a time, so they may stay on disk.
+    that may not join the noise pool. Runs become arrays only while they are read, so they may stay on disk.
     """
     n_voxels, n_conditions = _check_shapes(runs, designs), designs[0].shape[1]
     if max_components and not has_repeats(designs):
@@ -71,14 +70,13 @@ def glmdenoise(
     ]
     reduced, mean = reduce_runs(runs, designs, bases)
 
-    r2 = cross_validate(reduced, n_conditions) if has_repeats(designs) else np.zeros((1, n_voxels))
+    r2 = cross_validate(reduced) if has_repeats(designs) else np.zeros((1, n_voxels))
     pool = (r2[0] < 0) & (mean > np.percentile(mean, 99) / 2)
     if outside_pool is not None:
         pool &= ~outside_pool
     if most := min(max_components, int(pool.sum()), _spare_volumes(reduced, bases) // 2):
-        for number in progress(range(len(runs)), "Finding noise components"):
-            reduced[number] = _with_components(reduced[number], runs[number], bases[number], pool, most)
-        r2 = cross_validate(reduced, n_conditions)
+        reduced = add_components(reduced, runs, bases, pool, most)
+        r2 = cross_validate(reduced)
     curve = _median_curve(r2)
     gains = curve - curve[0]
     count = int(np.argmax(gains * _NEAR_ENOUGH >= gains.max()))
@@ -87,24 +85,7 @@ def glmdenoise(
 
 
 def has_repeats(designs: Sequence[Array]) -> bool:
-    return bool((_runs_showing(designs) > 1).any())
-
-
-def reduce_runs(
-    runs: Sequence[ArrayLike], designs: Sequence[Array], bases: Sequence[Array]
-) -> tuple[list[ReducedRun], Array]:
-    """The runs without their nuisance `bases`, and each voxel's mean."""
-    repeated = _runs_showing(designs) > 1
-    reduced, means = [], []
-    for run, design, basis in zip(runs, designs, bases, strict=True):
-        series = np.asarray(run, dtype=np.float32)
-        mean = series.mean(axis=0, dtype=float)
-        if not np.isfinite(mean).all():
-            raise InputError(f"{np.sum(~np.isfinite(mean))} voxels hold NaN or infinity. Leave them out.")
-        # Removing the large mean first saves single precision for the signal.
-        reduced.append(_reduce(series - mean.astype(np.float32), design, basis, repeated))
-        means.append(mean)
-    return reduced, np.average(means, axis=0, weights=[len(design) for design in designs])
+    return bool((runs_showing(designs) > 1).any())
 
 
 def _check_shapes(runs: Sequence[ArrayLike], designs: Sequence[Array]) -> int:
@@ -121,20 +102,6 @@ def _check_shapes(runs: Sequence[ArrayLike], designs: Sequence[Array]) -> int:
     return voxels
 
 
-def _runs_showing(designs: Sequence[Array]) -> Array:
-    return np.sum([design.any(axis=0) for design in designs], axis=0)
-
-
-def _reduce(series: Array, design: Array, nuisance: Array, repeated: Array) -> ReducedRun:
-    shown = design.any(axis=0)
-    unrepeated = np.flatnonzero(shown & ~repeated)
-    conditions = np.concatenate([unrepeated, np.flatnonzero(shown & repeated)])
-    basis, factor = np.linalg.qr(project_out(nuisance, design[:, conditions].astype(float)))
-    data, drift = np.vsplit(np.hstack([basis, nuisance], dtype=np.float32).T @ series, [basis.shape[1]])
-    energy = np.einsum("tv,tv->v", series, series) - np.einsum("tv,tv->v", drift, drift)
-    return ReducedRun(conditions, len(unrepeated), basis, factor, data, energy, basis.T[:, :0], data[:0])
-
-
 def _spare_volumes(runs: Sequence[ReducedRun], bases: Sequence[Array]) -> int:
     spare = (
         len(basis) - basis.shape[1] - len(run.conditions) for run, basis in zip(runs, bases, strict=True)
@@ -142,24 +109,7 @@ def _spare_volumes(runs: Sequence[ReducedRun], bases: Sequence[Array]) -> int:
     return max(min(spare), 0)
 
 
-def _with_components(
-    reduced: ReducedRun, run: ArrayLike, nuisance: Array, pool: Array, count: int
-) -> ReducedRun:
-    """With the first left singular vectors of the pool's unit-length series, and zeros past their rank."""
-    series = np.asarray(run, dtype=np.float32)
-    noise = series.compress(pool, axis=1)
-    noise -= noise[0].copy()
-    noise = project_out(nuisance, noise)
-    lengths = np.sqrt(np.einsum("tv,tv->v", noise, noise))
-    noise /= np.where(lengths > 0, lengths, 1)
-    variances, vectors = np.linalg.eigh((noise @ noise.T).astype(float))
-    vectors = (vectors * (variances > _NO_VARIANCE * variances[-1]))[:, ::-1][:, :count]
-    # Components that are exactly free of drift can be applied to the series as they are.
-    vectors = project_out(nuisance, vectors)
-    return replace(reduced, overlap=reduced.basis.T @ vectors, noise=vectors.T.astype(np.float32) @ series)
-
-
 def _median_curve(r2: Array) -> Array:
     best = r2.max(axis=0)
     voxels = best > 0 if (best > 0).any() else np.argsort(best)[-N_BEST_VOXELS:]
-    return np.median(r2[:, voxels], axis=1)
+    return np.array([np.median(row[voxels]) for row in r2])

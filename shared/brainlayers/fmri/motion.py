@@ -5,21 +5,24 @@ Each step moves the reference, so its gradients are computed once, and a step co
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from nibabel.affines import voxel_sizes
 from nibabel.quaternions import quat2mat
-from scipy.ndimage import center_of_mass, gaussian_filter
+from numba import njit
+from scipy.ndimage import center_of_mass
 from scipy.spatial.transform import Rotation
 
 from brainlayers.core.arrays import Array
 from brainlayers.fmri.grid import transformed
-from brainlayers.fmri.spline import evaluate, interpolate, pad
+from brainlayers.fmri.spline import blurred, evaluate, interpolate, pad
 
 HEAD_RADIUS = 50.0
 _MIN_SLICES = 5  # Along a thinner axis, motion cannot be told from what enters the slab.
 _MAX_STEPS = 50
 _OUTLIER = 3.0  # Residuals of this many times their median count half.
+_RIDGE = 1e-12
 _REFERENCE_VOLUMES = 20
 
 
@@ -38,6 +41,18 @@ class _Scale:
 _SCALES = (_Scale(2.5, False, 3000, 0.05), _Scale(0.8, False, 1000, 0.2), _Scale(0.7, True, 10_000, 0.01))
 
 
+@dataclass(frozen=True)
+class _View:
+    """What every step needs of a run's affine."""
+
+    to_voxels: Array
+    voxel_mm: Array
+
+    @classmethod
+    def of(cls, affine: Array) -> Self:
+        return cls(np.linalg.inv(affine), voxel_sizes(affine))
+
+
 class Aligner:
     """Finds the poses of volumes, given a 3-D `reference` and its `affine`."""
 
@@ -46,16 +61,17 @@ class Aligner:
 
     def poses(self, volumes: Array, affine: Array) -> Array:
         """time × 4 × 4, from time × x × y × z."""
-        pose = self._coarse.refine(volumes[0], affine, self._coarse.match_centres(volumes[0], affine))
+        view = _View.of(affine)
+        pose = self._coarse.refine(volumes[0], view, self._coarse.match_centres(volumes[0], affine))
         poses = []
         for volume in volumes:
-            pose = self._fine.refine(volume, affine, self._middle.refine(volume, affine, pose))
+            pose = self._fine.refine(volume, view, self._middle.refine(volume, view, pose))
             poses.append(pose)
         return np.array(poses)
 
     def correlation(self, volume: Array, affine: Array, pose: Array) -> float:
         """How well a volume in this pose matches the reference."""
-        return self._middle.correlation(volume, affine, pose)
+        return self._middle.correlation(volume, _View.of(affine), pose)
 
 
 def steady_reference(volumes: Array, affine: Array) -> Array:
@@ -69,8 +85,9 @@ def steady_reference(volumes: Array, affine: Array) -> Array:
 def resample(volumes: Array, affine: Array, poses: Array, positions: Array) -> Array:
     """time × points: the signal of the tissue that lies at world `positions` (n × 3) in the reference."""
     series = np.empty((len(volumes), len(positions)), np.float32)
+    points = positions.T.copy()
     for time, matrix in enumerate(np.linalg.inv(affine) @ poses):
-        series[time] = interpolate(volumes[time], transformed(matrix, positions))
+        series[time] = interpolate(volumes[time], matrix, points)
     return series
 
 
@@ -99,35 +116,39 @@ class _Level:
         self._centre = grid_centre(reference.shape, affine)
         self._mass = transformed(affine, np.array(center_of_mass(reference)))
         self._freedoms = _freedoms(reference.shape, affine)
-        image, points = self._filtered(reference, affine), np.argwhere(np.ones(reference.shape)).astype(float)
-        slopes = [evaluate(image, points + step) - evaluate(image, points - step) for step in np.eye(3) / 20]
+        image = self._filtered(reference, _View.of(affine))
+        points, still = np.indices(reference.shape, float).reshape(3, -1), np.eye(4)
+        slopes = [
+            evaluate(image, still, points + step) - evaluate(image, still, points - step)
+            for step in np.eye(3)[..., None] / 20
+        ]
         gradients = 10 * np.transpose(slopes) @ np.linalg.inv(affine[:3, :3])
-        weights = _away_from_edges(points, reference.shape)
+        weights = _away_from_edges(reference.shape, still, points, np.ones(reference.size))
         steepness = weights * np.linalg.norm(gradients, axis=1)
-        chosen = np.sort(np.argsort(-steepness, kind="stable")[: min(self._scale.n_points, len(points) // 2)])
+        chosen = np.sort(np.argsort(-steepness, kind="stable")[: min(scale.n_points, reference.size // 2)])
 
-        self._weights = weights[chosen]
-        self._positions = transformed(affine, points[chosen])
-        turning = np.cross(self._positions - self._centre, gradients[chosen])
+        positions = transformed(affine, points.T[chosen])
+        self._weights, self._positions = weights[chosen], positions.T.copy()
+        turning = np.cross(positions - self._centre, gradients[chosen])
         jacobian = np.hstack([gradients[chosen], turning]) @ self._freedoms
-        # The last two columns absorb a change of contrast and of brightness.
-        self._model = np.vstack([jacobian.T, evaluate(image, points[chosen]), np.ones(len(chosen))])
+        # The last two rows absorb a change of contrast and of brightness.
+        rows = [*jacobian.T, evaluate(image, still, points)[chosen], np.ones(len(chosen))]
+        self._model = np.array(rows)
 
     def match_centres(self, volume: Array, affine: Array) -> Array:
         """A first pose: the shift between the centres of mass, as far as it is free."""
         offset = transformed(affine, np.array(center_of_mass(volume))) - self._mass
         return self._move(self._freedoms[:3].T @ offset)
 
-    def refine(self, volume: Array, affine: Array, pose: Array) -> Array:
+    def refine(self, volume: Array, view: _View, pose: Array) -> Array:
         """The best pose near `pose`."""
-        image, to_voxels = self._filtered(volume, affine), np.linalg.inv(affine)
+        image = self._filtered(volume, view)
         trust = np.ones(len(self._weights))
         for _ in range(_MAX_STEPS):
-            points = transformed(to_voxels @ pose, self._positions)
-            values = evaluate(image, points)
-            seen = self._weights * _away_from_edges(points, volume.shape)
-            weighted = self._model * (seen * trust)
-            fit = np.linalg.lstsq(weighted @ self._model.T, weighted @ values, rcond=None)[0]
+            matrix = view.to_voxels @ pose
+            values = evaluate(image, matrix, self._positions)
+            seen = _away_from_edges(volume.shape, matrix, self._positions, self._weights)
+            fit = np.linalg.solve(*_normal_equations(self._model, values, seen * trust))
             if not fit[-2] > 0:
                 break
             step = fit[:-2] / fit[-2]
@@ -137,18 +158,18 @@ class _Level:
             if np.abs(step).max() < self._scale.settled_mm:
                 break
             errors = np.abs(values - fit @ self._model)
-            trust = 1 / (1 + (errors / (_OUTLIER * np.median(errors[seen > 0]) + 1e-12)) ** 2)
+            trust = 1 / (1 + (errors / (_OUTLIER * _median(errors[seen > 0]) + 1e-12)) ** 2)
         return pose
 
-    def correlation(self, volume: Array, affine: Array, pose: Array) -> float:
-        points = transformed(np.linalg.inv(affine) @ pose, self._positions)
-        seen = _away_from_edges(points, volume.shape) > 0
-        values = evaluate(self._filtered(volume, affine), points)
+    def correlation(self, volume: Array, view: _View, pose: Array) -> float:
+        matrix = view.to_voxels @ pose
+        seen = _away_from_edges(volume.shape, matrix, self._positions, np.ones_like(self._weights)) > 0
+        values = evaluate(self._filtered(volume, view), matrix, self._positions)
         return float(np.corrcoef(values[seen], self._model[-2, seen])[0, 1])
 
-    def _filtered(self, volume: Array, affine: Array) -> Array:
-        blurred = gaussian_filter(volume, self._width_mm / voxel_sizes(affine), mode="nearest", truncate=3)
-        return pad(volume - blurred if self._scale.detail else blurred)
+    def _filtered(self, volume: Array, view: _View) -> Array:
+        smooth = blurred(volume, self._width_mm / view.voxel_mm)
+        return pad(volume) - smooth if self._scale.detail else smooth
 
     def _move(self, step: Array) -> Array:
         shift, turn = (self._freedoms @ step).reshape(2, 3)
@@ -167,10 +188,42 @@ def _freedoms(shape: tuple[int, ...], affine: Array) -> Array:
     return np.reshape(shifts + turns, (-1, 6)).T
 
 
-def _away_from_edges(points: Array, shape: tuple[int, ...]) -> Array:
-    """Weights that fade out towards the faces of a volume, where blurring has had to invent tissue."""
-    margin = np.full(len(points), np.inf)
-    for axis, size in enumerate(shape):
-        if size >= _MIN_SLICES:
-            margin = np.minimum(margin, np.minimum(points[:, axis], size - 1 - points[:, axis]))
-    return np.clip(margin - 0.5, 0, 1)
+def _median(values: Array) -> float:
+    """The upper one, in a fraction of the time of NumPy's."""
+    return float(np.partition(values, len(values) // 2)[len(values) // 2])
+
+
+@njit(cache=True, fastmath=True, nogil=True)
+def _normal_equations(model: Array, values: Array, weights: Array) -> tuple[Array, Array]:
+    """Of the weighted fit of `values` by the rows of `model`. BLAS is slow with so few rows."""
+    gram, moments = np.empty((len(model), len(model))), np.empty(len(model))
+    for a in range(len(model)):
+        moment = 0.0
+        for n in range(len(values)):
+            moment += weights[n] * model[a, n] * values[n]
+        moments[a] = moment
+        for b in range(a + 1):
+            product = 0.0
+            for n in range(len(values)):
+                product += weights[n] * model[a, n] * model[b, n]
+            gram[a, b] = gram[b, a] = product
+        # A featureless image, or one out of view, then gives no step and not a singular matrix.
+        gram[a, a] += _RIDGE * (1 + gram[a, a])
+    return gram, moments
+
+
+@njit(cache=True, fastmath=True, nogil=True)
+def _away_from_edges(shape: tuple[int, ...], matrix: Array, points: Array, weights: Array) -> Array:
+    """The `weights` of moved `points` (3 × n), faded out at the faces, where blurring has invented tissue."""
+    faded = np.empty(len(weights))
+    faded[:] = 1
+    for axis in range(3):
+        if shape[axis] >= _MIN_SLICES:
+            a, b, c, shift = matrix[axis, 0], matrix[axis, 1], matrix[axis, 2], matrix[axis, 3]
+            last = shape[axis] - 1
+            for n in range(len(faded)):
+                position = a * points[0, n] + b * points[1, n] + c * points[2, n] + shift
+                faded[n] = max(min(faded[n], min(position, last - position) - 0.5), 0.0)
+    for n in range(len(faded)):
+        faded[n] *= weights[n]
+    return faded

@@ -9,11 +9,14 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
+from brainlayers.stats.threads import in_threads
 
 _COLLINEAR = 1e-9
+_BLOCK = 1024  # Voxels at a time, so that what is computed from them stays in the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -72,37 +75,78 @@ class ReducedRun:
             self.basis[:, n:],
             self.factor[n:, n:],
             self.data[n:],
-            self.energy - np.einsum("kv,kv->v", self.data[:n], self.data[:n]),
+            self.energy - squares(self.data[:n]),
             self.overlap[n:] @ whiten.T,
             (whiten @ (self.noise - own.T @ self.data[:n])).astype(np.float32),
         )
 
 
-def pooled_gram(runs: Sequence[ReducedRun], n_conditions: int, count: int) -> Array:
-    gram = np.zeros((n_conditions, n_conditions))
-    for run in runs:
-        gram[np.ix_(run.conditions, run.conditions)] += run.gram(count)
-    return gram
+@dataclass(frozen=True)
+class Group:
+    """Runs that share conditions with each other and with no other run, so that they can be fitted apart."""
+
+    conditions: Array
+    runs: list[ReducedRun]
+    """Their own `conditions` are positions in the group's."""
+
+    def gram(self, count: int) -> Array:
+        gram = np.zeros((len(self.conditions),) * 2)
+        for run in self.runs:
+            gram[np.ix_(run.conditions, run.conditions)] += run.gram(count)
+        return gram
+
+    def moments(self, count: int, voxels: slice) -> Array:
+        blocks = [run.of_voxels(voxels) for run in self.runs]
+        moments = np.zeros((len(self.conditions), len(blocks[0].energy)), np.float32)
+        for block in blocks:
+            moments[block.conditions] += block.moments(count)
+        return moments
 
 
-def pooled_moments(runs: Sequence[ReducedRun], n_conditions: int, count: int) -> Array:
-    moments = np.zeros((n_conditions, len(runs[0].energy)), np.float32)
-    for run in runs:
-        moments[run.conditions] += run.moments(count)
-    return moments
+def linked_groups(runs: Sequence[ReducedRun]) -> list[Group]:
+    """The smallest such groups. Runs with no condition are in none."""
+    runs = [run for run in runs if len(run.conditions)]
+    conditions = np.unique(np.concatenate([run.conditions for run in runs]))
+    shown = np.array([np.isin(conditions, run.conditions) for run in runs])
+    n_groups, labels = connected_components(shown @ shown.T)
+    groups = []
+    for members in labels == np.arange(n_groups)[:, None]:
+        own = conditions[shown[members].any(axis=0)]
+        linked = (runs[number] for number in np.flatnonzero(members))
+        groups.append(
+            Group(own, [replace(run, conditions=own.searchsorted(run.conditions)) for run in linked])
+        )
+    return groups
 
 
 def solve(runs: Sequence[ReducedRun], n_conditions: int, count: int) -> Array:
     """Betas, conditions × voxels, with `count` components in each run; NaN for a condition never shown."""
-    shown = np.unique(np.concatenate([run.conditions for run in runs]))
-    gram = pooled_gram(runs, n_conditions, count)[np.ix_(shown, shown)]
+    groups = linked_groups(runs)
+    inverses = [_inverse(group.gram(count)) for group in groups]
+    betas = np.full((n_conditions, len(runs[0].energy)), np.nan, np.float32)
+
+    def fill(voxels: slice) -> None:
+        for group, inverse in zip(groups, inverses, strict=True):
+            betas[group.conditions, voxels] = inverse @ group.moments(count, voxels)
+
+    in_threads(fill, voxel_blocks(betas.shape[1]))
+    return betas
+
+
+def voxel_blocks(n_voxels: int, size: int = _BLOCK) -> list[slice]:
+    return [slice(first, first + size) for first in range(0, n_voxels, size)]
+
+
+def squares(values: Array) -> Array:
+    """The sum of squares of each column."""
+    return np.einsum("kv,kv->v", values, values)
+
+
+def _inverse(gram: Array) -> Array:
     spectrum = np.linalg.eigvalsh(gram)
     if spectrum[0] < _COLLINEAR * spectrum[-1]:
         raise InputError(
             "The events cannot tell the stimuli apart: some always occur together, or a run has more stimuli "
             "than volumes. Give stimuli that occur together one name."
         )
-    inverse = np.full((n_conditions, n_conditions), np.nan, np.float32)
-    inverse[shown] = 0
-    inverse[np.ix_(shown, shown)] = np.linalg.inv(gram)
-    return inverse @ pooled_moments(runs, n_conditions, count)
+    return np.linalg.inv(gram).astype(np.float32)

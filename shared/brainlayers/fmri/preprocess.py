@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from threading import Lock
 from typing import Any
 
 import nibabel as nib
@@ -11,16 +12,16 @@ import xarray as xr
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError, listing, refuse
-from brainlayers.core.progress import progress
 from brainlayers.core.store import StoreWriter
 from brainlayers.fmri import motion
 from brainlayers.fmri.bids import reading_nifti
 from brainlayers.fmri.bold_settings import PreprocessSettings
 from brainlayers.fmri.bold_store import write_run
-from brainlayers.fmri.cleaning import Scan, clean_scan
+from brainlayers.fmri.cleaning import Scan, clean_scan, working_bytes
 from brainlayers.fmri.confounds import MOTION_COLUMNS
 from brainlayers.fmri.design import nuisance_basis, project_out
 from brainlayers.fmri.grid import Grid, brain_mask, nearest, transformed
+from brainlayers.fmri.run_threads import for_each_run
 from brainlayers.fmri.runs import Run
 
 GRAND_MEAN = 1000.0
@@ -38,17 +39,22 @@ class _Quality:
 
 
 def preprocess(runs: list[Run], settings: PreprocessSettings, store: StoreWriter) -> None:
-    """Write `runs`, of which the first gives the reference, holding one in memory at a time."""
+    """Write `runs`, of which the first gives the reference, holding only a few in memory at a time."""
     grid, aligner = _reference(runs[0], settings)
-    qualities = []
-    for number, run in progress(enumerate(runs), "Preprocessing", len(runs)):
+    writing = Lock()
+
+    def process(number: int) -> _Quality:
+        run = runs[number]
         scan = clean_scan(run, settings)
         series, parameters = _realign(scan, run, grid, aligner) if aligner else _as_it_is(scan, run, grid)
         # The scanner's gain differs between sessions, and betas are pooled over them.
         series *= GRAND_MEAN / np.nanmean(series.mean(axis=0))
-        qualities.append(_assess(run, scan, series, parameters))
-        confounds = run.confounds.regressors if run.confounds else series[:, :0]
-        write_run(store, number, grid.smooth(series, settings.smoothing_fwhm), confounds)
+        smoothed = grid.smooth(series, settings.smoothing_fwhm)
+        with writing:
+            write_run(store, number, smoothed, run.confounds.regressors if run.confounds else series[:, :0])
+        return _assess(run, scan, series, parameters)
+
+    qualities = for_each_run(process, len(runs), max(map(working_bytes, runs)), "Preprocessing")
     _refuse_copies(runs, qualities)
     _write_summary(store, runs, qualities, grid)
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
-from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import StoreWriter
 from brainlayers.fmri.beta_store import BetaStore
+from brainlayers.fmri.reliability import reliability
 from brainlayers.responses.patterns import usable
 from brainlayers.responses.selection_settings import SelectionSettings
 from brainlayers.responses.spare_data import Spare, SpareRepeats, find_spare
@@ -58,13 +57,6 @@ def select_units(data: xr.Dataset, spare: Spare | None, settings: SelectionSetti
     else:
         return data
     return data.isel(unit=reliability(halves) > settings.min_reliability)
-
-
-def reliability(halves: Array) -> Array:
-    """Each unit's Pearson correlation between 2 × stimuli × units; NaN if a half is constant."""
-    first, second = halves - halves.mean(axis=1, keepdims=True)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return (first * second).sum(axis=0) / np.sqrt((first**2).sum(axis=0) * (second**2).sum(axis=0))
 
 
 def _nothing_to_spare(settings: SelectionSettings) -> str:
