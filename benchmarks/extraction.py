@@ -19,8 +19,10 @@ from brainlayers.networks.named_models import create_model
 from brainlayers.networks.saving import write_model
 from brainlayers.rendering.objects import CATEGORIES, render_object
 
-PEER_IMAGES = 192
-PEER_BATCHES = (4, 16, 32)
+PEER_IMAGES = 96
+PEER_BATCHES = (2, 4, 8, 16)
+# Each is read and shown anew whenever it comes up. A prime, so that no two batches are alike.
+DISTINCT_IMAGES = 101
 
 
 def measure(n_images: int = 1785) -> Row:
@@ -37,20 +39,25 @@ def measure(n_images: int = 1785) -> Row:
 
         _, seconds = timed(extract)
         peak = peak_gb()
-        shown = list(images.values())[:PEER_IMAGES]
+        store = layer_store.LayerStore(out)
+        if store.attrs["pooled"]:
+            raise AssertionError(f"Not every unit was stored: {store.description}.")
+        # The last images, which include the batch that is not full.
+        shown = list(images.values())[-PEER_IMAGES:]
         inputs = np.stack(
             [preprocess(path, network.recipe.preprocessing, settings.background) for path in shown]
         )
         runs = [_forward(network, torch.from_numpy(inputs), batch) for batch in PEER_BATCHES]
         expected, peer_seconds = min(runs, key=lambda run: run[1])
-        stored = np.asarray(layer_store.LayerStore(out).array("layers/layer4")[: len(shown)])
+        stored = np.asarray(store.array("layers/layer4")[-len(shown) :])
+        gb = sum(store.array(f"layers/{name}").nbytes for name in store.layer_names) / 1e9
     difference = np.abs(stored - expected.numpy()).max() / stored.max()
     if not difference < 1e-3:
         raise AssertionError(
             f"The stored layer differs from the forward pass by {difference:.2g} of its range."
         )
     return Row(
-        f"Layer extraction to zarr: ResNet-50, five layers, {n_images:,} images",
+        f"Layer extraction to zarr: ResNet-50, five layers, {n_images:,} images, unpooled ({gb:.1f} GB)",
         f"the bare forward pass at its best batch size, on {len(shown)} images",
         seconds,
         peer_seconds * n_images / len(shown),
@@ -61,10 +68,10 @@ def measure(n_images: int = 1785) -> Row:
 
 def _images(folder: Path, count: int) -> dict[str, Path]:
     rng = np.random.default_rng(0)
-    paths = {str(number): folder / f"{number}.png" for number in range(count)}
-    for number, path in enumerate(paths.values()):
+    paths = [folder / f"{number}.png" for number in range(min(count, DISTINCT_IMAGES))]
+    for number, path in enumerate(paths):
         Image.fromarray(render_object(CATEGORIES[number % len(CATEGORIES)], number, rng, 256)).save(path)
-    return paths
+    return {str(number): paths[number % len(paths)] for number in range(count)}
 
 
 def _resnet50(path: Path) -> Network:
@@ -78,4 +85,6 @@ def _resnet50(path: Path) -> Network:
 def _forward(network: Network, inputs: torch.Tensor, batch: int) -> tuple[torch.Tensor, float]:
     features = network.module.forward_features
     assert callable(features)
+    # The first call at each size prepares its kernels.
+    features(inputs[:batch].to(network.device))
     return timed(lambda: torch.cat([features(part.to(network.device)).cpu() for part in inputs.split(batch)]))

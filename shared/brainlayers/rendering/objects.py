@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain, product
 
 import numpy as np
+from joblib import Parallel, cpu_count, delayed
 
 from brainlayers.core.arrays import Array
 from brainlayers.rendering.archive import Picture
@@ -14,6 +16,8 @@ from brainlayers.rendering.solids import Scene, assemble, draw, rotation
 __all__ = ["CATEGORIES", "FIRST_STIMULUS_EXEMPLAR", "render_object", "training_pictures"]
 
 CATEGORIES = tuple(BUILDERS)
+# Fewer pictures than this are drawn in the time that another process takes to start.
+_PICTURES_PER_PROCESS = 2000
 
 
 def render_object(category: str, exemplar: int, rng: np.random.Generator, size: int) -> Array:
@@ -35,13 +39,22 @@ def render_object(category: str, exemplar: int, rng: np.random.Generator, size: 
 
 def training_pictures(settings: ObjectSettings) -> Iterator[Picture]:
     """Views of each category under `train/`, and views of other exemplars under `test/`."""
-    for number, category in enumerate(CATEGORIES):
-        for exemplar in range(settings.train_exemplars + settings.test_exemplars):
-            split = "train" if exemplar < settings.train_exemplars else "test"
-            rng = np.random.default_rng([settings.seed, number, exemplar])
-            for view in range(settings.views):
-                name = f"{split}/{category}/{exemplar:04d}_{view:03d}.png"
-                yield name, render_object(category, exemplar, rng, settings.size)
+    objects = list(product(CATEGORIES, range(settings.train_exemplars + settings.test_exemplars)))
+    n_jobs = min(cpu_count(), 1 + len(objects) * settings.views // _PICTURES_PER_PROCESS)
+    jobs = (delayed(_views)(category, exemplar, settings) for category, exemplar in objects)
+    return chain.from_iterable(Parallel(n_jobs, return_as="generator")(jobs))
+
+
+def _views(category: str, exemplar: int, settings: ObjectSettings) -> list[Picture]:
+    split = "train" if exemplar < settings.train_exemplars else "test"
+    rng = np.random.default_rng([settings.seed, CATEGORIES.index(category), exemplar])
+    return [
+        (
+            f"{split}/{category}/{exemplar:04d}_{view:03d}.png",
+            render_object(category, exemplar, rng, settings.size),
+        )
+        for view in range(settings.views)
+    ]
 
 
 @lru_cache(maxsize=256)
