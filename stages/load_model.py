@@ -16,7 +16,7 @@ def main(
     out: Out,
     params: Params = PARAMS,
 ) -> None:
-    """Store a timm model, pretrained or not, or the fMRI paper's network untrained."""
+    """Store a timm model, pretrained or not, or `ventral` or `recurrent` untrained."""
     settings = read_settings(params, f"models.{name}", ModelSettings)
     place = f"{params}: models.{name}"
     network, recipe, description = create_model(settings, place)

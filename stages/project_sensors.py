@@ -29,7 +29,8 @@ def main(
         table = shuffle_rows(table, settings.seed)
     with write_store(out, "sensors", [part, network], {"project_sensors": settings}) as store:
         responses = network.layers(list(table.index))
-        write_sensors(store, network.model, responses, table, column_name(settings.task), settings)
+        task, by_shape = column_name(settings.task), settings.same_units == "shape"
+        write_sensors(store, network.model, responses, table, task, settings, by_shape)
         store.attrs["description"] = network.description
 
 

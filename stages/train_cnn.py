@@ -19,7 +19,7 @@ def main(
     runs: Annotated[Path, typer.Option(help="Where the state for resuming is kept.")] = RUNS,
     params: Params = PARAMS,
 ) -> None:
-    """Train one of the papers' networks on class folders. After a kill, the same command resumes."""
+    """Train a convolutional network on class folders. After a kill, the same command resumes."""
     settings = read_settings(params, f"train_cnn.{name}", TrainSettings)
     with write_store(out, KIND, settings={"train_cnn": settings}) as store:
         write_trained_model(store, settings, runs, f"{params}: train_cnn.{name}")

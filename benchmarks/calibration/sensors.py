@@ -110,9 +110,8 @@ def _simulate(design: Design, seed: int) -> xr.Dataset:
     )
     gram = joint_gram([list(images)])
     factor = sensor_factor(gram, _N_LAYERS, settings.snr)
-    network = Network(
-        ["early", "late"], [np.arange(_N_LAYERS)], [factor], gram[-len(objects) :, -len(objects) :]
-    )
+    names, last_gram = ["early", "late"], gram[-len(objects) :, -len(objects) :]
+    network = Network(names, names, [np.arange(_N_LAYERS)], [factor], names[-1], last_gram)
     # A continuous control label costs far less than the stage's own, which needs a logistic fit.
     table = pd.DataFrame({"feature": labels[objects], RANDOM_LABEL: rng.standard_normal(len(objects))})
     features, _ = make_features(table.assign(object=objects), settings.n_folds, seed)

@@ -9,12 +9,14 @@ from safetensors.torch import save_file
 
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import write_store
-from brainlayers.networks.extraction import all_activations
+from brainlayers.networks.extraction import all_activations, preprocess
+from brainlayers.networks.layer_store import LayerStore
 from brainlayers.networks.model_settings import OwnModelSettings
 from brainlayers.networks.model_store import KIND, ModelStore
 from brainlayers.networks.models import load_network
 from brainlayers.networks.own_models import create_own_model
 from brainlayers.networks.saving import write_model
+from brainlayers.study.index import write_index
 
 CODE = """
 from torch import nn
@@ -31,6 +33,23 @@ class Loop(nn.Module):
         for _ in range(self.steps):
             state = self.cell(state)
         return state.view(len(state), -1)
+
+class Tangle(nn.Module):
+    # `relu` and `pool` serve everywhere. `slow` runs twice, and then `memory` three times.
+    def __init__(self):
+        super().__init__()
+        self.first, self.second, self.slow = nn.Conv2d(3, 4, 1), nn.Conv2d(4, 4, 1), nn.Conv2d(4, 4, 1)
+        self.relu, self.pool, self.memory = nn.ReLU(), nn.MaxPool2d(2), nn.LSTMCell(4, 5)
+        self.relu_use1 = nn.Identity()
+
+    def forward(self, images):
+        drive = self.pool(self.pool(self.relu(self.second(self.relu(self.first(images))))))
+        state, memory = self.relu_use1(drive), None
+        for _ in range(2):
+            state = self.relu(drive + self.slow(state))
+        for _ in range(3 + int(images.mean() > 9)):
+            memory = self.memory(state.mean((2, 3)), memory)
+        return memory[0]
 """
 SETTINGS = {
     "code": "loop.py",
@@ -82,6 +101,40 @@ def test_a_recurrent_module_gives_time_steps_and_an_in_place_relu_spoils_nothing
     np.testing.assert_allclose(layers["cell_t2"], original.cell(original.cell(stem.relu())), atol=1e-3)
 
 
+@pytest.fixture
+def tangle():
+    network = runpy.run_path("loop.py")["Tangle"]()
+    torch.save(network.state_dict(), "loop.pt")
+    return network
+
+
+@torch.no_grad()
+def test_the_store_tells_time_steps_from_modules_that_are_merely_reused(tangle, pictures, run_stage):
+    network = load(factory="Tangle", layers=["memory", "slow", "pool", "relu"])
+    Path("study").mkdir()
+    Path("study/image.png").write_bytes(pictures[0].read_bytes())
+    Path("study/stimuli.tsv").write_text("stimulus_id\tstim_file\nimg\timage.png\n")
+    write_index("study", Path("study"), Path("index"))
+    options = ["--stimuli", "index/stimuli.json", "--model", "own.zarr", "--out", "layers.zarr"]
+    done = run_stage("extract_layers", *options, params={"extract_layers": {}})
+    assert done.returncode == 0, done.stderr
+    layers = LayerStore(Path("layers.zarr")).layers(["img"])
+    assert [(layer.name, layer.module, layer.step) for layer in layers] == [
+        *((name, name, 1) for name in ("relu_use1", "relu_use2", "pool_use1", "pool_use2")),
+        *((f"{module}_t{step}", module, step) for step in (1, 2) for module in ("slow", "relu_use3")),
+        *((f"memory_t{step}", "memory", step) for step in (1, 2, 3)),
+    ]
+    image = preprocess(pictures[0], network.recipe.preprocessing, 128)
+    np.testing.assert_allclose(layers[-1].values[:], tangle(torch.tensor(image[None])), atol=1e-5)
+
+
+def test_steps_that_depend_on_the_image_and_names_that_clash_are_refused(tangle, pictures):
+    with pytest.raises(InputError, match="memory_t4 for some images and not for others"):
+        all_activations(load(factory="Tangle", layers=["memory"], mean=[-9, -9, -9]), pictures)
+    with pytest.raises(InputError, match="both be named 'relu_use1'"):
+        load(factory="Tangle", layers=["relu", "relu_use1"])
+
+
 def test_safetensors_and_training_checkpoints_give_the_same_weights(original):
     state = original.state_dict()
     save_file(state, "loop.safetensors")
@@ -118,7 +171,7 @@ def test_missing_weights_are_an_error(original):
     [
         ({"layers": ["stm"]}, "Did you mean 'stem'. The layers are stem, cell, spare, drop"),
         ({"layers": ["spare"]}, "'spare' never runs"),
-        ({"factory": "Lop"}, "no 'Lop' among Loop"),
+        ({"factory": "Lop"}, "no 'Lop' among Loop, Tangle"),
         ({"arguments": {"depth": 1}}, "loop.py.*TypeError.*depth"),
         ({"code": "absent.py", "weights": "absent.pt"}, "no file absent.py.*\n.*no file absent.pt"),
     ],

@@ -26,11 +26,24 @@ def compare(folder, p):
     coords = {"feature": list(PEAKS), "subject": [f"sub-{n}" for n in range(6)], "time": times}
     with write_store(folder / "brain.zarr", "decoding") as store:
         store.write("stimulus", xr.Dataset({"scores": scores, "chance": ("feature", np.zeros(6))}, coords))
-        store.attrs["metrics"] = {name: {"p": p} for name in PEAKS}
+        matrices = ("feature", "train_time", "time"), curves[:, None] * curves[..., None]
+        store.write(
+            "generalization",
+            xr.Dataset({"scores": matrices}, {"feature": list(PEAKS), "train_time": times, "time": times}),
+        )
+        store.attrs["metrics"] = {name: {"p": p, "squareness": peak} for name, peak in PEAKS.items()}
     depths = {"difficulty": 4, "category": 3, "button": 3, "position": 0, "n_edges": 1, "contrast": 2}
     with write_store(folder / "net.zarr", "sensors") as store:
         margin = (("feature", "fold", "layer"), certain_margins(list(depths.values()), 4))
-        store.write("layers", xr.Dataset({"margin": margin}, {"feature": list(depths), "layer": LAYERS}))
+        over_time = (
+            ("feature", "train_time", "time"),
+            [0.5 + (1 + n) / 10 * np.eye(2) for n in depths.values()],
+        )
+        variables = {"margin": margin, "over_time": over_time, "chance": ("feature", np.full(6, 0.5))}
+        coords = {"feature": list(depths), "layer": LAYERS, "train_time": [1, 2], "time": [1, 2]}
+        store.write("layers", xr.Dataset(variables, coords))
+        lasting = {"position": 1.0, "category": 0.0, "button": 0.0}
+        store.attrs["metrics"] = {"net": {name: {"squareness": lasting.get(name)} for name in depths}}
         first_layers = {name: [*LAYERS, None][depth] for name, depth in depths.items()}
         store.attrs.update(model="net", first_layers=first_layers, duplicates={"button": "category"})
     with write_store(folder / "order.zarr", "order") as store:
@@ -58,6 +71,18 @@ def test_features_are_joined_by_name_and_button_is_counted_once(tmp_path):
     assert (row["n_features"], row["score"]) == (5, 1)
     assert 0.8 < row["low"] < 1
     assert "1.00 in net" in build(store).findings[0]
+
+
+def test_squareness_and_matrices_are_compared_on_the_features_that_both_have(tmp_path):
+    store = compare(tmp_path, p=0.01)
+    metrics = store.attrs["metrics"]["net"]
+    assert (metrics["squareness"], metrics["brain_squareness"]) == pytest.approx((0.5, 0.25))
+    np.testing.assert_allclose(
+        store.read("models")["effects"].sel(model="net", feature="category"), 0.4 * np.eye(2)
+    )
+    brain = store.read("brain")["effects"].sel(feature="category")
+    assert brain.max("time").idxmax() == pytest.approx(PEAKS["category"])
+    assert "0.50 in net (brain: 0.25)" in build(store).findings[-1]
 
 
 def test_a_brain_with_nothing_decodable_gives_no_score(tmp_path):

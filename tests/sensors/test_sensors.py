@@ -6,7 +6,7 @@ import xarray as xr
 from benchmarks.calibration.sensors import DESIGNS, sensor_cells
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, write_store
-from brainlayers.networks.layer_store import LayerStore, LayerWriter
+from brainlayers.networks.layer_store import Label, LayerStore, LayerWriter
 from brainlayers.report.sections.sensors import build
 from brainlayers.sensors.feature_table import read_features, shuffle_rows
 from brainlayers.sensors.results import write_sensors
@@ -15,6 +15,7 @@ from brainlayers.study.index import write_index
 
 SETTINGS = SensorSettings(n_sensors=24, n_projections=5, n_permutations=400)
 N_OBJECTS, N_IMAGES = 24, 5
+LABELS = [Label(name, "loop", step) for step, name in enumerate(["first", "dead", "kept", "rotated"], 1)]
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +52,7 @@ def study(tmp_path_factory):
         "last": responses(20, category) + np.outer(4 * size, np.arange(20) == 1),
     }
     with write_store(folder / "layers.zarr", "layers") as store:
-        writer = LayerWriter(store, "net", "a planted network", ids)
+        writer = LayerWriter(store, "net", "a planted network", ids, LABELS)
         for name, values in layers.items():
             writer.append(name, values)
     return folder
@@ -156,7 +157,7 @@ def test_calibration_in_brief():
 
 
 @pytest.mark.pipeline
-@pytest.mark.parametrize("model", ["resnet18", "ventral"])
+@pytest.mark.parametrize("model", ["resnet18", "ventral", "recurrent"])
 def test_the_default_networks_decode_position_and_not_the_random_label(root, model):
     results = Store(root / "data/results/characters/sensors" / f"{model}.zarr").read("layers")
     assert (results["score"].sel(feature="position") > 0.95).all()

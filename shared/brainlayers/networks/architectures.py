@@ -1,9 +1,12 @@
-"""The two papers' own networks. Each stage is a named module, so any of them can be tapped."""
+"""The networks that `train_cnn` trains. Each stage is a named module, so any of them can be tapped."""
 
 from collections import OrderedDict
+from collections.abc import Callable
 
 import torch
 from torch import nn
+
+from brainlayers.networks.recurrent import AREAS, RecurrentCNN
 
 _BRANCHES = 2
 
@@ -80,9 +83,21 @@ def character_cnn(n_classes: int = 36, width: float = 1.0, input_size: int = 48)
     )
 
 
-ARCHITECTURES = {"ventral": ventral_cnn, "characters": character_cnn}
-MAIN_LAYERS = {"ventral": ["pool1", "pool2", "pool3"], "characters": ["conv1", "conv2", "pool", "dense"]}
-TITLES = {"ventral": "the fMRI paper's two-branch network", "characters": "the MEG paper's character CNN"}
+ARCHITECTURES: dict[str, Callable[..., nn.Module]] = {
+    "ventral": ventral_cnn,
+    "characters": character_cnn,
+    "recurrent": RecurrentCNN,
+}
+MAIN_LAYERS = {
+    "ventral": ["pool1", "pool2", "pool3"],
+    "characters": ["conv1", "conv2", "pool", "dense"],
+    "recurrent": list(AREAS),
+}
+TITLES = {
+    "ventral": "the fMRI paper's two-branch network",
+    "characters": "the MEG paper's character CNN",
+    "recurrent": "a three-area network with lateral recurrence",
+}
 
 
 def initialise(network: nn.Module, method: str, seed: int) -> None:

@@ -9,6 +9,7 @@ import torch
 from PIL import Image, ImageOps
 
 from brainlayers.core.arrays import Array
+from brainlayers.core.errors import InputError, listing
 from brainlayers.core.limits import require_memory
 from brainlayers.core.progress import progress
 from brainlayers.networks.model_store import Preprocessing
@@ -29,7 +30,12 @@ def activations(
     for start in progress(range(0, len(paths), size), f"Showing images to {network.name}"):
         images = [preprocess(path, preprocessing, background) for path in paths[start : start + size]]
         responses = tap(network.module, network.recipe, torch.from_numpy(np.stack(images)).to(network.device))
-        yield {layer: values.cpu().numpy() for layer, values in responses.items()}
+        if changed := sorted(label.name for label in set(responses) ^ set(network.labels)):
+            raise InputError(
+                f"{network.name} runs {listing(changed)} for some images and not for others. Make it take "
+                "the same number of steps for every image."
+            )
+        yield {label.name: values.cpu().numpy() for label, values in responses.items()}
 
 
 def all_activations(network: Network, paths: Sequence[Path], background: int = MID_GREY) -> dict[str, Array]:

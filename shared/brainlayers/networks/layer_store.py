@@ -20,12 +20,24 @@ _BLOCK_VALUES = 2**25
 
 
 @dataclass(frozen=True)
+class Label:
+    """Whose response a layer is. The layers of one `module` are the same units, at `step` 1, 2 and so on."""
+
+    name: str
+    module: str
+    step: int
+
+
+@dataclass(frozen=True)
 class Layer:
     """One layer on disk, with its rows in the order that the reader asked for."""
 
     name: str
     values: zarr.Array[Any]
     rows: Array
+    module: str | None = None
+    """Layers that share it are the same units at different times. None for a layer that has its own."""
+    step: int = 1
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -57,21 +69,34 @@ class LayerStore(Store):
         if missing := [stimulus for stimulus in stimuli if stimulus not in row_of]:
             raise InputError(f"{self.path} has no response to {listing(missing)}. Add them to stimuli.tsv.")
         rows = np.array([row_of[stimulus] for stimulus in stimuli])
-        return [Layer(name, self.array(f"layers/{name}"), rows) for name in self.layer_names]
+        labels = self.attrs.get("labels", {})
+        return [
+            Layer(name, self.array(f"layers/{name}"), rows, **labels.get(name, {}))
+            for name in self.layer_names
+        ]
 
 
 class LayerWriter:
     """Streams batches of responses into a store of `KIND`, in the order of `stimuli`.
 
-    `description` says what the model is, in words fit for the report.
+    `description` says what the model is, in words fit for the report. Without `labels`, each layer is a
+    module that ran once.
     """
 
-    def __init__(self, store: StoreWriter, model: str, description: str, stimuli: Sequence[str]) -> None:
+    def __init__(
+        self,
+        store: StoreWriter,
+        model: str,
+        description: str,
+        stimuli: Sequence[str],
+        labels: Sequence[Label] = (),
+    ) -> None:
         self._store = store
         self._n_stimuli = len(stimuli)
         self._arrays: dict[str, zarr.Array[Any]] = {}
         self._filled: dict[str, int] = {}
         store.attrs.update(model=model, description=description, stimuli=list(stimuli), layers=[])
+        store.attrs["labels"] = {label.name: {"module": label.module, "step": label.step} for label in labels}
 
     def append(self, layer: str, batch: Array) -> None:
         """`batch` is stimuli × channels × …. The first batch's length sets the size of the layer's files."""
@@ -92,7 +117,9 @@ class LayerWriter:
             dtype="float32",
             chunks=(n_images, channels, *grid),
             shards=(n_images, -(-n_channels // channels) * channels, *grid),
-            compressors=BloscCodec(cname="lz4", shuffle="shuffle"),
+            compressors=BloscCodec(cname="lz4", shuffle="noshuffle"),
+            # Looking for chunks of zeros takes as long as compressing them.
+            config={"write_empty_chunks": True},
         )
         self._filled[layer] = 0
         self._store.attrs["layers"].append(layer)

@@ -28,7 +28,7 @@ def write_layers(
     require_disk(_n_bytes(shapes.values(), len(images)), out, f"Storing {network.name}'s layers", remedy)
     pooled = {layer: shape[1:] for layer, shape in shapes.items() if shape != network.shapes[layer]}
     note = f"; {', '.join(pooled)} averaged down to {grid} positions a side" if pooled else ""
-    writer = LayerWriter(store, network.name, network.description + note, list(images))
+    writer = LayerWriter(store, network.name, network.description + note, list(images), network.labels)
     store.attrs.update(pooled=pooled, preprocessing=network.recipe.preprocessing.model_dump())
     for batch in activations(network, list(images.values()), settings.background):
         for layer, values in batch.items():

@@ -8,18 +8,21 @@ from pydantic import Field, model_validator
 
 from brainlayers.core.errors import refuse
 from brainlayers.core.params import Settings
+from brainlayers.networks.unrolling_settings import UnrollingSettings
+
+UNPUBLISHED = ("ventral", "recurrent")
 
 Layers = Annotated[list[str], Field(min_length=1)]
 Spread = Annotated[float, Field(gt=0)]
 
 
-class ModelSettings(Settings):
+class ModelSettings(UnrollingSettings):
     architecture: str
-    """A timm name, such as `vgg16.tv_in1k`; or `ventral`, the fMRI paper's network, untrained."""
+    """A timm name, such as `vgg16.tv_in1k`; or `ventral` or `recurrent`, as in `train_cnn` but untrained."""
     pretrained: bool = True
     """Whether to download the published weights. If not, the weights are random."""
     width: float = Field(default=1, gt=0, le=2)
-    """For `ventral` only: the number of filters in each stage, as a share of the paper's."""
+    """For `ventral` and `recurrent`: the number of filters in each stage, as a share of the full size."""
     input_size: Annotated[int, Field(ge=8, le=2048)] | None = None
     """Pixels to which each stimulus is scaled; null for the model's own size."""
     layers: Layers | None = None
@@ -29,10 +32,12 @@ class ModelSettings(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.architecture == "ventral" and self.pretrained:
-            raise ValueError("ventral has no published weights. Set pretrained to false, or use train_cnn.")
-        if self.architecture != "ventral" and self.width != 1:
-            raise ValueError(f"width applies only to ventral, not to {self.architecture}. Remove it.")
+        name = self.architecture
+        if name in UNPUBLISHED and self.pretrained:
+            raise ValueError(f"{name} has no published weights. Set pretrained to false, or use train_cnn.")
+        if name not in UNPUBLISHED and self.width != 1:
+            raise ValueError(f"width applies only to ventral and recurrent, not to {name}. Remove it.")
+        self.unrolling(name)
         return self
 
 

@@ -6,6 +6,7 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 
+from brainlayers.networks.layer_store import Label
 from brainlayers.networks.model_store import ModelStore, Recipe
 from brainlayers.networks.own_models import build_own_model
 from brainlayers.networks.paper_models import build_paper_model
@@ -21,6 +22,7 @@ class Network:
     device: torch.device
     shapes: dict[str, tuple[int, ...]]
     """Each layer's channels × … for one image, first layer first."""
+    labels: list[Label]
 
 
 def load_network(store: ModelStore, checkpoint: int | None = None) -> Network:
@@ -32,7 +34,8 @@ def load_network(store: ModelStore, checkpoint: int | None = None) -> Network:
     layout = torch.preserve_format if store.recipe.source == "own" else torch.channels_last
     module.to(device, memory_format=layout)  # type: ignore[call-overload]
     shapes = layer_shapes(module.eval(), store.recipe, str(store.path))
-    return Network(store.name, store.description, module, store.recipe, device, shapes)
+    by_name = {label.name: shape for label, shape in shapes.items()}
+    return Network(store.name, store.description, module, store.recipe, device, by_name, list(shapes))
 
 
 def _build(recipe: Recipe) -> nn.Module:

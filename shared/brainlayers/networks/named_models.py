@@ -1,9 +1,9 @@
-"""The networks that a name is enough to make: timm's, and the fMRI paper's before training."""
+"""The networks that a name is enough to make: timm's, and our own before training."""
 
 from torch import nn
 
 from brainlayers.networks.architectures import initialise
-from brainlayers.networks.model_settings import ModelSettings
+from brainlayers.networks.model_settings import UNPUBLISHED, ModelSettings
 from brainlayers.networks.model_store import Recipe
 from brainlayers.networks.paper_models import build_paper_model, paper_recipe, paper_title
 
@@ -14,9 +14,9 @@ _PIXEL_SCALE = 64
 def create_model(settings: ModelSettings, place: str) -> tuple[nn.Module, Recipe, str]:
     """The network, its recipe and its description. `place` names the settings in errors."""
     untrained = f"untrained, with random weights (seed {settings.seed})"
-    if settings.architecture == "ventral":
-        size = settings.input_size or _PAPER_INPUT_SIZE
-        recipe = paper_recipe("ventral", settings.layers, _PIXEL_SCALE, width=settings.width, input_size=size)
+    if (name := settings.architecture) in UNPUBLISHED:
+        sizes = {"width": settings.width, "input_size": settings.input_size or _PAPER_INPUT_SIZE}
+        recipe = paper_recipe(name, settings.layers, _PIXEL_SCALE, **sizes, **settings.unrolling(name))
         network = build_paper_model(recipe)
         initialise(network, "he", settings.seed)
         return network, recipe, f"{paper_title(recipe)}, {untrained}"

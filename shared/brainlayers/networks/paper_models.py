@@ -1,4 +1,4 @@
-"""The recipe of one of the papers' own networks, trained or not."""
+"""The recipe of one of `ARCHITECTURES`, trained or not."""
 
 from torch import nn
 
@@ -31,5 +31,8 @@ def build_paper_model(recipe: Recipe) -> nn.Module:
 
 
 def paper_title(recipe: Recipe) -> str:
-    width = recipe.arguments["width"]
-    return TITLES[recipe.architecture] + ("" if width == 1 else f" at {width:.0%} width")
+    arguments = recipe.arguments
+    title = TITLES[recipe.architecture] + ("" if arguments["width"] == 1 else " at {width:.0%} width")
+    if "steps" in arguments:
+        title += " (shown the image for {image_steps} of {steps} steps)"
+    return title.format(**arguments)

@@ -1,6 +1,7 @@
 """Reading what a network's named modules put out."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
 from functools import partial
 
@@ -8,36 +9,50 @@ import torch
 from torch import nn
 
 from brainlayers.core.errors import InputError, listing, refuse, spelling_hint
+from brainlayers.networks.layer_store import Label
 from brainlayers.networks.model_store import Recipe
 
 
 @torch.inference_mode()
-def tap(network: nn.Module, recipe: Recipe, images: torch.Tensor) -> dict[str, torch.Tensor]:
+def tap(network: nn.Module, recipe: Recipe, images: torch.Tensor) -> dict[Label, torch.Tensor]:
     """Each layer's images × channels × …, in the order in which the network computes them.
 
-    A module that runs several times gives the time steps `<layer>_t1`, `<layer>_t2` and so on.
+    Calls of a module that give the same units, those of the same weights and shape, are its time steps. A
+    module without weights, such as a ReLU, passes on the units of the weights that ran last.
     """
-    calls: list[tuple[str, torch.Tensor]] = []
+    calls: list[tuple[str, Hashable]] = []
+    outputs: list[torch.Tensor] = []
+    last_weights: nn.Module | None = None
 
-    def keep(layer: str, _module: nn.Module, _inputs: object, output: object) -> None:
+    def note(module: nn.Module, _inputs: object, _output: object) -> None:
+        nonlocal last_weights
+        last_weights = module
+
+    def keep(layer: str, module: nn.Module, _inputs: object, output: object) -> None:
         responses = _channels_first(_responses(layer, output, len(images)), recipe.channels_last)
+        calls.append(
+            (layer, (module if _has_weights(module, or_within=True) else last_weights, responses.shape))
+        )
         # A copy, because a later in-place ReLU would overwrite the original.
-        calls.append((layer, responses.to(torch.float32, memory_format=torch.contiguous_format, copy=True)))
+        outputs.append(responses.to(torch.float32, memory_format=torch.contiguous_format, copy=True))
 
     with ExitStack() as hooks:
+        for module in network.modules():
+            # Compiled modules take no hooks.
+            if _has_weights(module, or_within=False) and not isinstance(module, torch.jit.ScriptModule):
+                hooks.enter_context(module.register_forward_hook(note))
         for layer in dict.fromkeys(recipe.layers):
             hooks.enter_context(network.get_submodule(layer).register_forward_hook(partial(keep, layer)))
         network(images)
-    names = _with_time_steps([layer for layer, _ in calls])
     refuse(
         f"The layer '{layer}' never runs when the network sees an image. Choose another."
         for layer in recipe.layers
         if all(layer != called for called, _ in calls)
     )
-    return {name: responses for name, (_, responses) in zip(names, calls, strict=True)}
+    return dict(zip(_labels(calls), outputs, strict=True))
 
 
-def layer_shapes(network: nn.Module, recipe: Recipe, place: str) -> dict[str, tuple[int, ...]]:
+def layer_shapes(network: nn.Module, recipe: Recipe, place: str) -> dict[Label, tuple[int, ...]]:
     """Each layer's shape for one image, or an error at `place` if the network cannot be tapped so."""
     known = sorted((name for name, _ in network.named_modules() if name), key=lambda name: name.count("."))
     refuse(
@@ -57,7 +72,7 @@ def layer_shapes(network: nn.Module, recipe: Recipe, place: str) -> dict[str, tu
         raise InputError(
             f"{place}: the network fails on RGB images of {size} × {size} pixels ({error}). Check input_size."
         ) from error
-    return {name: tuple(values.shape[1:]) for name, values in responses.items()}
+    return {label: tuple(values.shape[1:]) for label, values in responses.items()}
 
 
 def _responses(layer: str, output: object, n_images: int) -> torch.Tensor:
@@ -76,8 +91,26 @@ def _channels_first(responses: torch.Tensor, channels_last: bool) -> torch.Tenso
     return responses.movedim(-1, 1) if channels_last or responses.ndim == 3 else responses
 
 
-def _with_time_steps(layers: Sequence[str]) -> list[str]:
+def _has_weights(module: nn.Module, or_within: bool) -> bool:
+    # Gains and offsets, which some recurrent networks keep apart for each step, make no new units.
+    return any(parameter.ndim > 1 for parameter in module.parameters(recurse=or_within))
+
+
+def _labels(calls: Sequence[tuple[str, Hashable]]) -> list[Label]:
+    """For each call, given as its module's name and what identifies its units."""
+    uses = list(dict.fromkeys(calls))
+    modules = dict(zip(uses, _numbered([layer for layer, _ in uses], "use"), strict=True))
+    names = _numbered([modules[call] for call in calls], "t")
+    refuse(
+        f"Two layers would both be named '{name}'. Rename that module, or leave it out of layers."
+        for name, count in (Counter(names) | Counter(modules.values())).items()
+        if count > 1
+    )
+    return [Label(names[n], modules[call], calls[: n + 1].count(call)) for n, call in enumerate(calls)]
+
+
+def _numbered(names: Sequence[str], mark: str) -> list[str]:
     return [
-        f"{layer}_t{layers[: call + 1].count(layer)}" if layers.count(layer) > 1 else layer
-        for call, layer in enumerate(layers)
+        f"{name}_{mark}{names[: place + 1].count(name)}" if names.count(name) > 1 else name
+        for place, name in enumerate(names)
     ]

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from brainlayers.core.errors import InputError, spelling_hint
-from brainlayers.networks.model_settings import ModelSettings
+from brainlayers.networks.model_settings import UNPUBLISHED, ModelSettings
 from brainlayers.networks.model_store import Preprocessing, Recipe
 
 _MOST_DEFAULT_LAYERS = 6
@@ -17,7 +17,7 @@ _MOST_DEFAULT_LAYERS = 6
 def create_timm_model(settings: ModelSettings, place: str) -> tuple[nn.Module, Recipe]:
     name = settings.architecture
     if not timm.is_model(name):
-        hint = spelling_hint(name.split(".")[0], [*timm.list_models(), "ventral"])
+        hint = spelling_hint(name.split(".")[0], [*timm.list_models(), *UNPUBLISHED])
         raise InputError(f"{place}.architecture: timm has no model '{name}'.{hint} See timm.list_models().")
     torch.manual_seed(settings.seed)
     try:

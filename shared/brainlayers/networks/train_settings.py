@@ -4,18 +4,18 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from brainlayers.core.params import Settings
+from brainlayers.networks.unrolling_settings import UnrollingSettings
 
-SMALLEST_INPUT = {"ventral": 39, "characters": 6}
+SMALLEST_INPUT = {"ventral": 39, "characters": 6, "recurrent": 16}
 
 
-class TrainSettings(Settings):
+class TrainSettings(UnrollingSettings):
     images: str
     """A folder or zip of class folders, which may lie under `train/` and `val/` or `test/`."""
-    architecture: Literal["ventral", "characters"] = "ventral"
-    """The fMRI paper's two-branch network, or the MEG paper's character CNN."""
+    architecture: Literal["ventral", "characters", "recurrent"] = "ventral"
+    """The fMRI paper's two-branch network, the MEG paper's character CNN, or one with lateral recurrence."""
     width: float = Field(default=0.25, gt=0, le=2)
-    """The number of filters in each stage, as a share of the paper's."""
+    """The number of filters in each stage, as a share of the full network's."""
     image_size: int = Field(default=80, ge=6, le=512)
     """Pixels to which each training image's central square is scaled (paper: 130)."""
     crop_size: int = Field(default=72, le=256)
@@ -51,6 +51,7 @@ class TrainSettings(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        self.unrolling(self.architecture)
         smallest = SMALLEST_INPUT[self.architecture]
         if not smallest <= self.crop_size <= self.image_size:
             raise ValueError(

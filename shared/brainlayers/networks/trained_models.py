@@ -29,6 +29,7 @@ def write_trained_model(store: StoreWriter, settings: TrainSettings, runs: Path,
     """Train, or resume or reuse the equal run under `runs`. `place` names the settings in errors."""
     folders = hold_out(find_class_folders(Path(settings.images)), settings.held_out, settings.seed)
     sizes = {"n_classes": len(folders.classes), "width": settings.width, "input_size": settings.crop_size}
+    sizes |= settings.unrolling(settings.architecture)
     recipe = paper_recipe(settings.architecture, settings.layers, settings.pixel_scale, **sizes)
     network = build_paper_model(recipe)
     _check(network, recipe, settings, place)

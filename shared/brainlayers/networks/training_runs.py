@@ -9,12 +9,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from brainlayers.networks import architectures, class_folders, training, training_images
+from brainlayers.networks import architectures, class_folders, recurrent, training, training_images
 from brainlayers.networks.train_settings import TrainSettings
 from brainlayers.study import images
 
 RUNS_KEPT = 3
-_TRAINING_CODE = (architectures, class_folders, training, training_images, images)
+_TRAINING_CODE = (architectures, recurrent, class_folders, training, training_images, images)
 _RUN_PATTERN = "[0-9a-f]" * 16
 
 

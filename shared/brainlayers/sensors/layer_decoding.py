@@ -1,5 +1,6 @@
 """Decoding features from a network's virtual sensors, with the decoder that the brain's sensors get."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -8,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from brainlayers.core.arrays import Array
-from brainlayers.core.parallel import spread
+from brainlayers.core.parallel import WORKERS, spread
 from brainlayers.decoding.decoder import Decoders, Folds
 from brainlayers.decoding.folds import BY_TRIAL, Split, label_codes
 from brainlayers.decoding.permutation import held_out_operator
@@ -16,7 +17,9 @@ from brainlayers.sensors.features import Feature
 from brainlayers.sensors.inference import MIN_OBJECTS, correct_together, half_width, permute_labels
 from brainlayers.sensors.layer_groups import Network
 from brainlayers.sensors.settings import ProjectionSettings
+from brainlayers.sensors.timeline import over_time, response_times
 from brainlayers.stats.clusters import cluster_test
+from brainlayers.stats.threads import in_threads
 
 _GRID = ("feature", "layer")
 
@@ -27,6 +30,8 @@ class _Projection:
 
     generalization: Array
     """features × layers × layers."""
+    over_time: Array
+    """features × times × times."""
     by_fold: Array
     """features × folds × layers."""
     floor: Array
@@ -44,11 +49,17 @@ def decode_layers(network: Network, features: Sequence[Feature], settings: Proje
     operators: dict[bytes, Array] = {}
     for key, sharing in by_folds.items():
         job = partial(_decode_projection, network, sharing, settings)
-        projections = spread(job, range(settings.n_projections), "Projecting")
+        numbers = range(settings.n_projections)
+        # One projection's matrices are too small to keep several cores busy.
+        projections = (
+            spread(job, numbers, "Projecting") if os.environ.get(WORKERS) else in_threads(job, numbers)
+        )
         parts.append(_scores(projections, sharing, network))
         operators[key] = reduce(np.add, (each.operator for each in projections)) / len(projections)
     results = xr.concat(parts, "feature").sel(feature=[feature.target.name for feature in features])
     results.update(_tests(features, [operators[feature.fold_of.tobytes()] for feature in features], settings))
+    results["module"] = "layer", network.modules
+    results["response_time"] = "layer", response_times(network.modules) + 1
     if settings.test == "projections":
         for p, baseline in (("p", "chance"), ("p_above_floor", "floor")):
             results[p] = _GRID, projection_test(results["by_projection"] - results[baseline], settings)
@@ -73,8 +84,13 @@ def _decode_projection(
     targets = real | {name: values for floor in floors for name, values in floor.items()}
     decoders = Decoders(sensors, targets, folds, alpha=settings.alpha, c=settings.c)
     matrices, by_fold = decoders.generalization(), decoders.scores_by_fold()
+    timed, times = matrices, response_times(network.modules)
+    if not np.array_equal(times, range(len(times))):
+        summed = over_time(sensors, times)
+        timed = Decoders(summed, real, folds, alpha=settings.alpha, c=settings.c).generalization()
     return _Projection(
         generalization=np.stack([matrices[name] for name in real]),
+        over_time=np.stack([timed[name] for name in real]),
         by_fold=np.stack([by_fold[name] for name in real]),
         floor=np.stack([np.concatenate([by_fold[name] for name in floor]).mean(axis=0) for floor in floors]),
         operator=held_out_operator(sensors, fold_of),
@@ -97,6 +113,8 @@ def _scores(projections: Sequence[_Projection], features: Sequence[Feature], net
     score = by_fold.mean(axis=(0, 2))
     margin = half_width(by_fold.mean(axis=0).swapaxes(0, 1))
     matrices = np.mean([each.generalization for each in projections], axis=0)
+    timed = np.mean([each.over_time for each in projections], axis=0)
+    times = np.arange(1, timed.shape[1] + 1)
     targets = [feature.target for feature in features]
     lowest = np.array([[0 if target.classes else -1] for target in targets])
     return xr.Dataset(
@@ -107,10 +125,17 @@ def _scores(projections: Sequence[_Projection], features: Sequence[Feature], net
             "floor": (_GRID, np.mean([each.floor for each in projections], axis=0)),
             "by_projection": (("projection", *_GRID), by_fold.mean(axis=2)),
             "generalization": ((*_GRID, "test_layer"), np.where(network.comparable, matrices, np.nan)),
+            "over_time": (("feature", "train_time", "time"), timed),
             "chance": ("feature", [target.chance for target in targets]),
             "measure": ("feature", [target.measure for target in targets]),
         },
-        {"feature": [target.name for target in targets], "layer": network.names, "test_layer": network.names},
+        {
+            "feature": [target.name for target in targets],
+            "layer": network.names,
+            "test_layer": network.names,
+            "train_time": times,
+            "time": times,
+        },
     )
 
 

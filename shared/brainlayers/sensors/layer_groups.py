@@ -1,6 +1,6 @@
-"""A network's layers, grouped by shape and made ready for projection."""
+"""A network's layers, grouped by their units and made ready for projection."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,12 +21,15 @@ class Network:
     """The layers that vary across stimuli, first to last."""
 
     names: list[str]
+    modules: list[str]
     groups: list[Array]
-    """For each shape, the numbers of the layers that have it."""
+    """For each set of units, the numbers of the layers that are its responses."""
     factors: list[Array]
     """Each group's `sensor_factor`."""
+    last: str
+    """The last step of the highest module."""
     last_gram: Array
-    """The Gram matrix of the last layer's units."""
+    """The Gram matrix of its units."""
 
     def project(self, n_sensors: int, rng: np.random.Generator) -> Array:
         """stimuli × sensors × layers."""
@@ -44,15 +47,19 @@ class Network:
         return shared
 
 
-def read_network(layers: Sequence[Layer], settings: ProjectionSettings) -> Network:
-    """Read each layer once. Those that are constant, or not finite, are left out."""
-    by_shape: dict[tuple[int, ...], list[Layer]] = {}
+def read_network(layers: Sequence[Layer], settings: ProjectionSettings, by_shape: bool = False) -> Network:
+    """Read each layer once. Those that are constant, or not finite, are left out.
+
+    Layers are the same units if they come from one module or, `by_shape`, if they have one shape.
+    """
+    modules = {layer.name: layer.module or layer.name for layer in layers}
+    by_units: dict[Hashable, list[Layer]] = {}
     for layer in layers:
-        by_shape.setdefault(layer.shape, []).append(layer)
+        by_units.setdefault(layer.shape if by_shape else modules[layer.name], []).append(layer)
     n_stimuli = len(layers[0].rows)
-    _check_size([len(group) for group in by_shape.values()], n_stimuli, settings)
+    _check_size([len(group) for group in by_units.values()], n_stimuli, settings)
     groups, factors, last_grams = [], [], {}
-    for group in progress(by_shape.values(), "Reading layers", len(by_shape)):
+    for group in progress(by_units.values(), "Reading layers", len(by_units)):
         gram = joint_gram(zip(*(layer.blocks(_BLOCK_VALUES // len(group)) for layer in group), strict=True))
         variances = gram.diagonal().reshape(len(group), -1).sum(axis=1)
         varies = np.isfinite(variances) & (variances > 0)
@@ -66,7 +73,9 @@ def read_network(layers: Sequence[Layer], settings: ProjectionSettings) -> Netwo
     if not names:
         raise InputError("No layer's response varies across the stimuli. Check the images and the weights.")
     numbers = [np.array([names.index(name) for name in group]) for group in groups]
-    return Network(names, numbers, factors, last_grams[names[-1]])
+    kept_modules = [modules[name] for name in names]
+    last = max(reversed(names), key=lambda name: (name in last_grams, kept_modules.index(modules[name])))
+    return Network(names, kept_modules, numbers, factors, last, last_grams[last])
 
 
 def _check_size(group_sizes: Sequence[int], n_stimuli: int, settings: ProjectionSettings) -> None:

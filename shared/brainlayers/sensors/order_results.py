@@ -12,6 +12,7 @@ from brainlayers.core.store import Store, StoreWriter
 from brainlayers.decoding.result_store import DecodingStore
 from brainlayers.sensors.features import RANDOM_LABEL
 from brainlayers.sensors.order import MIN_FEATURES, MIN_FEATURES_FOR_P, MIN_SUBJECTS, score_order
+from brainlayers.sensors.persistence import write_persistence
 from brainlayers.stats.corrections import holm
 from brainlayers.stats.latency import peak_samples
 from brainlayers.stats.significance import ALPHA
@@ -45,11 +46,16 @@ def write_order(store: StoreWriter, brain: DecodingStore, models: Sequence[Store
     table = pd.DataFrame(scores, columns=_SCORES)
     table["p"] = holm(table["p"])
     store.write_table("scores", table)
-    store.write_table("arrivals", pd.DataFrame(arrivals, columns=_ARRIVALS))
+    compared = pd.DataFrame(arrivals, columns=_ARRIVALS)
+    store.write_table("arrivals", compared)
+    lasting = write_persistence(store, brain, models, compared)
     rows = table.to_dict("records")
     store.attrs.update(
         notes=notes,
-        metrics={row["model"]: {"score": row["score"], "p": row["p"]} for row in rows},
+        metrics={
+            row["model"]: {"score": row["score"], "p": row["p"], **lasting.get(row["model"], {})}
+            for row in rows
+        },
         intervals={
             row["model"]: {"score": [row["low"], row["high"]]} for row in rows if np.isfinite(row["low"])
         },

@@ -1,7 +1,7 @@
 """Gaussian projections of a layer onto virtual sensors, drawn without a projection matrix.
 
 A sensor is a sum of all units with standard normal weights, so across stimuli it is a Gaussian whose
-covariance is the stimuli's Gram matrix. Layers of one shape share their weights, hence one joint Gram matrix.
+covariance is the stimuli's Gram matrix. A module's time steps share their weights, hence one joint Gram.
 """
 
 from collections.abc import Iterable, Sequence

@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from brainlayers.core.store import StoreWriter
+from brainlayers.decoding.dynamics import squareness
 from brainlayers.networks.layer_store import Layer
 from brainlayers.sensors.features import Feature, duplicates, make_features
 from brainlayers.sensors.inference import MIN_OBJECTS, first_true, half_width
@@ -17,6 +18,9 @@ from brainlayers.sensors.readout import readout_accuracy
 from brainlayers.sensors.settings import ProjectionSettings
 from brainlayers.stats.significance import ALPHA
 
+# As a share of the way from chance to a perfect score.
+_LEAST_EFFECT = 0.1
+
 
 def write_sensors(
     store: StoreWriter,
@@ -25,10 +29,11 @@ def write_sensors(
     table: pd.DataFrame,
     task: str,
     settings: ProjectionSettings,
+    by_shape: bool = False,
 ) -> None:
     """`table` holds each stimulus's `object` and features, in the order of the layers' rows."""
     features, notes = make_features(table, settings.n_folds, settings.seed)
-    network = read_network(layers, settings)
+    network = read_network(layers, settings, by_shape)
     results = decode_layers(network, features, settings)
     first = first_true(results["p_above_floor"].values <= ALPHA)
     first_layers = dict(zip(results["feature"].values, np.array([*network.names, None])[first], strict=True))
@@ -69,7 +74,7 @@ def _readout(network: Network, features: Sequence[Feature], task: str) -> dict[s
     by_fold = readout_accuracy(network.last_gram, target.values, feature.fold_of)
     return {
         "task": target.name,
-        "layer": network.names[-1],
+        "layer": network.last,
         "accuracy": by_fold.mean(),
         "interval": (by_fold.mean() + np.array([-1, 1]) * half_width(by_fold)).clip(0, 1),
         "chance": pd.Series(target.values[target.known]).value_counts(normalize=True).max(),
@@ -83,8 +88,17 @@ def _metrics(
     for name, first_layer in first_layers.items():
         rows = results[["score", "low", "high"]].sel(feature=name, drop=True).to_dataframe()
         metrics[name] = {"first_layer": first_layer, "layers": rows["score"].to_dict()}
+        if results.sizes["time"] > 1:
+            metrics[name]["squareness"] = _squareness(results.sel(feature=name))
         intervals[name] = {"layers": dict(zip(rows.index, rows[["low", "high"]].to_numpy(), strict=True))}
     return metrics, intervals
+
+
+def _squareness(feature: xr.Dataset) -> float:
+    """Of generalization over time. It is a ratio, which is mostly noise for a feature near chance."""
+    matrix, chance = feature["over_time"].values, feature["chance"].item()
+    strong = matrix.diagonal().max() - chance >= _LEAST_EFFECT * (1 - chance)
+    return squareness(matrix, chance) if strong and (feature["p"] <= ALPHA).any() else np.nan
 
 
 def _correlations(features: Sequence[Feature]) -> pd.DataFrame:

@@ -34,6 +34,9 @@ class SensorSettings(ProjectionSettings):
     """The columns of stimuli.tsv to decode. If empty, all but `stimulus_id`, `stim_file` and `object`."""
     task: str = "category"
     """The feature to which the network's read-out is refitted, if the study has it."""
+    same_units: Literal["module", "shape"] = "module"
+    """Which layers share a projection: the time steps of one `module`, or all of one `shape`, as suits the
+    blocks of a residual stream."""
 
 
 class ToySettings(ProjectionSettings):

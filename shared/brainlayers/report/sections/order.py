@@ -1,13 +1,15 @@
-"""Each model's order of features across layers, against the brain's order in time."""
+"""Each model's order of features across layers, and how long their codes last, against the brain's."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from brainlayers.core.store import Store
 from brainlayers.report import style
 from brainlayers.report.parts import Figure, Section, Table
+from brainlayers.report.time_courses import draw_matrix
 
 _METHODS = (
     "Features that were decodable from the brain were ordered by each subject's peak time, and in each "
@@ -16,6 +18,13 @@ _METHODS = (
     "between the two orders, averaged over subjects. Its interval adds the variances over subjects and "
     "stimuli, and its p-value comes from permuting the features, with Holm's correction over models."
 )
+_TIME_METHODS = (
+    " For generalization over time, each layer responded for one step, one step after the layer that fed it, "
+    "and the sensors of all layers that responded at once were summed. The steps of one module shared their "
+    "projection. Squareness is the score between distant times as a share of the score at those times, both "
+    "less chance: over the significant times in the brain, and over those above half the peak in a model."
+)
+_MOST_FEATURES = 6
 
 
 def build(store: Store) -> Section:
@@ -44,7 +53,55 @@ def build(store: Store) -> Section:
             "The orders that were compared.",
         ),
     ]
+    if "models" in store:
+        _add_persistence(section, store)
     return section
+
+
+def _add_persistence(section: Section, store: Store) -> None:
+    table = store.table("squareness")
+    means = table.groupby("model", sort=False)[["squareness", "brain_squareness"]].mean()
+    results = style.in_words(
+        [f"{own:z.2f} in {model} (brain: {brain:z.2f})" for model, own, brain in means.itertuples()]
+    )
+    section.findings.append(
+        f"The mean squareness of generalization over time (1 a lasting code, 0 a changing one) is {results}."
+    )
+    section.methods += _TIME_METHODS
+    section.blocks += [
+        _matrices(store.read("brain")["effects"], store.read("models")["effects"], table),
+        Table(
+            "squareness", table, "Squareness of the features that are decodable from both model and brain."
+        ),
+    ]
+
+
+def _matrices(brain: xr.DataArray, models: xr.DataArray, table: pd.DataFrame) -> Figure:
+    features = list(table["feature"].unique()[:_MOST_FEATURES])
+    rows = [("Brain (ms)", 1000, brain, table.groupby("feature")["brain_squareness"].first())]
+    for model, own in table.groupby("model", sort=False):
+        rows.append((f"{model} (steps)", 1, models.sel(model=model), own.set_index("feature")["squareness"]))
+    canvas, axes = style.panels(len(rows) * len(features), len(features), size=(1.9, 1.8))
+    for number, (label, scale, effects, squareness) in enumerate(rows):
+        panels = axes[number * len(features) :][: len(features)]
+        panels[0].set_ylabel(label)
+        for ax, feature in zip(panels, features, strict=True):
+            if feature not in squareness:
+                ax.set(xticks=[], yticks=[], title=f"{feature}: none", frame_on=False)
+                continue
+            matrix = effects.sel(feature=feature).dropna("time", how="all").dropna("train_time", how="all")
+            shares = matrix.values / matrix.values.diagonal().max()
+            image = draw_matrix(ax, scale * matrix["time"].values, shares, 0)
+            image.set_clim(-1, 1)
+            ax.set_title(f"{feature}: {squareness[feature]:z.2f}")
+            ax.locator_params(integer=True, nbins=6 if scale == 1 else 3)
+    canvas.colorbar(image, ax=axes, shrink=0.5, label="Score above chance, as a share of its peak")
+    caption = (
+        "A decoder trained at one time (up) and tested at another (across), with its squareness. A "
+        "feedforward network has other units at each step, so it is diagonal by construction, and what shows "
+        "off its diagonal is the noise of the projections. A recurrent one is square if it holds its code."
+    )
+    return Figure("generalization", canvas, caption)
 
 
 def _result(row: dict[Any, Any]) -> str:

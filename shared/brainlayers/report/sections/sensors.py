@@ -13,6 +13,7 @@ from brainlayers.report.parts import Figure, Section, Table
 
 _COLUMNS = ["score", "low", "high", "floor", "p", "p_above_floor"]
 _MOST_PANELS = 12
+_INCHES_PER_LAYER = 0.2
 _TESTS = {
     "stimuli": "P-values come from {n_permutations} permutations of the labels among stimuli, and among "
     "objects for the floor, with a ridge decoder refitted each time, and are corrected over features and "
@@ -34,14 +35,13 @@ def build(store: Store) -> Section:
     )
     section.methods = methods(store.settings["project_sensors"])
     section.findings = findings(store, model)
-    shown = results.isel(feature=slice(_MOST_PANELS))
+    by_module = np.argsort(pd.factorize(results["module"].values)[0], kind="stable")
+    shown = results.isel(feature=slice(_MOST_PANELS), layer=by_module, test_layer=by_module)
     section.blocks = [f"{model}: {store.attrs['description']}", *explanations(store), _profiles(shown)]
     if np.isfinite(results["generalization"][0]).sum() > results.sizes["layer"]:
         section.blocks.append(_matrices(shown))
     else:
-        section.blocks.append(
-            "No two layers have the same shape, so generalization across them is undefined."
-        )
+        section.blocks.append("No two layers are the same units, so generalization across them is undefined.")
     section.blocks += tables(store, results)
     return section
 
@@ -111,8 +111,9 @@ def methods(settings: dict[str, Any]) -> str:
 
 
 def _profiles(results: xr.Dataset) -> Figure:
-    canvas, axes = style.panels(results.sizes["feature"], size=(2.4, 2.2))
     depth = np.arange(results.sizes["layer"])
+    width = max(2.4, _INCHES_PER_LAYER * len(depth))
+    canvas, axes = style.panels(results.sizes["feature"], max(1, int(10 / width)), size=(width, 2.2))
     for number, ax in enumerate(axes):
         feature = results.isel(feature=number)
         score, chance = feature["score"].values, feature["chance"].item()
@@ -136,7 +137,10 @@ def _profiles(results: xr.Dataset) -> Figure:
 
 
 def _matrices(results: xr.Dataset) -> Figure:
-    canvas, axes = style.panels(results.sizes["feature"], size=(2.2, 2.1), sharex=True, sharey=True)
+    side = max(2.2, _INCHES_PER_LAYER * results.sizes["layer"])
+    canvas, axes = style.panels(
+        results.sizes["feature"], max(1, int(10 / side)), (side, side), sharex=True, sharey=True
+    )
     shares = ((results["generalization"] - results["chance"]) / (1 - results["chance"])).values
     colours = colormaps[style.DIVERGING].with_extremes(bad=style.COLOURS[-1])
     layers = results["layer"].values
@@ -148,6 +152,6 @@ def _matrices(results: xr.Dataset) -> Figure:
     canvas.colorbar(image, ax=axes, shrink=0.6, label="Score (0: chance, 1: perfect)")
     caption = (
         "A decoder trained on one layer (rows) and tested on another (columns). Grey cells are undefined: "
-        "layers of different shapes share no projection."
+        "layers that are different units share no projection."
     )
     return Figure("generalization", canvas, caption)
