@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 from mne.stats import permutation_cluster_1samp_test
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, label
+from scipy.stats import t as student
+from scipy.stats import ttest_1samp
 
 from brainlayers.core.errors import InputError
 from brainlayers.stats.clusters import MaxTest, cluster_masses, cluster_test, sign_flips, step_down
@@ -30,6 +32,23 @@ def test_the_exact_test_matches_mne(shape):
     expected = mne_p_values(data, 10_000)
     assert len(np.unique(expected)) > 2
     np.testing.assert_allclose(cluster_test(data), expected, atol=1.01 / 2**8)
+
+
+@pytest.mark.parametrize("width", [1, 8, 31])
+def test_each_flips_largest_mass_is_that_of_the_flipped_data(width):
+    """Rough noise near the threshold makes clusters that fork and rejoin."""
+    data, flips = np.random.default_rng(0).normal(0.65, 1, (7, 30, width)), sign_flips(7, 200, seed=0)
+    expected = []
+    for signs in flips:
+        t = ttest_1samp(signs[:, None, None] * data, 0).statistic
+        labels = label(t > student.ppf(0.95, 6))[0]
+        expected.append(np.bincount(labels.ravel(), (t * (labels > 0)).ravel()).max())
+    np.testing.assert_allclose(cluster_masses(data, flips).null, expected, rtol=1e-4)
+
+
+def test_a_test_past_memory_is_refused():
+    with pytest.raises(InputError, match="GB of memory"):
+        cluster_masses(np.broadcast_to(0.0, (17, 10**5, 10**5)), sign_flips(17, 10, seed=0))
 
 
 def test_random_flips_match_mne_within_sampling_error():

@@ -5,15 +5,17 @@ from dataclasses import dataclass
 
 import numba
 import numpy as np
+from scipy import ndimage
 from scipy.special import stdtrit
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
+from brainlayers.core.limits import require_memory
 from brainlayers.stats.threads import in_threads
 
 # With fewer, not even the most extreme of the 2ⁿ patterns of signs has p below 0.05.
 MIN_SUBJECTS = 5
-_BLOCK_VALUES = 8_000_000
+_BLOCK_VALUES, _FLIPS_AT_ONCE = 250_000, 64
 
 
 @dataclass(frozen=True)
@@ -55,23 +57,25 @@ def sign_flips(n_subjects: int, n_permutations: int, seed: int) -> Array:
 def cluster_masses(effects: Array, flips: Array) -> MaxTest:
     """The mass of each point's cluster (0 outside clusters), and the largest mass under each of `flips`."""
     n = len(effects)
+    require_memory(
+        effects.nbytes + 24 * effects.size + flips.nbytes,
+        f"A cluster test of {' × '.join(map(str, effects.shape))} scores",
+        "Resample the epochs, or shorten them.",
+    )
     # Flips leave the sum of squares as it is, so t rises with the sum of the effects scaled to unit length.
     length = np.linalg.norm(effects, axis=0)
     unit = (effects / np.where(length > 0, length, 1)).reshape(n, -1, effects.shape[-1]).astype(np.float32)
     t = stdtrit(n - 1, 0.95)
-    threshold = t * np.sqrt(n / (n - 1 + t**2))
-    # A border of zeros spares the search its bounds checks.
-    bordered = np.pad(unit, [(0, 0), (1, 1), (1, 1)])
-    points, width = bordered.reshape(n, -1), bordered.shape[2]
+    threshold = np.float32(t * np.sqrt(n / (n - 1 + t**2)))
+    rows = np.ascontiguousarray(unit.swapaxes(0, 1))
+    size = _FLIPS_AT_ONCE * max(1, _BLOCK_VALUES // (_FLIPS_AT_ONCE * length.size))
+    blocks = [np.ascontiguousarray(flips[i : i + size], np.float32) for i in range(0, len(flips), size)]
+    null = np.concatenate(in_threads(lambda block: _largest_masses(block, rows, threshold), blocks))
 
-    def largest(block: Array) -> Array:
-        return _fill_clusters(block @ points, width, threshold, n)
-
-    size = max(1, _BLOCK_VALUES // points.shape[1])
-    null = np.concatenate(in_threads(largest, [flips[i : i + size] for i in range(0, len(flips), size)]))
-    filled = points.sum(axis=0, keepdims=True)
-    _fill_clusters(filled, width, threshold, n)
-    masses = np.where(unit.sum(axis=0) > threshold, -filled.reshape(-1, width)[1:-1, 1:-1], 0)
+    sums = unit.sum(axis=0)
+    labels = ndimage.label(sums > threshold)[0]
+    t_values = _t_value.py_func(sums.astype(float), n) * (labels > 0)
+    masses = np.bincount(labels.ravel(), t_values.ravel())[labels]
     null[(flips > 0).all(axis=1)] = masses.max()
     return MaxTest(masses.reshape(effects.shape[1:]), null)
 
@@ -95,32 +99,52 @@ def step_down(tests: Sequence[MaxTest]) -> list[Array]:
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
-def _fill_clusters(sums: Array, width: int, threshold: float, n: int) -> Array:
-    """The largest cluster mass in each flattened image of `sums`. Clusters are overwritten with −mass."""
-    largest = np.zeros(len(sums))
-    queue = np.empty(sums.shape[1], np.int32)
-    for row in range(len(sums)):
-        image = sums[row]
-        for seed in range(len(image)):
-            if image[seed] <= threshold:
-                continue
-            mass = _t_value(image[seed], n)
-            image[seed], queue[0], done, found = 0, seed, 0, 1
-            while done < found:
-                point = queue[done]
-                done += 1
-                for neighbour in (point - 1, point + 1, point - width, point + width):
-                    if image[neighbour] > threshold:
-                        mass += _t_value(image[neighbour], n)
-                        image[neighbour], queue[found] = 0, neighbour
-                        found += 1
-            for member in range(found):
-                image[queue[member]] = -mass
-            largest[row] = max(largest[row], mass)
+def _largest_masses(flips: Array, rows: Array, threshold: float) -> Array:
+    """The largest cluster mass under each of `flips`. `rows` is rows × subjects × columns.
+
+    One row at a time stays in the processor's cache. Each stretch of it above the threshold takes over
+    the clusters that it touches in the row before.
+    """
+    n_rows, n, width = rows.shape
+    largest = np.zeros(len(flips))
+    # Stretches are numbered as they are found, so those of the row before are the ones from `recent` on.
+    most = len(flips) * n_rows * (width // 2 + 1)
+    heir, masses, found = np.empty(most, np.uint32), np.empty(most), 1
+    above, recent = np.zeros((len(flips), width), np.uint32), np.ones(len(flips), np.uint32)
+    # Read as words, the flags let the search pass over eight points at once.
+    words = np.zeros(width // 8 + 1, np.uint64)
+    inside = words.view(np.uint8)
+    for row in range(n_rows):
+        all_sums = flips @ rows[row]
+        for flip in range(len(flips)):
+            sums, first = all_sums[flip], found
+            for column in range(width):
+                inside[column] = sums[column] > threshold
+            for word in range(len(words)):
+                while words[word]:
+                    column = np.uint32(8 * word)
+                    while not inside[column]:
+                        column = np.uint32(column + 1)
+                    heir[found], mass, last = found, 0.0, np.uint32(0)
+                    while inside[column]:
+                        mass += _t_value(np.float64(sums[column]), n)
+                        touched = above[flip, column]
+                        if touched != last and touched >= recent[flip]:
+                            last = touched
+                            while touched != found:
+                                if heir[touched] == touched:
+                                    mass += masses[touched]
+                                    heir[touched] = found
+                                heir[touched], touched = found, heir[touched]
+                        above[flip, column], inside[column] = found, 0
+                        column = np.uint32(column + 1)
+                    masses[found], largest[flip] = mass, max(largest[flip], mass)
+                    found += 1
+            recent[flip] = first
     return largest
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
-def _t_value(unit_sum: float, n: int) -> float:
+def _t_value(unit_sum: Array, n: int) -> Array:
     # The floor keeps t finite where all subjects have the same score, as at an AUC of 1.
-    return unit_sum * np.sqrt((n - 1) / max(n - unit_sum**2, 1e-4 * n))
+    return unit_sum * np.sqrt((n - 1) / np.maximum(n - unit_sum**2, 1e-4 * n))
