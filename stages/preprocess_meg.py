@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +17,8 @@ def main(
     params: Params = PARAMS,
 ) -> None:
     """Clean one subject's raw MEG or EEG and cut it into epochs, or take in the subject's ready epochs."""
+    # Loading MNE's compiled helpers takes a second, and the few calls here gain nothing from them.
+    os.environ.setdefault("MNE_USE_NUMBA", "false")
     part = read_part(recording)
     study = read_settings(params, f"studies.{part.study}.meg", MegStudy)
     preprocess(part, study, read_settings(params, "preprocess_meg", PreprocessMeg), out)

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 from brainlayers.core.errors import InputError
-from brainlayers.meg.cleaning import CALIBRATION, CROSS_TALK, find_bad_channels
+from brainlayers.meg.cleaning import CALIBRATION, CROSS_TALK, find_bad_channels, maxwell_filter
 from brainlayers.meg.epoch_store import INFO_FILE
 from brainlayers.meg.head import head_centre
 from brainlayers.meg.preprocess import check_recording
 from brainlayers.meg.recordings import Run
-from brainlayers.meg.settings import MegStudy
+from brainlayers.meg.settings import MegStudy, PreprocessMeg
 from brainlayers.simulate.characters import physics
 
 
@@ -31,9 +31,21 @@ def test_a_mildly_faulty_channel_is_found_as_mne_finds_it(sample_raw, tmp_path):
     expected, _ = mne.preprocessing.find_bad_channels_maxwell(
         raw, origin=head_centre(raw.info), regularize=None, h_freq=None, bad_condition="ignore"
     )
-    find_bad_channels(raw, Run(tmp_path, tmp_path / "sub-01_task-a_meg.fif"))
+    found = find_bad_channels(raw.get_data(), raw.info, Run(tmp_path, tmp_path / "sub-01_task-a_meg.fif"))
     assert "MEG 0722" in expected
-    assert set(raw.info["bads"]) == {"MEG 2443", *expected}
+    assert set(found) == {"MEG 2443", *expected}
+
+
+def test_the_maxwell_filter_as_one_matrix_is_mnes(sample_raw, tmp_path):
+    raw = sample_raw.copy().pick(["meg", "eeg"]).crop(0, 4).load_data()
+    raw.info["bads"] = ["MEG 2443", "EEG 053"]
+    destination = physics.moved(raw.info, np.array([0.004, 0, 0]))["dev_head_t"]
+    expected = mne.preprocessing.maxwell_filter(raw, origin=head_centre(raw.info), destination=destination)
+    data, run = raw.get_data(), Run(tmp_path, tmp_path / "sub-01_task-a_meg.fif")
+    info = maxwell_filter(data, raw.info, run, destination, PreprocessMeg())
+    size = expected.get_data().std(axis=1, keepdims=True)
+    np.testing.assert_allclose(data / size, expected.get_data() / size, atol=1e-8)
+    assert info["bads"] == ["EEG 053"]
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ from sklearn.metrics import roc_auc_score
 
 from brainlayers.core.errors import InputError
 from brainlayers.core.params import validate
-from brainlayers.meg.cleaning import filter_band
 from brainlayers.meg.cutting import cut, time_grid
 from brainlayers.meg.epoch_store import INFO_FILE
+from brainlayers.meg.filtering import filter_band
 from brainlayers.meg.preprocess import check_recording
 from brainlayers.meg.settings import MegStudy, PreprocessMeg
 
@@ -184,8 +184,9 @@ def test_only_the_papers_high_pass_leaks_a_lasting_response_into_the_baseline(ee
 def test_the_filter_is_mnes(eeg, high_pass):
     raw = mne.concatenate_raws([eeg(first_samp=77).pick("eeg"), eeg(seed=1).pick("eeg")])
     expected = raw.copy().filter(high_pass, 40).get_data()
-    filter_band(raw, PreprocessMeg(high_pass=high_pass))
-    np.testing.assert_allclose(raw.get_data(), expected, atol=1e-15)
+    data, rate = raw.get_data(), raw.info["sfreq"]
+    filter_band(data, rate, np.array([raw.n_times / 2 / rate]), high_pass, 40)
+    np.testing.assert_allclose(data, expected, atol=1e-15)
 
 
 @pytest.mark.parametrize("rate", [125.0, 600.615])

@@ -9,6 +9,8 @@ from brainlayers.core.arrays import Array
 
 # Samples cut on each side of an epoch, so that interpolation has no edge to deal with.
 _MARGIN = 6
+# A spline's weights die away fast, so a few times at once need only the samples near them.
+_TIMES_AT_ONCE, _NEGLIGIBLE = 32, 1e-14
 
 
 def time_grid(window: tuple[float, float], rate: float) -> Array:
@@ -36,9 +38,13 @@ def cut(data: Array, rate: float, onsets: Array, times: Array) -> Array:
     """
     lags = _lags(times, rate)
     weights = make_interp_spline(lags / rate, np.eye(len(lags)), k=5)(times).T
+    starts = np.round(onsets * rate).astype(int) + lags[0]
     epochs = np.empty((len(onsets), len(data), len(times)))
-    for trial, sample in enumerate(np.round(onsets * rate).astype(int)):
-        epochs[trial] = data[:, sample + lags[0] : sample + lags[-1] + 1] @ weights
+    for some in (slice(first, first + _TIMES_AT_ONCE) for first in range(0, len(times), _TIMES_AT_ONCE)):
+        first, last = np.flatnonzero(np.abs(weights[:, some]).max(axis=1) > _NEGLIGIBLE)[[0, -1]]
+        near = np.ascontiguousarray(weights[first : last + 1, some])
+        for trial, start in enumerate(starts):
+            np.matmul(data[:, start + first : start + last + 1], near, out=epochs[trial, :, some])
     return epochs
 
 

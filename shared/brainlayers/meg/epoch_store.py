@@ -6,13 +6,16 @@ from typing import Literal
 
 import pandas as pd
 import xarray as xr
+from zarr.codecs import BloscCodec
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
+from brainlayers.core.limits import require_memory
 from brainlayers.core.store import Store, StoreWriter
 
 KIND = "epochs"
 INFO_FILE = "sensors-info.fif"
+_CHUNK_VALUES = 2_000_000
 
 Lock = Literal["stimulus", "response"]
 
@@ -49,6 +52,8 @@ class EpochStore(Store):
             raise InputError(
                 f"{self.path} has no {lock}-locked epochs. They need response_time in the events."
             )
+        remedy = "Lower preprocess_meg.rate, or shorten its windows."
+        require_memory(self.array(f"{lock}/data").nbytes, f"Reading {self.path}", remedy)
         return self.read(lock)["data"]
 
     def trials(self) -> pd.DataFrame:
@@ -82,7 +87,16 @@ def write_epochs(
 ) -> None:
     """Fill a store of `KIND`. The tables are indexed by the trials of `epochs["stimulus"]`."""
     for lock, data in epochs.items():
-        store.write(lock, xr.Dataset({"data": data}))
+        store.write(lock, data.coords.to_dataset())
+        # Recordings hardly compress, and zarr's default takes several times as long to try.
+        store.create_array(
+            f"{lock}/data",
+            [str(name) for name in data.dims],
+            data=data.values,
+            chunks=(max(1, _CHUNK_VALUES // data[0].size), *data.shape[1:]),
+            compressors=BloscCodec(cname="lz4", shuffle="shuffle"),
+            attributes={"coordinates": "channel_type"},
+        )
     store.write_table("trials", trials.reset_index(names="trial"))
     store.write_table("features", features.reset_index(names="trial"))
     store.attrs.update(subject=subject, locks=list(epochs), quality=asdict(quality))

@@ -17,6 +17,7 @@ from brainlayers.meg import cleaning
 from brainlayers.meg.cutting import cut, fits, overlaps, time_grid
 from brainlayers.meg.epoch_store import Lock, Quality, labelled
 from brainlayers.meg.events import Events, read_events
+from brainlayers.meg.filtering import filter_band
 from brainlayers.meg.head import SAME_PLACE, displacement, field_map, mean_position
 from brainlayers.meg.ready_epochs import Epoched
 from brainlayers.meg.recordings import Run, find_runs, open_raw, reading, sensor_names
@@ -116,55 +117,60 @@ def _cut_run(
     maxwell: bool,
     settings: PreprocessMeg,
 ) -> _CutRun:
+    raw, info = opened.raw, opened.raw.info.copy()
     with reading(opened.run.path):
-        raw = opened.raw.copy().load_data()
-    broken = np.array(raw.ch_names)[~np.isfinite(raw.get_data()).all(axis=1)].tolist()
-    raw.info["bads"] = sorted({*raw.info["bads"], *broken})
-    if broken:
-        raw[broken, :] = 0.0
+        data = raw.get_data()
+    broken = ~np.isfinite(data).all(axis=1)
+    info["bads"] = sorted({*info["bads"], *np.array(info.ch_names)[broken].tolist()})
+    data[broken] = 0.0
     # The filters are linear, so their order is free, and bad channels stand out best without line noise.
-    cleaning.filter_band(raw, settings)
+    joins = _annotated_spans(raw, "edge")[:, 0]
+    filter_band(data, info["sfreq"], joins, settings.high_pass, settings.low_pass)
     if settings.find_bad_channels:
-        cleaning.find_bad_channels(raw, opened.run)
-    bad_channels = list(raw.info["bads"])
+        info["bads"] = cleaning.find_bad_channels(data, info, opened.run)
+    bad_channels = list(info["bads"])
     if maxwell:
-        raw = cleaning.maxwell_filter(raw, opened.run, destination, settings)
+        info = cleaning.maxwell_filter(data, info, opened.run, destination, settings)
 
     trials = opened.events.trials.assign(run=opened.run.name)
     trials.index = first_trial + np.arange(len(trials))
-    spans = np.vstack([opened.events.bad_spans, _annotated_spans(raw)])
-    epochs, dropped = _epochs(raw, trials, spans, settings)
+    spans = np.vstack([opened.events.bad_spans, _annotated_spans(raw, "bad")])
+    epochs, dropped = _epochs(data, info, trials, spans, settings)
     kept = trials.loc[epochs["stimulus"]["trial"].values]
-    return _CutRun(epochs, kept, raw.info, bad_channels, dropped + opened.events.ignored)
+    return _CutRun(epochs, kept, info, bad_channels, dropped + opened.events.ignored)
 
 
-def _annotated_spans(raw: mne.io.BaseRaw) -> Array:
+def _annotated_spans(raw: mne.io.BaseRaw, prefix: str) -> Array:
     starts = raw.annotations.onset - raw.first_time
-    bad = np.array([name.lower().startswith("bad") for name in raw.annotations.description], bool)
-    return np.column_stack([starts, starts + raw.annotations.duration])[bad]
+    chosen = np.array([name.lower().startswith(prefix) for name in raw.annotations.description], bool)
+    return np.column_stack([starts, starts + raw.annotations.duration])[chosen]
 
 
 def _epochs(
-    raw: mne.io.BaseRaw, trials: pd.DataFrame, spans: Array, settings: PreprocessMeg
+    data: Array, info: mne.Info, trials: pd.DataFrame, spans: Array, settings: PreprocessMeg
 ) -> tuple[dict[Lock, xr.DataArray], Counter[str]]:
-    sensors, rate = sensor_names(raw.info), raw.info["sfreq"]
-    data, types = raw.get_data(sensors), raw.get_channel_types(sensors)
+    sensors, rate, n_samples = sensor_names(info), info["sfreq"], data.shape[1]
+    types = info.get_channel_types(sensors)
+    if len(sensors) < len(data):
+        data = data[np.isin(info.ch_names, sensors)]
     onsets, times = trials["onset"].to_numpy(), time_grid(settings.stimulus_window, settings.rate)
-    inside, spoilt = fits(onsets, times, rate, raw.n_times), overlaps(onsets, times, spans)
+    inside, spoilt = fits(onsets, times, rate, n_samples), overlaps(onsets, times, spans)
     dropped = {"too near an end of the run": (~inside).sum(), "in a span marked bad": (inside & spoilt).sum()}
     trials = trials[inside & ~spoilt]
     values = cut(data, rate, trials["onset"].to_numpy(), times)
     baseline = values[:, :, times < 0].mean(axis=2, keepdims=True) * settings.baseline
+    values -= baseline
     epochs: dict[Lock, xr.DataArray] = {
-        "stimulus": labelled(values - baseline, trials.index.to_numpy(), sensors, types, times)
+        "stimulus": labelled(values, trials.index.to_numpy(), sensors, types, times)
     }
     if settings.response_window and "response_time" in trials:
         onsets = (trials["onset"] + trials["response_time"]).to_numpy()
         times = time_grid(settings.response_window, settings.rate)
-        kept = fits(onsets, times, rate, raw.n_times) & ~overlaps(onsets, times, spans)
+        kept = fits(onsets, times, rate, n_samples) & ~overlaps(onsets, times, spans)
         kept &= trials["response_time"].to_numpy() > 0
         if kept.any():
-            values = cut(data, rate, onsets[kept], times) - baseline[kept]
+            values = cut(data, rate, onsets[kept], times)
+            values -= baseline[kept]
             epochs["response"] = labelled(values, trials.index[kept].to_numpy(), sensors, types, times)
     return epochs, Counter({reason: int(count) for reason, count in dropped.items()})
 
@@ -192,7 +198,7 @@ def _require_memory(runs: list[OpenRun], settings: PreprocessMeg) -> None:
     epochs = sum(len(each.events.trials) * len(each.raw.ch_names) * n_times for each in runs)
     longest = max(len(each.raw.ch_names) * each.raw.n_times for each in runs)
     require_memory(
-        4 * 8 * longest + 3 * 4 * epochs,
+        2 * 8 * longest + 3 * 4 * epochs,
         f"Preprocessing {runs[0].run.path.parent}",
         "Split long recordings into runs, or lower preprocess_meg.rate.",
     )

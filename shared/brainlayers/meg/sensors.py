@@ -10,15 +10,15 @@ _WINDOW_SECONDS, _OUTLIER_Z, _OUTLIER_WINDOWS = 5.0, 7.0, 5
 _ENOUGH_SAMPLES = 20_000
 
 
-def odd_channels(data: Array) -> Array:
-    """Which of `data`, channels of one type × samples, are flat, far noisier than the rest, or unlike all.
+def odd_channels(data: Array, rows: Array) -> Array:
+    """Which `rows` of channels × samples, of one type, are flat, far noisier than the rest, or unlike all.
 
     The last is judged only in an array so dense that a typical channel closely follows another.
     """
     # Differences shed drift and offsets, and their median sheds blinks and jumps.
-    starts = np.arange(0, data.shape[1] - 1, max(1, data.shape[1] // _ENOUGH_SAMPLES))
-    steps = data[:, starts + 1] - data[:, starts]
-    size = np.median(np.abs(steps), axis=1)
+    stride = max(1, data.shape[1] // _ENOUGH_SAMPLES)
+    steps = np.array([data[row, 1::stride] - data[row, :-1:stride] for row in rows])
+    size = np.array([np.partition(np.abs(own), len(own) // 2)[len(own) // 2] for own in steps])
     alive = size > 0
     if not alive.any():
         return ~alive
@@ -30,20 +30,20 @@ def odd_channels(data: Array) -> Array:
     return ~usual
 
 
-def unexplained_channels(data: Array, basis: Array, rate: float) -> Array:
-    """Which channels record something that no magnetic field could cause.
+def unexplained_channels(data: Array, rows: Array, basis: Array, scale: Array, rate: float) -> Array:
+    """Which `rows` of channels × samples record something that no magnetic field could cause.
 
-    `data` is channels × samples and `basis` is channels × fields, on one scale for all channels. This is
-    the rule of MNE's `find_bad_channels_maxwell`, but with one fit for all windows instead of one each.
+    `basis` is rows × fields, and `scale`, rows × 1, brings them to one unit. This is the rule of MNE's
+    `find_bad_channels_maxwell`, but with one fit for all windows instead of one each.
     """
     n_windows = max(1, int(data.shape[1] / rate / _WINDOW_SECONDS))
-    data = data[:, : data.shape[1] // n_windows * n_windows]
-    good = np.ones(len(data), bool)
+    windows = np.split(data[:, : data.shape[1] // n_windows * n_windows], n_windows, axis=1)
+    basis = scale * basis / np.linalg.norm(scale * basis, axis=0)
+    good = np.ones(len(rows), bool)
     while True:
-        fields = np.linalg.qr(basis[good] / np.linalg.norm(basis, axis=0)).Q
-        residual = data[good]
-        residual -= fields @ (fields.T @ residual)
-        swing = np.ptp(residual.reshape(len(residual), n_windows, -1), axis=2)
+        fields = np.linalg.qr(basis[good]).Q
+        to_residual = (np.eye(len(fields)) - fields @ fields.T) * scale[good].T
+        swing = np.column_stack([np.ptp(to_residual @ window[rows[good]], axis=1) for window in windows])
         z = (swing - swing.mean(axis=0)) / swing.std(axis=0).clip(np.finfo(float).tiny)
         repeatedly = np.sort(z, axis=1)[:, -min(_OUTLIER_WINDOWS, n_windows)]
         if repeatedly.max() < _OUTLIER_Z:
@@ -54,8 +54,9 @@ def unexplained_channels(data: Array, basis: Array, rate: float) -> Array:
 def sensor_rank(epochs: Array) -> int:
     """The number of independent signals in trials × sensors × times, whatever each sensor's unit."""
     step = max(1, epochs[:, 0].size // _ENOUGH_SAMPLES)
-    samples = np.hstack(list(epochs[::step])).astype(float)
-    samples /= np.linalg.norm(samples, axis=1, keepdims=True).clip(np.finfo(float).tiny)
-    power = np.linalg.eigvalsh(samples @ samples.T)
+    samples = np.hstack(list(epochs[::step]), dtype=float)
+    gram = samples @ samples.T
+    length = np.sqrt(np.diag(gram)) + 1e-150
+    power = np.linalg.eigvalsh(gram / np.outer(length, length))
     # Rounding to float32 leaves about 1e-15 of the largest power in the empty directions.
     return int((power > 1e-12 * power[-1]).sum())
