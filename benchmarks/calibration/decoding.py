@@ -98,7 +98,8 @@ def label_cells(design: Design, n_sets: int) -> list[Cell]:
     def permuted(name: str) -> Array:
         (target,) = simulated.draw_targets(design, [name], rng)
         orders = label_orders(design.runs, persists(target), 100, rng)
-        return permuted_scores(simulated.draw_data(design, [target], 1, rng), label_codes(target), orders)
+        data = simulated.draw_data(design, [target], 1, rng)
+        return permuted_scores(data, [(label_codes(target), orders)])[0]
 
     def outcomes(n: int, _seed: int) -> Iterator[Outcome]:
         for name, measure in (("none", "false positives"), ("early", "power")):

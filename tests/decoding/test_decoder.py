@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from brainlayers.core.errors import InputError
 from brainlayers.decoding import decoder
-from brainlayers.decoding.decoder import Decoders, decode_over_time, temporal_generalization
+from brainlayers.decoding.decoder import Decoders, temporal_generalization
 from brainlayers.decoding.ranks import rank_scores
 
 
@@ -76,8 +76,19 @@ def test_layers_of_different_scale_and_subspace_match_mne():
         np.testing.assert_allclose(scores[name], oracle(data, target, folds), atol=0.002)
 
 
-def test_a_time_without_signal_scores_exactly_chance():
-    data, targets, folds = recording()
+@pytest.mark.parametrize("rank", [5, 40])
+def test_a_sensor_that_varies_in_one_test_fold_alone_matches_mne(rank):
+    data, targets, folds = recording(n_sensors=40, rank=rank)
+    data[:, 3] = 0.0
+    data[folds[0][1][:4], 3] = 7.0
+    scores = temporal_generalization(data, targets, folds)
+    for name, target in targets.items():
+        np.testing.assert_allclose(scores[name], oracle(data, target, folds), atol=0.002)
+
+
+@pytest.mark.parametrize("rank", [4, 12])
+def test_a_time_without_signal_scores_exactly_chance(rank):
+    data, targets, folds = recording(rank=rank)
     data[:, :, 0] = 3.0
     scores = temporal_generalization(data, targets, folds)
     for name, chance in (("side", 0.5), ("level", 0.0)):
@@ -97,12 +108,12 @@ def test_the_diagonal_variant_and_any_blocks_or_threads_agree(monkeypatch):
     whole = temporal_generalization(data, targets, folds)
     monkeypatch.setattr(decoder, "_BLOCK_VALUES", 3000)
     with threadpool_limits(1):
-        serial = decode_over_time(data, targets, folds)
+        serial = Decoders(data, targets, folds).scores_by_fold()
     with threadpool_limits(2):
-        threaded = decode_over_time(data, targets, folds)
+        threaded = Decoders(data, targets, folds).scores_by_fold()
     for name in targets:
         np.testing.assert_array_equal(serial[name], threaded[name])
-        np.testing.assert_allclose(serial[name], np.diag(whole[name]), atol=0.002)
+        np.testing.assert_allclose(serial[name].mean(axis=0), np.diag(whole[name]), atol=0.002)
 
 
 def test_three_classes_give_the_mean_auc_of_each_against_the_rest():

@@ -8,7 +8,7 @@ from sklearn.preprocessing import StandardScaler
 from brainlayers.decoding.decoder import temporal_generalization
 from brainlayers.decoding.dynamics import linear_and_categorical, squareness
 from brainlayers.decoding.estimates import Sample, describe_curve, describe_matrices
-from brainlayers.decoding.permutation import held_out_operator, label_orders
+from brainlayers.decoding.permutation import held_out_operator, label_orders, permuted_scores
 from brainlayers.stats.latency import onset_times, order_p, peak_samples
 
 TIMES = np.arange(-10, 60) / 100
@@ -95,6 +95,28 @@ def test_the_held_out_operator_refits_ridge_for_any_labels():
     expected = model.predict(data[fold_of == 1, :, 1])
     found = held_out_operator(data, fold_of)[1] @ labels
     np.testing.assert_allclose(found[fold_of == 1], expected - expected.mean(), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("n_trials", "n_sensors", "rank"), [(43, 30, 30), (123, 12, 12), (123, 30, 8), (23, 30, 8)]
+)
+def test_permuted_scores_are_those_of_ridge_refitted_for_each_order(n_trials, n_sensors, rank):
+    rng = np.random.default_rng(0)
+    mixing = rng.normal(size=(n_sensors, rank)) * np.geomspace(1e-14, 1e-11, n_sensors)[:, None]
+    data = (mixing @ rng.normal(1, 1, (n_trials, rank, 2))).astype(np.float32)
+    data[:, 0] = 0
+    codes, orders = rng.normal(size=(n_trials, 2)), label_orders(np.zeros(n_trials), False, 3, rng)
+    fold_of = np.arange(n_trials) * 5 // n_trials
+    labels, predictions = codes[orders[2]], np.zeros((n_trials, 2))
+    for fold in range(5):
+        labels[fold_of == fold] -= labels[fold_of == fold].mean(axis=0)
+    for test in fold_of == np.arange(5)[:, None]:
+        model = make_pipeline(StandardScaler(), Ridge(0.1 * (~test).sum()))
+        guesses = model.fit(1e14 * data[~test, :, 1], labels[~test]).predict(1e14 * data[test, :, 1])
+        predictions[test] = guesses - guesses.mean(axis=0)
+    expected = np.corrcoef(predictions.ravel(), labels.ravel())[0, 1]
+    _, found = permuted_scores(data, [(codes[:, :1], orders), (codes, orders)])
+    assert found[2, 1] == pytest.approx(expected, abs=1e-4)
 
 
 def test_labels_are_shuffled_within_runs_or_rotated_if_blocked():

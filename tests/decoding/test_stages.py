@@ -10,7 +10,7 @@ import pytest
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import write_store
 from brainlayers.decoding import result_store, score_store
-from brainlayers.decoding.decoder import decode_over_time
+from brainlayers.decoding.decoder import Decoders
 from brainlayers.decoding.estimates import Sample, describe_curve
 from brainlayers.decoding.folds import drift_proof_splits
 from brainlayers.decoding.result_store import DecodingStore
@@ -226,7 +226,8 @@ def test_pictures_eeg_peaks_where_mne_finds_it(reference, feature, score, ms):
         epochs = mne.read_epochs(path, verbose="error")
         target = to_target(epochs.metadata[feature])
         folds = drift_proof_splits([target], {}, 5)[feature].folds
-        subjects.append(decode_over_time(epochs.get_data(), {feature: target.values}, folds)[feature] - 0.5)
+        scores = Decoders(epochs.get_data(), {feature: target.values}, folds).scores_by_fold()
+        subjects.append(scores[feature].mean(axis=0) - 0.5)
     found = describe_curve(Sample.of(np.array(subjects)[:, None]), epochs.times, 1000, [0])
     assert found["peak_score"].value + 0.5 == pytest.approx(score, abs=0.04)
     assert found["peak_ms"].value == pytest.approx(ms, abs=40)

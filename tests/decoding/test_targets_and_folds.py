@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from brainlayers.decoding.decoder import decode_over_time
+from brainlayers.decoding.decoder import Decoders
 from brainlayers.decoding.folds import drift_proof_splits, persists, sharing_folds, stratified_splits
 from brainlayers.decoding.targets import make_targets, to_target
 
@@ -109,6 +109,7 @@ def test_slow_drift_leaks_through_stratified_folds_but_not_the_default(n_runs):
         data = rng.normal(size=(160, 20, 6)).cumsum(axis=0)
         by_run = drift_proof_splits([label], {"run": np.arange(160) * n_runs // 160}, 5)
         for scores, splits in ((default, by_run), (paper, stratified_splits([label], 5))):
-            scores.append(decode_over_time(data, {"label": label.values}, splits["label"].folds)["label"])
+            decoders = Decoders(data, {"label": label.values}, splits["label"].folds)
+            scores.append(decoders.scores_by_fold()["label"].mean(axis=0))
     assert np.mean(paper) > 0.8
     assert np.mean(default) < 0.55

@@ -9,7 +9,8 @@ from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.core.limits import require_memory
 from brainlayers.decoding.ranks import rank_scores
-from brainlayers.decoding.solvers import fit_linear, row_space
+from brainlayers.decoding.samples import Samples, Scaler
+from brainlayers.decoding.solvers import fit_linear
 from brainlayers.stats.threads import in_threads
 
 Folds = Sequence[tuple[Array, Array]]
@@ -39,16 +40,6 @@ def temporal_generalization(
     return {name: scores[name] for name in targets}
 
 
-def decode_over_time(
-    data: Array, targets: Mapping[str, Array], folds: Folds, *, alpha: float = 1.0, c: float = 1.0
-) -> dict[str, Array]:
-    """The diagonal of `temporal_generalization`, without the cost of the rest: name → times."""
-    scores: dict[str, Array] = {}
-    for decoders in _fit_by_known_trials(data, targets, folds, alpha, c):
-        scores |= decoders.scores_by_fold()
-    return {name: scores[name].mean(axis=0) for name in targets}
-
-
 class Decoders:
     """A fitted decoder for each fold, target and time. Trials that are in no fold are never read."""
 
@@ -66,7 +57,7 @@ class Decoders:
         self._usable = {name: self._usable_folds(name) for name in targets}
         n_results = len(folds) * len(contrasts) * n_times * (n_sensors + 2 * n_times)
         require_memory(
-            data.nbytes + 8 * n_results + 100 * n_sensors * (n_sensors + n_trials),
+            1.25 * data.nbytes + 8 * n_results + 100 * n_sensors * (n_sensors + n_trials),
             f"Decoding {n_trials} trials × {n_sensors} sensors × {n_times} times",
             "Resample the epochs, shorten them, or decode fewer features.",
         )
@@ -120,17 +111,19 @@ class Decoders:
         return np.ascontiguousarray(self._data[:, :, block].transpose(2, 0, 1))
 
     def _fit(self, block: slice, alpha: float, c: float) -> tuple[Array, Array]:
-        samples = self._read(block)
-        if not np.isfinite(used := samples[:, self._used]).all():
+        if not np.isfinite(used := self._read(block).take(self._used, axis=1)).all():
             raise InputError("The data hold NaN or infinite values. Drop those trials or sensors first.")
-        patterns = row_space(used)
-        shape = (len(self._folds), len(self._truths), len(samples))
-        weights, intercepts = np.zeros((*shape, samples.shape[2]), np.float32), np.zeros(shape)
+        samples = Samples(used)
+        shape = (len(self._folds), len(self._truths), len(used))
+        weights, intercepts = np.zeros((*shape, used.shape[2]), np.float32), np.zeros(shape)
         for fold, (train, _) in enumerate(self._folds):
             if rows := [row for name in self._names_in(fold) for row in self._rows[name]]:
-                targets = [self._truths[row][train] for row in rows]
-                fit = fit_linear(samples[:, train], targets, patterns, alpha, c)
-                weights[fold, rows], intercepts[fold, rows] = fit
+                scaler = Scaler(samples, places := np.searchsorted(self._used, train))
+                fit = fit_linear(
+                    scaler.z_scores(places), [self._truths[row][train] for row in rows], alpha, c
+                )
+                slopes, offsets = scaler.to_sensors(*fit)
+                weights[fold, rows], intercepts[fold, rows] = slopes.swapaxes(0, 1), offsets[..., 0].T
         return weights, intercepts
 
     def _scores(self, generalize: bool) -> dict[str, Array]:

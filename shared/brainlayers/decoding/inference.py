@@ -25,17 +25,16 @@ def p_over_time(
     features: Sequence[Feature], epochs: Sequence[EpochStore], settings: SummarySettings
 ) -> dict[str, Array]:
     """A p-value per time for each feature; NaN if it cannot be tested. `epochs` has every subject."""
-    flips = sign_flips(len(epochs), settings.n_permutations, settings.seed)
-    tests = {}
-    for feature in progress([each for each in features if not each.obstacle(len(epochs))], "Testing"):
-        if len(epochs) >= MIN_SUBJECTS:
-            tests[feature.name] = _clusters(
-                feature.mean_effects(), flips[:, list(feature.subjects)], settings
-            )
-        else:
-            tests[feature.name] = max_over_time(
-                [_permute(feature, place, epochs[place], settings) for place in feature.subjects]
-            )
+    testable = [feature for feature in features if not feature.obstacle(len(epochs))]
+    if len(epochs) >= MIN_SUBJECTS:
+        flips = sign_flips(len(epochs), settings.n_permutations, settings.seed)
+        tests = {f.name: _clusters(f.mean_effects(), flips[:, list(f.subjects)], settings) for f in testable}
+    else:
+        permuted = [
+            _permute([feature for feature in testable if place in feature.subjects], place, own, settings)
+            for place, own in enumerate(epochs)
+        ]
+        tests = {f.name: max_over_time([permuted[place][f.name] for place in f.subjects]) for f in testable}
     return {f.name: np.full(len(f.times), np.nan) for f in features} | corrected(tests, settings)
 
 
@@ -80,16 +79,30 @@ def _clusters(effects: Array, flips: Array, settings: SummarySettings) -> MaxTes
     return cluster_masses(less_skew_bias(effects) if settings.allow_for_skew else effects, flips)
 
 
-def _permute(feature: Feature, place: int, epochs: EpochStore, settings: SummarySettings) -> Array:
-    scores, data = feature.subjects[place], epochs.epochs(feature.lock)
-    rng = np.random.default_rng([settings.seed, place])
-    labels = scores.labels().loc[data["trial"].values, feature.name]
-    labels = labels[to_target(labels).known]
-    if scores.settings["decode_meg"]["folds"] == "stratified":
-        # The trials may be sorted by class, and the test's folds are consecutive.
-        labels = labels.sample(frac=1, random_state=rng)
-    runs = epochs.trials().loc[labels.index, "run"].to_numpy()
-    blocked = scores.decoded[feature.lock][feature.name].blocked
-    orders = label_orders(runs, blocked, settings.n_label_permutations, rng)
-    samples = data.sel(trial=labels.index.values).sel(time=feature.times, method="nearest").values
-    return permuted_scores(samples, label_codes(to_target(labels)), orders)
+def _permute(
+    features: Sequence[Feature], place: int, epochs: EpochStore, settings: SummarySettings
+) -> dict[str, Array]:
+    """One subject's `permuted_scores` of `features`, which share a lock and times."""
+    if not features:
+        return {}
+    scores, lock = features[0].subjects[place], features[0].lock
+    data, runs = epochs.epochs(lock), epochs.trials()["run"]
+    table = scores.labels().loc[data["trial"].values]
+    by_trials: dict[tuple[int, ...], dict[str, tuple[Array, Array]]] = {}
+    for name in (feature.name for feature in features):
+        rng = np.random.default_rng([settings.seed, place])
+        labels = table[name][to_target(table[name]).known]
+        if scores.settings["decode_meg"]["folds"] == "stratified":
+            # The trials may be sorted by class, and the test's folds are consecutive.
+            labels = labels.sample(frac=1, random_state=rng)
+        blocked = scores.decoded[lock][name].blocked
+        orders = label_orders(runs.loc[labels.index].to_numpy(), blocked, settings.n_label_permutations, rng)
+        by_trials.setdefault(tuple(labels.index), {})[name] = label_codes(to_target(labels)), orders
+    # Labels of times are rounded, and subjects may have more times than all share.
+    first = data.indexes["time"].get_indexer(features[0].times[:1], method="nearest")[0]
+    data = data.isel(time=slice(first, first + len(features[0].times)))
+    found: dict[str, Array] = {}
+    for trials, group in progress(by_trials.items(), f"Testing {epochs.subject}", len(by_trials)):
+        rows = data.indexes["trial"].get_indexer(trials)
+        found |= zip(group, permuted_scores(data.values[rows], list(group.values())), strict=True)
+    return found

@@ -2,16 +2,18 @@
 
 Refitting the logistic decoder a thousand times would take hours. The test statistic is instead the
 correlation between the labels and the held-out predictions of a ridge decoder. These are linear in the
-labels, so one matrix product refits all permutations.
+labels, so a few matrix products refit all permutations, in time that grows as the trials do.
 """
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.limits import require_memory
-from brainlayers.decoding.solvers import standardise
+from brainlayers.decoding.samples import Samples, Scaler
 from brainlayers.stats.clusters import MaxTest
 from brainlayers.stats.shuffles import orders_within
 from brainlayers.stats.threads import in_threads
@@ -20,6 +22,8 @@ _N_FOLDS = 5
 # The penalty per training trial. Without one, least squares fails when trials and sensors are about as many.
 _SHRINKAGE = 0.1
 _BLOCK_VALUES = 2_000_000
+# With fewer trials than this for each signal, a matrix of trials × trials is the faster way.
+_MANY_TRIALS = 4
 
 
 def label_orders(runs: Array, blocked: bool, n_permutations: int, rng: np.random.Generator) -> Array:
@@ -36,38 +40,99 @@ def label_orders(runs: Array, blocked: bool, n_permutations: int, rng: np.random
     return np.vstack([trials, orders_within(runs, n_permutations - 1, rng)])
 
 
-def permuted_scores(data: Array, codes: Array, orders: Array) -> Array:
-    """The statistic, permutations × times, for trials × sensors × times and trials × columns of `codes`."""
+def permuted_scores(data: Array, features: Sequence[tuple[Array, Array]]) -> list[Array]:
+    """The statistic, permutations × times, for trials × sensors × times and each of `features`.
+
+    A feature is its `label_codes` and its `label_orders`.
+    """
     n_trials, n_sensors, n_times = data.shape
+    widths = [len(orders) * codes.shape[1] for codes, orders in features]
     require_memory(
-        data.nbytes + 32 * n_trials * (n_trials + len(orders) * codes.shape[1]),
-        f"Permuting the labels of {n_trials} trials {len(orders)} times",
+        data.nbytes + 16 * n_trials * sum(widths) + 100 * n_sensors * (n_sensors + n_trials + max(widths)),
+        f"Permuting the labels of {n_trials} trials {len(features[0][1])} times",
         "Lower summarise_decoding.n_label_permutations, or use fewer trials.",
     )
     # Folds that ignore the labels serve every permutation alike.
     fold_of = np.arange(n_trials) * _N_FOLDS // n_trials
-    labels = codes[orders.T].astype(np.float32)
-    for fold in range(_N_FOLDS):
-        labels[fold_of == fold] -= labels[fold_of == fold].mean(axis=0)
+    folds = [slice(*span) for span in pairwise([*np.unique(fold_of, return_index=True)[1], n_trials])]
+    labels = [codes.astype(np.float32)[orders.T] for codes, orders in features]
+    for each in labels:
+        for fold in folds:
+            each[fold] -= each[fold].mean(axis=0)
+    lengths = [np.einsum("npc,npc->p", each, each)[:, None] for each in labels]
 
-    def correlate(block: slice) -> Array:
-        operator = held_out_operator(data[:, :, block], fold_of)
-        predictions = (operator @ labels.reshape(n_trials, -1)).reshape(-1, *labels.shape)
-        squares = np.einsum("tnpc,tnpc->pt", predictions, predictions) * np.sum(labels**2, (0, 2))[:, None]
-        return np.einsum("tnpc,npc->pt", predictions, labels) / np.sqrt(squares + 1e-12)
+    def correlate(block: slice) -> list[Array]:
+        samples = _samples(data[:, :, block])
+        if n_trials >= _MANY_TRIALS * samples.coordinates.shape[2]:
+            sums = map(_HeldOutRidge(samples, folds).sums, labels)
+        else:
+            sums = map(partial(_sums, _operator(samples, fold_of)), labels)
+        return [own[0] / np.sqrt(own[1] * length + 1e-12) for own, length in zip(sums, lengths, strict=True)]
 
-    size = max(1, _BLOCK_VALUES // max(labels.size, n_trials**2, n_sensors**2))
-    return np.hstack(in_threads(correlate, [slice(i, i + size) for i in range(0, n_times, size)]))
+    size = max(1, _BLOCK_VALUES // (n_sensors * max(n_trials, n_sensors, *widths)))
+    blocks = in_threads(correlate, [slice(i, i + size) for i in range(0, n_times, size)])
+    return [np.hstack(parts) for parts in zip(*blocks, strict=True)]
+
+
+class _HeldOutRidge:
+    """The decoder of `held_out_operator` for consecutive `folds`, without a matrix of trials × trials."""
+
+    def __init__(self, samples: Samples, folds: Sequence[slice]) -> None:
+        # Signals of unit length stay within single precision, whatever their unit.
+        length = np.linalg.norm(samples.coordinates, axis=1, keepdims=True)
+        signals = samples.coordinates / np.where(length > 0, length, 1)
+        trials, whole = np.arange(signals.shape[1]), signals.mT @ signals
+        self._folds, self._signals, self._solvers, self._scatters = folds, [], [], []
+        for fold in folds:
+            train, mean = np.delete(trials, fold), signals[:, fold].mean(axis=1, keepdims=True)
+            own = signals[:, fold] - mean
+            scatter, n_tested = own.mT @ own, own.shape[1]
+            # The signals' mean is zero, so the training trials' mean follows from this fold's.
+            gram = whole - scatter - n_tested * len(trials) / len(train) * mean.mT * mean
+            metric = Scaler(samples, train).metric() * length * length.mT
+            solver = np.linalg.solve(metric @ gram + _SHRINKAGE * len(train) * np.eye(gram.shape[1]), metric)
+            self._signals.append(own.mT.astype(np.float32))
+            self._solvers.append(solver.astype(np.float32))
+            self._scatters.append(scatter.astype(np.float32))
+
+    def sums(self, labels: Array) -> Array:
+        """(Σ prediction × label, Σ prediction²) × permutations × times.
+
+        `labels` is trials × permutations × columns, and centred within each fold.
+        """
+        flat = labels.reshape(len(labels), -1)
+        moments = [signals @ flat[fold] for signals, fold in zip(self._signals, self._folds, strict=True)]
+        total, sums = sum(moments), np.zeros((2, len(moments[0]), flat.shape[1]))
+        for own, solver, scatter in zip(moments, self._solvers, self._scatters, strict=True):
+            weights = solver @ (total - own)
+            sums += [np.einsum("tsp,tsp->tp", weights, other) for other in (own, scatter @ weights)]
+        sums[1] = sums[1].clip(0)
+        return sums.reshape(2, -1, *labels.shape[1:]).sum(axis=3).mT
 
 
 def held_out_operator(data: Array, fold_of: Array) -> Array:
     """times × trials × trials: times any labels, a ridge decoder's held-out predictions, centred by fold."""
-    samples = np.ascontiguousarray(data.transpose(2, 0, 1))
-    operator = np.zeros((len(samples), len(data), len(data)), np.float32)
+    return _operator(_samples(data), fold_of)
+
+
+def _samples(data: Array) -> Samples:
+    return Samples(np.ascontiguousarray(data.transpose(2, 0, 1)))
+
+
+def _sums(operator: Array, labels: Array) -> Array:
+    """As `_HeldOutRidge.sums`."""
+    flat = labels.reshape(len(labels), -1)
+    predictions = operator @ flat
+    sums = [np.einsum("tnp,np->tp", predictions, flat), np.einsum("tnp,tnp->tp", predictions, predictions)]
+    return np.reshape(sums, (2, -1, *labels.shape[1:])).sum(axis=3).mT
+
+
+def _operator(samples: Samples, fold_of: Array) -> Array:
+    operator = np.zeros((len(samples.mean), len(fold_of), len(fold_of)), np.float32)
     for fold in np.unique(fold_of):
         train, test = np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)
-        z, _, gain = standardise(samples[:, train])
-        tested = (samples[:, test] - samples[:, test].mean(axis=1, keepdims=True, dtype=float)) * gain
+        z, tested = map(Scaler(samples, train).z_scores, (train, test))
+        tested -= tested.mean(axis=1, keepdims=True)
         gram = z.mT @ z + _SHRINKAGE * len(train) * np.eye(z.shape[2])
         operator[:, test[:, None], train] = np.linalg.solve(gram, tested.mT).mT @ z.mT
     return operator

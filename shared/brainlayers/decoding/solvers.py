@@ -15,44 +15,11 @@ _TYPICAL_CURVATURE = 0.05
 _TINY = np.float32(1e-30)
 
 
-def standardise(data: Array) -> tuple[Array, Array, Array]:
-    """Z-score times × trials × sensors over trials: (z, mean, 1 / SD). A constant sensor becomes zero."""
-    mean = data.mean(axis=1, keepdims=True, dtype=float)
-    z = data - mean
-    sd = np.sqrt(np.einsum("tns,tns->ts", z, z) / data.shape[1])[:, None]
-    gain = np.divide(1, sd, out=np.zeros_like(sd), where=sd > 1e-12 * np.abs(mean))
-    z *= gain
-    return z, mean, gain
+def fit_linear(z: Array, targets: Sequence[Array], alpha: float, c: float) -> tuple[Array, Array]:
+    """Fit each target to centred times × trials × sensors: logistic if boolean, otherwise ridge.
 
-
-def row_space(data: Array) -> Array | None:
-    """sensors × rank patterns that span all of times × trials × sensors, or None if they are not few.
-
-    After a Maxwell filter, 306 sensors hold about 70 signals. Fitting those alone gives the same decoder.
+    Returns weights, times × targets × sensors, and intercepts, times × targets × 1.
     """
-    centred = data - data.mean(axis=1, keepdims=True, dtype=float)
-    centred /= np.sqrt(np.einsum("tns,tns->t", centred, centred))[:, None, None] + 1e-300
-    rows = centred.reshape(-1, data.shape[2])
-    gram = rows.T @ rows
-    length = np.sqrt(np.diag(gram)) + 1e-150
-    factor, pivots, rank, _ = linalg.lapack.dpstrf(gram / np.outer(length, length), tol=1e-12, lower=True)
-    if not 0 < rank <= len(gram) / 2:
-        return None
-    return length[:, None] * np.tril(factor)[np.argsort(pivots), :rank]
-
-
-def fit_linear(
-    data: Array, targets: Sequence[Array], patterns: Array | None, alpha: float, c: float
-) -> tuple[Array, Array]:
-    """Z-score times × trials × sensors, and fit each target: logistic if boolean, otherwise ridge.
-
-    `patterns` is the data's `row_space`. Returns weights, targets × times × sensors, and intercepts,
-    targets × times, which apply to the data as they came.
-    """
-    z, mean, gain = standardise(data)
-    if patterns is not None:
-        basis = np.linalg.qr(gain.mT * patterns).Q
-        z = z @ basis
     gram, y = z.mT @ z, np.array(targets, float)
     boolean = np.array([target.dtype == bool for target in targets])
     weights = np.empty((len(z), len(y), z.shape[2]))
@@ -61,8 +28,7 @@ def fit_linear(
         weights[:, boolean], intercepts[:, boolean] = _fit_logistic(z, gram, y[boolean], c)
     if not boolean.all():
         weights[:, ~boolean] = _fit_ridge(z, gram, y[~boolean], alpha)
-    weights = gain * (weights if patterns is None else weights @ basis.mT)
-    return weights.swapaxes(0, 1), (intercepts - weights @ mean.mT)[..., 0].T
+    return weights, intercepts
 
 
 def _fit_ridge(z: Array, gram: Array, targets: Array, alpha: float) -> Array:
