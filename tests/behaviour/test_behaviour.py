@@ -111,6 +111,26 @@ def test_a_spreadsheets_table_reads_as_the_clean_one(tmp_path):
     pd.testing.assert_frame_equal(clean, messy)
 
 
+@pytest.mark.parametrize(
+    ("title", "column"),
+    [
+        *((title, "response_time") for title in ("RT", "RT (ms)", "ReactionTime", "resp.rt", "respnse_time")),
+        ("Response", "choice"),
+        ("Rating", "report"),
+        ("otherEvidence", "other_evidence"),
+    ],
+)
+def test_another_spelling_of_a_missing_column_is_refused(tmp_path, title, column):
+    with pytest.raises(InputError, match=f"Rename it to '{column}'"):
+        read(tmp_path, f"subject,evidence,{title}\n1,-1,1\n1,1,1\n")
+
+
+def test_other_columns_are_ignored(tmp_path):
+    clean = read(tmp_path, "subject,evidence,choice\n1,-1,0\n1,1,1\n")
+    more = read(tmp_path, "subject,evidence,choice,response,name,sample\n1,-1,0,f,a,3\n1,1,1,j,a,4\n")
+    pd.testing.assert_frame_equal(clean, more)
+
+
 def test_all_problems_are_listed_at_once(tmp_path):
     with pytest.raises(InputError) as caught:
         read(tmp_path, "subject,evidence,choice,response_time,same\n1,0.2,2,540,\n,0.8,1,610,yes\n")

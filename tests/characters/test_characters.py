@@ -4,7 +4,7 @@ import pytest
 from brainlayers.characters import drawing
 from brainlayers.characters.design import FEATURES, feature_correlations, make_design
 from brainlayers.characters.observer import Observer, respond
-from brainlayers.characters.segments import CHARACTERS, edges, morph, morph_pairs
+from brainlayers.characters.segments import CHARACTERS, edges, morph
 from brainlayers.characters.settings import CharacterSettings
 from brainlayers.characters.study import write_characters
 from brainlayers.core.errors import InputError
@@ -18,8 +18,7 @@ def test_the_ten_characters_have_four_to_seven_edges():
 
 
 def test_a_morph_fades_one_edge_between_its_two_characters():
-    assert {("4", "H"), ("E", "6")} <= set(morph_pairs())
-    for fewer, more in morph_pairs():
+    for fewer, more in [("4", "H"), ("E", "6"), ("C", "E"), ("0", "8")]:
         np.testing.assert_allclose(morph(f"{more}-{fewer}", 0.25), 0.75 * edges(fewer) + 0.25 * edges(more))
     with pytest.raises(ValueError, match="exactly one"):
         morph("4-8", 0.5)

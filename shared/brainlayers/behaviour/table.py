@@ -1,6 +1,8 @@
 """Reading a study's behaviour.tsv."""
 
+import re
 from collections.abc import Iterator
+from difflib import SequenceMatcher
 from pathlib import Path
 
 import pandas as pd
@@ -12,6 +14,14 @@ BEHAVIOUR_FILE = "behaviour.tsv"
 ANSWERS = ["choice", "response_time", "report", "same"]
 _NUMBERS = ["evidence", "other_evidence", *ANSWERS]
 _LONGEST_TYPICAL_S = 30
+# How people title the optional columns, in lower case and without separators.
+_SPELLINGS = {
+    "response_time": r"(rt|(resp|response|reaction)(time|rt|latency)|latency)s?(s|secs?|seconds|ms|msec)?",
+    "choice": r"choices?|resp|responses?|answers?|decisions?",
+    "report": r"reports?|reported|ratings?",
+    "same": r"(is)?same|samediff(erent)?",
+    "other_evidence": r"(other|second)evidence|evidence(other|2)",
+}
 
 
 def read_behaviour(folder: Path) -> pd.DataFrame:
@@ -22,7 +32,7 @@ def read_behaviour(folder: Path) -> pd.DataFrame:
     path = folder / BEHAVIOUR_FILE
     text = read_table(path, required=["subject", "evidence"])
     trials = text[["subject"]].reindex(columns=["subject", *_NUMBERS])
-    problems: list[str] = []
+    problems = list(_title_problems(text.columns, path))
     for column in text.columns.intersection(_NUMBERS):
         try:
             trials[column] = numbers(text, column, path)
@@ -32,6 +42,22 @@ def read_behaviour(folder: Path) -> pd.DataFrame:
     if trials.dropna(subset="evidence")[ANSWERS].isna().all(axis=None):
         raise InputError(f"{path} has no row with both evidence and one of {listing(ANSWERS)}.")
     return trials
+
+
+def _title_problems(titles: pd.Index, path: Path) -> Iterator[str]:
+    """A column that seems to be a missing one is not guessed at: `response` could mean "correct"."""
+    for title in titles.difference(_NUMBERS):
+        letters = re.sub(r"[\W_]", "", title)
+        for column, spellings in _SPELLINGS.items():
+            if column not in titles and (re.fullmatch(spellings, letters) or _mistypes(letters, column)):
+                yield (
+                    f"{path}: the column '{title}' would be ignored, and there is no '{column}'. Rename it "
+                    f"to '{column}' if that is what it holds, and otherwise to something unlike it."
+                )
+
+
+def _mistypes(letters: str, column: str) -> bool:
+    return SequenceMatcher(None, letters, column.replace("_", "")).ratio() > 0.9
 
 
 def _row_problems(trials: pd.DataFrame, path: Path) -> Iterator[str]:

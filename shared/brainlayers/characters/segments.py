@@ -1,7 +1,5 @@
 """The ten seven-segment characters of Gwilliams and King, and the morphs between them."""
 
-from itertools import permutations
-
 import numpy as np
 
 from brainlayers.core.arrays import Array
@@ -26,16 +24,6 @@ N_LEVELS = 8
 def edges(character: str) -> Array:
     """The contrast, 0 or 1, of each of the 7 segments."""
     return np.array([segment in CHARACTERS[character] for segment in SEGMENTS], dtype=float)
-
-
-def morph_pairs() -> list[tuple[str, str]]:
-    """Every two characters that differ in one segment, with the one that lacks it first."""
-    return [
-        (fewer, more)
-        for fewer, more in permutations(CHARACTERS, 2)
-        if set(CHARACTERS[fewer]) < set(CHARACTERS[more])
-        and len(CHARACTERS[more]) == len(CHARACTERS[fewer]) + 1
-    ]
 
 
 def morph(pair: str, contrast: float) -> Array:
