@@ -16,8 +16,15 @@ from scipy.spatial.distance import pdist
 
 from benchmarks.calibration.cells import ALPHA, Cell
 from brainlayers.core.arrays import Array
-from brainlayers.rsa.ceilings import ceiling_p, noise_ceilings, split_half
+from brainlayers.rsa.ceilings import (
+    ceiling_p,
+    cross_validated_step_up,
+    noise_ceilings,
+    sampled_ceilings,
+    split_half,
+)
 from brainlayers.rsa.compare import best_layers_p, bootstrap_test, steiger_test, tied_with_best
+from brainlayers.rsa.patterns import Patterns, crossnobis_halves, pattern_rdm
 from brainlayers.rsa.permutation import family_p, permutation_p
 from brainlayers.rsa.rdms import correlation_rdm, layer_rdms
 from brainlayers.rsa.ridge import ChannelRidge, draw_splits, held_out_pairs
@@ -29,6 +36,7 @@ from brainlayers.stats.corrections import holm
 N_BOOTSTRAP = 200
 N_PERMUTATIONS = 99
 _LAYER = (8, 3)
+_RUNS = 6
 _CATEGORY_SHARES = (0.4, 0.3, 0.2, 0.1)
 
 
@@ -69,6 +77,7 @@ WEIGHTED_DESIGNS = (
     Design(48, 2, "heavy-tailed"),
     Design(100, 4, "smooth", clustered=True),
 )
+CROSSNOBIS_DESIGNS = (Design(8, 1), Design(24, 1, "heavy-tailed", clustered=True), Design(48, 1, "smooth"))
 OUTLIER_DESIGNS = (Design(48, 1, "only outlying"),)
 
 
@@ -110,6 +119,11 @@ class DataSet:
             patterns = np.hstack([self.a * gains[0], self.b * gains[1]]).reshape(len(self.a), -1)
             rdms.append(correlation_rdm(signal * patterns + self._noise(patterns.shape)))
         return np.array(rdms)
+
+    def repeats(self, signal: float) -> Array:
+        """runs × objects × units, of one subject."""
+        patterns = np.hstack([self.a, self.b]).reshape(len(self.a), -1)
+        return np.array([signal * patterns + self._noise(patterns.shape) for _ in range(_RUNS)])
 
     def _noise(self, shape: tuple[int, ...]) -> Array:
         if self.design.noise == "heavy-tailed":
@@ -163,6 +177,34 @@ def ceiling_trial(data: DataSet) -> Trial:
     yield Outcome("Interval of the lower ceiling", "coverage"), lower
     yield Outcome("Interval of the upper ceiling", "coverage"), upper
     yield Outcome("Interval of the split-half ceiling", "coverage"), split_half(halves, data.counts)
+
+
+def crossnobis_trial(data: DataSet) -> Trial:
+    """One subject's normalised distances, with the fewest runs that give halves."""
+    n, test = data.design.n_objects, "The ceiling of crossnobis distances is above zero"
+    for outcome, signal in [(Outcome(test, "false positives"), 0), (Outcome(test, "power"), 0.5)]:
+        repeats = data.repeats(signal)
+        pool = (Patterns(repeats.mean(axis=0), np.arange(n), repeats, "multivariate"),)
+        rdms, halves = pattern_rdm(pool, n)[None], crossnobis_halves([pool], n, "", [])
+        assert halves is not None
+        yield outcome, ceiling_p(rdms, halves, N_PERMUTATIONS, data.seed)
+    assert halves is not None
+    step_up = cross_validated_step_up(rdms, halves)
+    lower, upper = sampled_ceilings(rdms, halves, [np.arange(rdms.shape[1])], data.counts, step_up).bounds
+    yield Outcome("Interval of the lower crossnobis ceiling", "coverage"), lower
+    yield Outcome("Interval of the upper crossnobis ceiling", "coverage"), upper
+    yield from _crossnobis_scores(data, rdms)
+
+
+def _crossnobis_scores(data: DataSet, rdms: Array) -> Trial:
+    """`fit_rsa` takes a layer's correlation RDM. A Euclidean one shares its outlying rows with the brain's."""
+    units = data.a.reshape(len(data.a), -1)
+    scores = bootstrap_scores([whole(correlation_rdm(units), rdms), whole(pdist(units), rdms)], data.counts)
+    for index, method in enumerate(["default", "a Euclidean model RDM"]):
+        yield (
+            Outcome("Interval of a score against crossnobis distances", "coverage", method),
+            _estimate(scores, index),
+        )
 
 
 def weighted_trial(data: DataSet) -> Trial:
@@ -270,6 +312,7 @@ def cells(n_sets: int = 400) -> list[Cell]:
     plan = {
         fixed_trial: FIXED_DESIGNS,
         ceiling_trial: CEILING_DESIGNS,
+        crossnobis_trial: CROSSNOBIS_DESIGNS,
         weighted_trial: WEIGHTED_DESIGNS,
         outlier_trial: OUTLIER_DESIGNS,
     }
