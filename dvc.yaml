@@ -88,19 +88,23 @@ stages:
         - shared/brainlayers/core
         - shared/brainlayers/networks/architectures.py
         - shared/brainlayers/networks/extraction.py
+        - shared/brainlayers/networks/layer_store.py
         - shared/brainlayers/networks/model_settings.py
         - shared/brainlayers/networks/model_store.py
         - shared/brainlayers/networks/models.py
         - shared/brainlayers/networks/own_models.py
         - shared/brainlayers/networks/paper_models.py
+        - shared/brainlayers/networks/recurrent.py
         - shared/brainlayers/networks/taps.py
         - shared/brainlayers/networks/timm_models.py
+        - shared/brainlayers/networks/unrolling_settings.py
         - shared/brainlayers/rendering/archive.py
         - shared/brainlayers/rendering/object_settings.py
         - shared/brainlayers/rendering/objects.py
         - shared/brainlayers/rendering/shapes.py
         - shared/brainlayers/rendering/solids.py
         - shared/brainlayers/simulate/objects
+        - shared/brainlayers/stats/threads.py
         - shared/brainlayers/study/images.py
         - shared/brainlayers/study/parts.py
         - shared/brainlayers/study/stimuli.py
@@ -124,6 +128,7 @@ stages:
         - shared/brainlayers/examples/meg_sample.py
         - shared/brainlayers/meg/head.py
         - shared/brainlayers/simulate/characters
+        - shared/brainlayers/stats/threads.py
         - shared/brainlayers/study/parts.py
       params:
         - simulate_characters.${key}
@@ -159,14 +164,17 @@ stages:
         - shared/brainlayers/core
         - shared/brainlayers/networks/architectures.py
         - shared/brainlayers/networks/class_folders.py
+        - shared/brainlayers/networks/layer_store.py
         - shared/brainlayers/networks/model_store.py
         - shared/brainlayers/networks/paper_models.py
+        - shared/brainlayers/networks/recurrent.py
         - shared/brainlayers/networks/taps.py
         - shared/brainlayers/networks/train_settings.py
         - shared/brainlayers/networks/trained_models.py
         - shared/brainlayers/networks/training.py
         - shared/brainlayers/networks/training_images.py
         - shared/brainlayers/networks/training_runs.py
+        - shared/brainlayers/networks/unrolling_settings.py
         - shared/brainlayers/study/images.py
       params:
         - train_cnn.${key}
@@ -181,13 +189,16 @@ stages:
         - stages/load_model.py
         - shared/brainlayers/core
         - shared/brainlayers/networks/architectures.py
+        - shared/brainlayers/networks/layer_store.py
         - shared/brainlayers/networks/model_settings.py
         - shared/brainlayers/networks/model_store.py
         - shared/brainlayers/networks/named_models.py
         - shared/brainlayers/networks/paper_models.py
+        - shared/brainlayers/networks/recurrent.py
         - shared/brainlayers/networks/saving.py
         - shared/brainlayers/networks/taps.py
         - shared/brainlayers/networks/timm_models.py
+        - shared/brainlayers/networks/unrolling_settings.py
         - shared/brainlayers/study/images.py
       params:
         - models.${key}
@@ -203,11 +214,13 @@ stages:
         - ${item.weights}
         - stages/load_own_model.py
         - shared/brainlayers/core
+        - shared/brainlayers/networks/layer_store.py
         - shared/brainlayers/networks/model_settings.py
         - shared/brainlayers/networks/model_store.py
         - shared/brainlayers/networks/own_models.py
         - shared/brainlayers/networks/saving.py
         - shared/brainlayers/networks/taps.py
+        - shared/brainlayers/networks/unrolling_settings.py
       params:
         - own_models.${key}
       outs:
@@ -236,8 +249,10 @@ stages:
       - shared/brainlayers/networks/models.py
       - shared/brainlayers/networks/own_models.py
       - shared/brainlayers/networks/paper_models.py
+      - shared/brainlayers/networks/recurrent.py
       - shared/brainlayers/networks/taps.py
       - shared/brainlayers/networks/timm_models.py
+      - shared/brainlayers/networks/unrolling_settings.py
       - shared/brainlayers/study/images.py
       - shared/brainlayers/study/parts.py
       - shared/brainlayers/study/stimuli.py
@@ -259,6 +274,7 @@ stages:
         - shared/brainlayers/controls
         - shared/brainlayers/core
         - shared/brainlayers/networks/layer_store.py
+        - shared/brainlayers/stats/threads.py
         - shared/brainlayers/study/images.py
         - shared/brainlayers/study/parts.py
         - shared/brainlayers/study/stimuli.py
@@ -293,8 +309,10 @@ stages:
         - shared/brainlayers/fmri/motion.py
         - shared/brainlayers/fmri/physio.py
         - shared/brainlayers/fmri/preprocess.py
+        - shared/brainlayers/fmri/run_threads.py
         - shared/brainlayers/fmri/runs.py
         - shared/brainlayers/fmri/spline.py
+        - shared/brainlayers/stats/threads.py
         - shared/brainlayers/study/parts.py
         - shared/brainlayers/study/stimuli.py
         - shared/brainlayers/study/tables.py
@@ -358,8 +376,12 @@ stages:
         - shared/brainlayers/fmri/glmdenoise.py
         - shared/brainlayers/fmri/grid.py
         - shared/brainlayers/fmri/normal_equations.py
+        - shared/brainlayers/fmri/reduction.py
+        - shared/brainlayers/fmri/reliability.py
         - shared/brainlayers/fmri/roi_store.py
+        - shared/brainlayers/fmri/run_threads.py
         - shared/brainlayers/fmri/splits.py
+        - shared/brainlayers/stats/threads.py
       params:
         - estimate_betas
       outs:
@@ -400,6 +422,7 @@ stages:
         - stages/select_voxels.py
         - shared/brainlayers/core
         - shared/brainlayers/fmri/beta_store.py
+        - shared/brainlayers/fmri/reliability.py
         - shared/brainlayers/responses/patterns.py
         - shared/brainlayers/responses/selection.py
         - shared/brainlayers/responses/selection_settings.py
@@ -456,6 +479,7 @@ stages:
         - shared/brainlayers/stats/shuffles.py
         - shared/brainlayers/stats/significance.py
         - shared/brainlayers/stats/steiger.py
+        - shared/brainlayers/stats/threads.py
         - shared/brainlayers/study/parts.py
         - shared/brainlayers/study/response_store.py
         - shared/brainlayers/study/stimuli.py
@@ -485,6 +509,7 @@ stages:
         - shared/brainlayers/stats/shuffles.py
         - shared/brainlayers/stats/significance.py
         - shared/brainlayers/stats/steiger.py
+        - shared/brainlayers/stats/threads.py
         - shared/brainlayers/study/parts.py
         - shared/brainlayers/study/response_store.py
         - shared/brainlayers/study/stimuli.py
@@ -495,6 +520,82 @@ stages:
         - shuffle_labels
       outs:
         - ${results}/${item}/rsa.zarr
+
+  fit_encoding:
+    foreach: ${run.encoding}
+    do:
+      cmd: >-
+        ${python} stages/fit_encoding.py --responses ${derived}/responses/${item}.zarr
+        --layers ${derived}/extract_layers/${item} --stimuli ${index}/${item}/stimuli.json
+        --out ${results}/${item}/encoding.zarr
+      deps:
+        - ${derived}/responses/${item}.zarr
+        - ${derived}/extract_layers/${item}
+        - ${index}/${item}/stimuli.json
+        - stages/fit_encoding.py
+        - shared/brainlayers/core
+        - shared/brainlayers/encoding/correlation.py
+        - shared/brainlayers/encoding/fitting.py
+        - shared/brainlayers/encoding/results.py
+        - shared/brainlayers/encoding/ridge.py
+        - shared/brainlayers/encoding/settings.py
+        - shared/brainlayers/encoding/summary.py
+        - shared/brainlayers/encoding/voxels.py
+        - shared/brainlayers/networks/layer_store.py
+        - shared/brainlayers/rsa/compare.py
+        - shared/brainlayers/rsa/rdms.py
+        - shared/brainlayers/rsa/scoring.py
+        - shared/brainlayers/stats/bootstrap.py
+        - shared/brainlayers/stats/corrections.py
+        - shared/brainlayers/stats/significance.py
+        - shared/brainlayers/stats/steiger.py
+        - shared/brainlayers/study/parts.py
+        - shared/brainlayers/study/response_store.py
+        - shared/brainlayers/study/stimuli.py
+        - shared/brainlayers/study/tables.py
+      params:
+        - fit_encoding
+        - run.rsa_models
+        - shuffle_labels
+      outs:
+        - ${results}/${item}/encoding.zarr
+
+  run_searchlight:
+    foreach: ${run.searchlight}
+    do:
+      cmd: >-
+        ${python} stages/run_searchlight.py --betas ${derived}/estimate_betas/${item}
+        --bold ${derived}/preprocess_fmri/${item} --responses ${derived}/responses/${item}.zarr
+        --rsa ${results}/${item}/rsa.zarr --stimuli ${index}/${item}/stimuli.json
+        --out ${results}/${item}/searchlight.zarr
+      deps:
+        - ${derived}/estimate_betas/${item}
+        - ${derived}/preprocess_fmri/${item}
+        - ${derived}/responses/${item}.zarr
+        - ${results}/${item}/rsa.zarr
+        - ${index}/${item}/stimuli.json
+        - stages/run_searchlight.py
+        - shared/brainlayers/core
+        - shared/brainlayers/fmri/beta_store.py
+        - shared/brainlayers/fmri/bold_store.py
+        - shared/brainlayers/fmri/grid.py
+        - shared/brainlayers/rsa/permutation.py
+        - shared/brainlayers/rsa/rdms.py
+        - shared/brainlayers/rsa/scoring.py
+        - shared/brainlayers/searchlight
+        - shared/brainlayers/stats/bootstrap.py
+        - shared/brainlayers/stats/shuffles.py
+        - shared/brainlayers/stats/significance.py
+        - shared/brainlayers/study/parts.py
+        - shared/brainlayers/study/response_store.py
+        - shared/brainlayers/study/stimuli.py
+        - shared/brainlayers/study/tables.py
+      params:
+        - run.bold
+        - run_searchlight
+        - shuffle_labels
+      outs:
+        - ${results}/${item}/searchlight.zarr
 
   track_checkpoints:
     foreach: ${run.checkpoints}
@@ -518,14 +619,20 @@ stages:
         - shared/brainlayers/networks/models.py
         - shared/brainlayers/networks/own_models.py
         - shared/brainlayers/networks/paper_models.py
+        - shared/brainlayers/networks/recurrent.py
         - shared/brainlayers/networks/taps.py
         - shared/brainlayers/networks/timm_models.py
+        - shared/brainlayers/networks/unrolling_settings.py
         - shared/brainlayers/rsa/brain.py
+        - shared/brainlayers/rsa/crossnobis.py
         - shared/brainlayers/rsa/layer_fits.py
         - shared/brainlayers/rsa/lbfgs.py
+        - shared/brainlayers/rsa/patterns.py
         - shared/brainlayers/rsa/permutation.py
         - shared/brainlayers/rsa/rdms.py
+        - shared/brainlayers/rsa/refit.py
         - shared/brainlayers/rsa/ridge.py
+        - shared/brainlayers/rsa/ridge_solver.py
         - shared/brainlayers/rsa/scoring.py
         - shared/brainlayers/rsa/settings.py
         - shared/brainlayers/rsa/weighted.py
@@ -533,6 +640,7 @@ stages:
         - shared/brainlayers/stats/corrections.py
         - shared/brainlayers/stats/shuffles.py
         - shared/brainlayers/stats/significance.py
+        - shared/brainlayers/stats/threads.py
         - shared/brainlayers/study/images.py
         - shared/brainlayers/study/parts.py
         - shared/brainlayers/study/response_store.py
@@ -566,6 +674,7 @@ stages:
         - shared/brainlayers/core
         - shared/brainlayers/stats/corrections.py
         - shared/brainlayers/stats/shuffles.py
+        - shared/brainlayers/stats/threads.py
         - shared/brainlayers/study/parts.py
         - shared/brainlayers/study/response_store.py
         - shared/brainlayers/study/stimuli.py
@@ -598,6 +707,7 @@ stages:
         - shared/brainlayers/networks/layer_store.py
         - shared/brainlayers/stats/corrections.py
         - shared/brainlayers/stats/shuffles.py
+        - shared/brainlayers/stats/threads.py
         - shared/brainlayers/study/parts.py
         - shared/brainlayers/study/stimuli.py
         - shared/brainlayers/study/tables.py
@@ -624,6 +734,7 @@ stages:
         - shared/brainlayers/meg/cutting.py
         - shared/brainlayers/meg/epoch_store.py
         - shared/brainlayers/meg/events.py
+        - shared/brainlayers/meg/filtering.py
         - shared/brainlayers/meg/head.py
         - shared/brainlayers/meg/preprocess.py
         - shared/brainlayers/meg/raw_epochs.py
@@ -631,6 +742,7 @@ stages:
         - shared/brainlayers/meg/recordings.py
         - shared/brainlayers/meg/sensors.py
         - shared/brainlayers/meg/settings.py
+        - shared/brainlayers/stats/threads.py
         - shared/brainlayers/study/features.py
         - shared/brainlayers/study/parts.py
         - shared/brainlayers/study/stimuli.py
@@ -656,6 +768,7 @@ stages:
         - shared/brainlayers/decoding/folds.py
         - shared/brainlayers/decoding/gpu.py
         - shared/brainlayers/decoding/ranks.py
+        - shared/brainlayers/decoding/samples.py
         - shared/brainlayers/decoding/score_store.py
         - shared/brainlayers/decoding/settings.py
         - shared/brainlayers/decoding/solvers.py
@@ -692,6 +805,7 @@ stages:
         - shared/brainlayers/decoding/permutation.py
         - shared/brainlayers/decoding/ranks.py
         - shared/brainlayers/decoding/result_store.py
+        - shared/brainlayers/decoding/samples.py
         - shared/brainlayers/decoding/score_store.py
         - shared/brainlayers/decoding/solvers.py
         - shared/brainlayers/decoding/summary.py
@@ -792,8 +906,10 @@ stages:
       - shared/brainlayers/networks/models.py
       - shared/brainlayers/networks/own_models.py
       - shared/brainlayers/networks/paper_models.py
+      - shared/brainlayers/networks/recurrent.py
       - shared/brainlayers/networks/taps.py
       - shared/brainlayers/networks/timm_models.py
+      - shared/brainlayers/networks/unrolling_settings.py
       - shared/brainlayers/study/images.py
       - shared/brainlayers/study/parts.py
       - shared/brainlayers/study/stimuli.py
@@ -816,10 +932,12 @@ stages:
       - stages/project_sensors.py
       - shared/brainlayers/core
       - shared/brainlayers/decoding/decoder.py
+      - shared/brainlayers/decoding/dynamics.py
       - shared/brainlayers/decoding/folds.py
       - shared/brainlayers/decoding/gpu.py
       - shared/brainlayers/decoding/permutation.py
       - shared/brainlayers/decoding/ranks.py
+      - shared/brainlayers/decoding/samples.py
       - shared/brainlayers/decoding/solvers.py
       - shared/brainlayers/decoding/targets.py
       - shared/brainlayers/networks/layer_store.py
@@ -832,6 +950,7 @@ stages:
       - shared/brainlayers/sensors/readout.py
       - shared/brainlayers/sensors/results.py
       - shared/brainlayers/sensors/settings.py
+      - shared/brainlayers/sensors/timeline.py
       - shared/brainlayers/stats/clusters.py
       - shared/brainlayers/stats/shuffles.py
       - shared/brainlayers/stats/significance.py
@@ -864,6 +983,7 @@ stages:
         - shared/brainlayers/decoding/gpu.py
         - shared/brainlayers/decoding/permutation.py
         - shared/brainlayers/decoding/ranks.py
+        - shared/brainlayers/decoding/samples.py
         - shared/brainlayers/decoding/solvers.py
         - shared/brainlayers/decoding/targets.py
         - shared/brainlayers/networks/layer_store.py
@@ -876,6 +996,7 @@ stages:
         - shared/brainlayers/sensors/readout.py
         - shared/brainlayers/sensors/results.py
         - shared/brainlayers/sensors/settings.py
+        - shared/brainlayers/sensors/timeline.py
         - shared/brainlayers/sensors/toy_results.py
         - shared/brainlayers/sensors/toys.py
         - shared/brainlayers/stats/clusters.py
@@ -908,12 +1029,14 @@ stages:
         - shared/brainlayers/decoding/gpu.py
         - shared/brainlayers/decoding/ranks.py
         - shared/brainlayers/decoding/result_store.py
+        - shared/brainlayers/decoding/samples.py
         - shared/brainlayers/decoding/solvers.py
         - shared/brainlayers/decoding/targets.py
         - shared/brainlayers/sensors/features.py
         - shared/brainlayers/sensors/inference.py
         - shared/brainlayers/sensors/order.py
         - shared/brainlayers/sensors/order_results.py
+        - shared/brainlayers/sensors/persistence.py
         - shared/brainlayers/stats/corrections.py
         - shared/brainlayers/stats/latency.py
         - shared/brainlayers/stats/shuffles.py
@@ -924,6 +1047,45 @@ stages:
       outs:
         - ${results}/${key}/order.zarr
 
+  # Where and when
+
+  fuse_modalities:
+    foreach: ${run.fusion}
+    do:
+      cmd: >-
+        ${python} stages/fuse_modalities.py --rsa ${results}/${item}/rsa.zarr
+        --epochs ${derived}/preprocess_meg/${item} --stimuli ${index}/${item}/stimuli.json
+        --out ${results}/${item}/fusion.zarr
+      deps:
+        - ${results}/${item}/rsa.zarr
+        - ${derived}/preprocess_meg/${item}
+        - ${index}/${item}/stimuli.json
+        - stages/fuse_modalities.py
+        - shared/brainlayers/core
+        - shared/brainlayers/decoding/dynamics.py
+        - shared/brainlayers/decoding/estimates.py
+        - shared/brainlayers/fusion
+        - shared/brainlayers/meg/epoch_store.py
+        - shared/brainlayers/rsa/ceilings.py
+        - shared/brainlayers/rsa/permutation.py
+        - shared/brainlayers/rsa/rdms.py
+        - shared/brainlayers/rsa/scoring.py
+        - shared/brainlayers/stats/bootstrap.py
+        - shared/brainlayers/stats/clusters.py
+        - shared/brainlayers/stats/latency.py
+        - shared/brainlayers/stats/shuffles.py
+        - shared/brainlayers/stats/significance.py
+        - shared/brainlayers/stats/threads.py
+        - shared/brainlayers/study/parts.py
+        - shared/brainlayers/study/stimuli.py
+        - shared/brainlayers/study/tables.py
+      params:
+        - fuse_modalities
+        - run.meg
+        - shuffle_labels
+      outs:
+        - ${results}/${item}/fusion.zarr
+
   # Results
 
   score_models:
@@ -931,6 +1093,17 @@ stages:
     deps:
       - ${results}
       - stages/score_models.py
+      - shared/brainlayers/core
+      - shared/brainlayers/networks/model_settings.py
+      - shared/brainlayers/networks/train_settings.py
+      - shared/brainlayers/networks/unrolling_settings.py
+      - shared/brainlayers/results/planned.py
+      - shared/brainlayers/results/settings.py
+      - shared/brainlayers/rsa/rdms.py
+      - shared/brainlayers/rsa/scoring.py
+      - shared/brainlayers/scorecard
+      - shared/brainlayers/stats/bootstrap.py
+      - shared/brainlayers/stats/significance.py
     params:
       - score_models
       - models

@@ -17,6 +17,8 @@ studies:
     folder: data/raw/objects_sim
     bold: {task: objects, retinotopy: [retinotopy], localizer: localizer}
     rois: {}
+    meg: {}
+    decode: {features: [animate]}
   characters_sim:
     folder: data/raw/characters_sim
     meg: {}
@@ -33,26 +35,31 @@ run:
   rsa: [objects92, objects_sim]
   rsa_models: [resnet18, resnet18_untrained, ventral, ventral_untrained]
   ceilings: []
+  encoding: []
+  searchlight: []
   checkpoints:
     objects92-ventral: {study: objects92, model: ventral}
   categories: [haxby, objects_sim]
   layer_categories: [objects92, objects_sim]
   meg:
     meg_sample-sub-01: {study: meg_sample, subject: sub-01}
+    objects_sim-sub-01: {study: objects_sim, subject: sub-01}
+    objects_sim-sub-02: {study: objects_sim, subject: sub-02}
     characters_sim-sub-01: {study: characters_sim, subject: sub-01}
     characters_sim-sub-02: {study: characters_sim, subject: sub-02}
     characters_sim-sub-03: {study: characters_sim, subject: sub-03}
     characters_sim-sub-04: {study: characters_sim, subject: sub-04}
     characters_sim-sub-05: {study: characters_sim, subject: sub-05}
     characters_sim-sub-06: {study: characters_sim, subject: sub-06}
-  decoding: [meg_sample, characters_sim]
+  decoding: [meg_sample, objects_sim, characters_sim]
   sources: [characters_sim]
   behaviour: [characters_sim]
   sensors: [characters]
-  sensor_models: [resnet18, ventral]
+  sensor_models: [resnet18, ventral, recurrent]
   toy_models: [characters]
   order:
     characters_sim: characters
+  fusion: [objects_sim]
 
 shuffle_labels: false
 
@@ -99,6 +106,28 @@ train_cnn:
     seed: 0
   ventral_pinned:
     images: data/raw/shapes/images.zip
+  recurrent:
+    images: data/raw/shapes/images.zip
+    architecture: recurrent
+    steps: 6
+    image_steps: 1
+    width: 0.25
+    image_size: 80
+    crop_size: 72
+    mirror: false
+    pixel_scale: 64.0
+    initialisation: he
+    optimizer: adam
+    learning_rate: 0.002
+    momentum: 0.9
+    weight_decay: 0.0
+    drop_at: [0.8]
+    batch_size: 32
+    epochs: 2.0
+    checkpoints: 2
+    held_out: 0.2
+    layers: null
+    seed: 0
 
 extract_layers:
   background: 128
@@ -137,6 +166,9 @@ select_voxels:
   seed: 0
 
 fit_rsa:
+  distance: correlation
+  noise_normalisation: multivariate
+  cka: false
   fit: ridge
   ridge:
     folds: 5
@@ -156,7 +188,19 @@ fit_rsa:
   permutations: 1000
   seed: 0
 
+fit_encoding:
+  folds: 5
+  seed: 0
+
+run_searchlight:
+  radius_mm: 6.0
+  min_voxels: 10
+  permutations: 1000
+  seed: 0
+
 track_checkpoints:
+  distance: correlation
+  noise_normalisation: multivariate
   fit: ridge
   lbfgs:
     features: 1000
@@ -227,6 +271,7 @@ project_sensors:
   seed: 0
   features: []
   task: category
+  same_units: module
 
 run_toy_models:
   n_sensors: 306
@@ -240,6 +285,15 @@ run_toy_models:
   seed: 0
   n_steps: 12
   unit_noise: 0.3
+
+fuse_modalities:
+  distance: cosine
+  latency: distinct
+  drift_terms: 4
+  shrinkage: 0.05
+  permutations: 1000
+  bootstraps: 500
+  seed: 0
 
 score_models:
   measure: weighted
@@ -296,6 +350,12 @@ simulate_objects:
     shared_noise: 0.7
     physiological_noise: 0.9
     motion: 1.0
+    eeg:
+      v1_ms: 80.0
+      v2_ms: 130.0
+      loc_ms: 200.0
+      d_prime: 1.2
+      runs: 6
     seed: 0
 
 simulate_characters:

@@ -13,11 +13,14 @@ from benchmarks.calibration.verdict import failures, rate
 
 FAMILIES = {
     "rsa": "RSA",
+    "encoding": "Encoding",
+    "searchlight": "Searchlight",
     "categories": "Category decoding",
     "decoding": "Decoding over time",
     "sources": "Source maps",
     "sensors": "Virtual sensors",
     "behaviour": "Behaviour",
+    "fusion": "Fusion",
     "scorecard": "The scorecard",
 }
 SAVED = Path("data/calibration")

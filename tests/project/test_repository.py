@@ -71,6 +71,10 @@ def test_init_never_writes_into_a_folder_in_use(tmp_path):
         (["epochs/sub-02-epo.fif"], "meg decoding"),
         (["sub-02/eeg/sub-02_eeg.edf", "derivatives/freesurfer/sub-02-fwd.fif"], "meg decoding sources"),
         (["epochs/sub-02-epo.fif", *IMAGES], "meg decoding sensors sensor_models order"),
+        (
+            ["epochs/sub-02-epo.fif", "rdms/V1.npy", *IMAGES],
+            "given rsa rsa_models layer_categories meg decoding sensors sensor_models order fusion",
+        ),
         (["behaviour.tsv"], "behaviour"),
         (IMAGES, "sensors sensor_models"),
     ],

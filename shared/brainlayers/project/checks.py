@@ -9,6 +9,7 @@ from brainlayers.categories.samples import read_categories
 from brainlayers.controls.animacy import why_no_animacy
 from brainlayers.core.errors import InputError, gather, listing, refuse
 from brainlayers.core.params import read_params, validate
+from brainlayers.encoding.check import check_encoding
 from brainlayers.fmri.check import check_subject
 from brainlayers.meg.anatomy import find_anatomy
 from brainlayers.meg.preprocess import check_recording
@@ -17,6 +18,7 @@ from brainlayers.networks.model_settings import ModelSettings, OwnModelSettings
 from brainlayers.project.consistency import inconsistencies
 from brainlayers.project.settings import Parameters
 from brainlayers.responses.given import read_given
+from brainlayers.searchlight.check import check_searchlight
 from brainlayers.sensors.feature_table import read_features
 from brainlayers.study.images import load_image
 from brainlayers.study.index import find_parts, subjects_with
@@ -86,6 +88,10 @@ def _study_checks(name: str, params: Parameters) -> Iterator[Check]:
         yield lambda: why_no_animacy(read_stimuli(folder), folder)
     if name in run.given:
         yield partial(read_given, folder)
+    if name in run.encoding:
+        yield partial(check_encoding, folder, given=name in run.given)
+    if name in run.searchlight:
+        yield partial(check_searchlight, folder)
     if name in run.categories + run.layer_categories:
         yield partial(read_categories, folder)
     if name in run.sensors:

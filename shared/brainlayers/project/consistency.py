@@ -24,6 +24,11 @@ def inconsistencies(params: Parameters) -> Iterator[str]:
         ("run.rsa", run.rsa, "run.fmri or run.given", with_responses),
         ("run.ceilings", run.ceilings, "run.fmri or run.given", with_responses),
         ("run.categories", run.categories, "run.fmri or run.given", with_responses),
+        ("run.encoding", run.encoding, "run.rsa", run.rsa),
+        ("run.searchlight", run.searchlight, "run.rsa", run.rsa),
+        ("run.searchlight", run.searchlight, "run.fmri", run.fmri),
+        ("run.fusion", run.fusion, "run.rsa", run.rsa),
+        ("run.fusion", run.fusion, "run.meg", with_meg),
         ("run.layer_categories", run.layer_categories, "run.rsa", run.rsa),
         ("run.checkpoints", [pair.study for pair in run.checkpoints.values()], "run.rsa", run.rsa),
         ("run.checkpoints", [pair.model for pair in run.checkpoints.values()], "train_cnn", params.train_cnn),
@@ -51,6 +56,9 @@ def inconsistencies(params: Parameters) -> Iterator[str]:
     yield from _repeated(any_model, params.model_names)
     yield from _repeated("run.fmri or run.given", with_responses)
     yield from _repeated("run.rsa or run.ceilings", run.rsa + run.ceilings)
+    for key, entries in run:
+        if isinstance(entries, list) and key not in ("fmri", "given", "rsa", "ceilings"):
+            yield from _repeated(f"run.{key}", entries)
     for studies, sections in [(with_bold, ("bold", "rois")), (with_meg, ("meg", "decode"))]:
         for name in sorted(params.studies.keys() & studies):
             for section in sections:

@@ -7,9 +7,11 @@ from brainlayers.controls.settings import ControlSettings
 from brainlayers.core.params import Name, Settings
 from brainlayers.decoding.settings import DecodeSettings, StudyFeatures
 from brainlayers.decoding.summary_settings import SummarySettings
+from brainlayers.encoding.settings import EncodingSettings
 from brainlayers.fmri.beta_settings import BetaSettings
 from brainlayers.fmri.bold_settings import BoldStudy, PreprocessSettings
 from brainlayers.fmri.roi_settings import RoiSettings, RoiStudy
+from brainlayers.fusion.settings import FusionSettings
 from brainlayers.meg.settings import MegStudy, PreprocessMeg
 from brainlayers.meg.source_settings import LocalizeSources
 from brainlayers.networks.extraction_settings import ExtractionSettings
@@ -21,6 +23,7 @@ from brainlayers.responses.selection_settings import SelectionSettings
 from brainlayers.results.settings import RunSettings
 from brainlayers.rsa.settings import RsaSettings
 from brainlayers.scorecard.settings import ScorecardSettings
+from brainlayers.searchlight.settings import SearchlightSettings
 from brainlayers.sensors.settings import SensorSettings, ToySettings
 from brainlayers.simulate.characters.settings import SimulateCharacters
 from brainlayers.simulate.objects.settings import ObjectStudySettings
@@ -66,6 +69,10 @@ class Parameters(Settings):
     """Keeping reliable voxels."""
     fit_rsa: RsaSettings
     """Unweighted and weighted RSA, and their tests."""
+    fit_encoding: EncodingSettings
+    """Ridge encoding of single voxels."""
+    run_searchlight: SearchlightSettings
+    """Searchlight RSA."""
     track_checkpoints: CheckpointSettings
     """Fit against accuracy over training."""
     decode_categories: CategorySettings
@@ -82,6 +89,8 @@ class Parameters(Settings):
     """Decoding from layers, through virtual sensors."""
     run_toy_models: ToySettings
     """The single-layer, recurrent and deep toys, and the 14-edge model."""
+    fuse_modalities: FusionSettings
+    """RDMs over time, against ROIs and layers."""
     score_models: ScorecardSettings
     """The scorecard."""
     render_objects: dict[Name, ObjectSettings]
@@ -91,7 +100,7 @@ class Parameters(Settings):
     render_characters: dict[Name, CharacterSettings]
     """Studies of morphed characters, stimuli only, written to `data/raw/<name>`."""
     simulate_objects: dict[Name, ObjectStudySettings]
-    """Simulated fMRI studies, written to `data/raw/<name>`."""
+    """Simulated studies with fMRI and EEG, written to `data/raw/<name>`."""
     simulate_characters: dict[Name, SimulateCharacters]
     """Simulated MEG studies, written to `data/raw/<name>`."""
 

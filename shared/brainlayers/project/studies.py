@@ -74,17 +74,25 @@ def _plan(run: Any, name: str, found: Survey) -> None:
     responses = bool(found.bold or found.given)
     # Without responses to compare them with, images are there to be decoded from the networks.
     sensors = bool(found.n_images and found.features) and (bool(found.meg) or not responses)
+    rsa = responses and found.n_images > 0
+    fusion = rsa and bool(found.meg)
+    # Trials that only name their image are there for fusion, and have nothing to decode.
+    decoding = bool(found.meg) and (bool(found.features) or not fusion)
     applies = {
         "fmri": bool(found.bold),
         "given": bool(found.given) and not found.bold,
-        "rsa": responses and found.n_images > 0,
+        "rsa": rsa,
         "ceilings": responses and not found.n_images,
         "categories": found.has_patterns and "category" in found.features,
-        "layer_categories": responses and found.n_images > 0 and found.has_objects_to_hold_out,
-        "decoding": bool(found.meg),
-        "sources": bool(found.meg) and found.has_anatomy,
+        "layer_categories": rsa and found.has_objects_to_hold_out,
+        "decoding": decoding,
+        "sources": decoding and found.has_anatomy,
         "behaviour": found.has_behaviour,
         "sensors": sensors,
+        "fusion": fusion,
+        # These are entered by the user, and stay for as long as they apply.
+        "encoding": rsa and name in run["encoding"],
+        "searchlight": rsa and bool(found.bold) and name in run["searchlight"],
     }
     if not any(applies.values()):
         raise InputError(

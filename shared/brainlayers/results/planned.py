@@ -10,6 +10,9 @@ def result_names(run: RunSettings) -> list[str]:
     """Each store's path below the results folder, without `.zarr`."""
     return [
         *(f"{study}/rsa" for study in run.rsa + run.ceilings),
+        *(f"{study}/fusion" for study in run.fusion),
+        *(f"{study}/encoding" for study in run.encoding),
+        *(f"{study}/searchlight" for study in run.searchlight),
         *(f"{study}/categories" for study in run.categories),
         *(f"{study}/decoding" for study in run.decoding),
         *(f"{study}/sources" for study in run.sources),

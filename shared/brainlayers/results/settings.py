@@ -26,6 +26,10 @@ class RunSettings(Settings):
     """Networks for RSA. The report leads with the first."""
     ceilings: list[Name] = []
     """Studies with responses but no images: RDMs and noise ceilings only."""
+    encoding: list[Name] = []
+    """Studies under `rsa` whose single voxels or units are predicted from each layer."""
+    searchlight: list[Name] = []
+    """Studies under both `rsa` and `fmri` in which each layer's match is mapped."""
     checkpoints: dict[Name, Pairing] = {}
     """Trained networks whose fit to a study is followed over training."""
     categories: list[Name] = []
@@ -48,3 +52,5 @@ class RunSettings(Settings):
     """Character studies on which the toy architectures and the 14-edge model run."""
     order: dict[Name, Name] = {}
     """For a study under `decoding`, the study under `sensors` whose layer order is compared with it."""
+    fusion: list[Name] = []
+    """Studies under both `rsa` and `meg`, whose RDMs over time are matched with their ROIs and layers."""

@@ -53,4 +53,5 @@ def _is_random(network: NetworkSettings | None) -> bool:
 def _build(network: NetworkSettings) -> Hashable:
     """All but the weights. What follows the dot in a timm name says only how it was trained."""
     size = network.crop_size if isinstance(network, TrainSettings) else network.input_size
-    return network.architecture.partition(".")[0], network.width, size, tuple(network.layers or ())
+    steps = tuple(network.unrolling(network.architecture).values())
+    return network.architecture.partition(".")[0], network.width, size, steps, tuple(network.layers or ())
