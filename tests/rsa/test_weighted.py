@@ -56,7 +56,7 @@ def test_ridge_equals_scikit_learns_with_nested_folds_of_objects(n_channels):
         np.testing.assert_allclose(ours[0] - ours.mean(), theirs - theirs.mean(), atol=1e-4)
 
 
-@pytest.mark.parametrize("n_channels", [1, 12, 150])
+@pytest.mark.parametrize("n_channels", [1, 12, 30, 150])
 def test_the_permuted_statistic_is_that_of_ridges_refitted_one_by_one(n_channels):
     rng = np.random.default_rng(0)
     channels, brains = rng.exponential(size=(120, n_channels)), rng.normal(size=(2, 1, 120))

@@ -18,7 +18,7 @@ from brainlayers.rsa.scoring import Fold
 from brainlayers.rsa.settings import RsaSettings
 from brainlayers.rsa.weighted import null_orders, permuted_fits, require_ridge_memory, ridge_folds
 
-_BLOCK_VALUES = 2**24
+_BLOCK_VALUES = 2**22
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Making RDMs. They are kept condensed: one entry a pair of objects, in the order of `pair_objects`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from math import isqrt
@@ -13,6 +13,7 @@ from brainlayers.core.errors import InputError
 
 # Differences below this share are rounding error, and must not break ties.
 _ROUNDING = 1e-12
+_CACHED_VALUES = 2**19
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def layer_rdms(blocks: Iterable[Array], object_of: Array) -> LayerRdms:
     n_objects = object_of.max() + 1
     gram, sums = np.zeros((n_objects, n_objects)), np.zeros(n_objects)
     channels, n_units, n_dropped = [], 0, 0
-    for block in blocks:
+    for block in _cached_parts(blocks):
         patterns = average_objects(block, object_of, n_objects).astype(float)
         finite = np.isfinite(patterns.sum(axis=0))
         patterns[:, ~finite] = 0
@@ -106,6 +107,14 @@ def layer_rdms(blocks: Iterable[Array], object_of: Array) -> LayerRdms:
         gram += grams.sum(axis=0)
         sums += patterns.sum(axis=(1, 2))
     return LayerRdms(_correlation_distances(gram, sums, n_units), np.concatenate(channels).T, n_dropped, gram)
+
+
+def _cached_parts(blocks: Iterable[Array]) -> Iterator[Array]:
+    """A few channels at a time, so that their copies and Gram matrices stay in the processor's cache."""
+    for block in blocks:
+        n_stimuli, n_channels, n_positions = block.shape
+        step = max(1, _CACHED_VALUES // (n_stimuli * max(n_stimuli, n_positions)))
+        yield from np.split(block, range(step, n_channels, step), axis=1)
 
 
 def _correlation_distances(gram: Array, sums: Array, n_units: int) -> Array:

@@ -11,7 +11,8 @@ from itertools import combinations, combinations_with_replacement
 import numpy as np
 
 from brainlayers.core.arrays import Array
-from brainlayers.rsa.rdms import count_objects, pair_objects, square
+from brainlayers.rsa.rdms import pair_objects
+from brainlayers.rsa.refit import HeldOut, Refit, cheaper_refit
 from brainlayers.rsa.ridge_solver import MIN_PREDICTORS, PENALTIES, Solver
 
 # Two folds of three objects: the fewest that give a correlation.
@@ -68,8 +69,15 @@ class ChannelRidge:
         return predictions
 
     @cached_property
-    def refit(self) -> "Refit":
-        return Refit(self._x, {split: self._solvers(split) for split in self._splits})
+    def refit(self) -> Refit:
+        """This ridge with its weights averaged over all penalties, for permuted targets."""
+        folds = []
+        for split in self._splits:
+            for fold, solver in enumerate(self._solvers(split)):
+                test = self._x[split.test_pairs(fold), :-1]
+                hat = solver.mean_weights((test - test.mean(axis=0)).T).T
+                folds.append(HeldOut(split.fold_of == fold, split.test_pairs(fold), hat))
+        return cheaper_refit(self._x, folds)
 
     def _solvers(self, split: Split, gram: "_Products | None" = None) -> list[Solver]:
         if split not in self._outer:
@@ -89,45 +97,6 @@ class ChannelRidge:
                 pairs = split.test_pairs(inner)
                 fit[outer] += _pearson(self._x[pairs, :-1] @ weights, targets[:, pairs].T)
         return fit.argmax(axis=1)
-
-
-class Refit:
-    """The ridge with its weights averaged over all penalties, for thousands of permuted targets.
-
-    Nothing is chosen on the data, so a target costs a few matrix products. A training set's XᵀY is that of
-    all pairs, less the rows of the held-out objects, plus their own pairs, which both rows took away. So
-    each object's row is multiplied once, for all splits.
-    """
-
-    def __init__(self, x: Array, solvers: dict[Split, list[Solver]]) -> None:
-        self.n_objects, self.n_channels = count_objects(len(x)), x.shape[1]
-        first, second = pair_objects(self.n_objects)
-        self._rows = np.ascontiguousarray(square(x.T.astype(np.float32)).swapaxes(0, 1))
-        self._folds, shares = [], []
-        for split, own in solvers.items():
-            for fold, solver in enumerate(own):
-                held_out, pairs = split.fold_of == fold, split.test_pairs(fold)
-                test, training = x[pairs], (~held_out[first] & ~held_out[second])
-                means = training @ x[:, :-1] / training.sum()
-                # From XᵀY to centred predictions. Its last row, the sum of Y, serves to centre it.
-                hat = solver.mean_weights((test - test.mean(axis=0))[:, :-1].T).T
-                hat = np.column_stack([hat, -hat @ means])
-                cells = first[pairs] * self.n_objects + second[pairs]
-                self._folds.append((cells, test.T.astype(np.float32), hat.astype(np.float32)))
-                # Every pair lies in two rows.
-                shares.append(0.5 - held_out)
-        self._shares = np.array(shares, np.float32)
-
-    def held_out_covariance(self, targets: Array) -> Array:
-        """For each of n × n × targets, the covariance of held-out predictions with it, summed over folds."""
-        by_object = (self._rows @ targets).reshape(self.n_objects, -1)
-        by_fold = (self._shares @ by_object).reshape(len(self._folds), self.n_channels, -1)
-        flat, total = targets.reshape(self.n_objects**2, -1), np.zeros(targets.shape[-1])
-        for products, (cells, test, hat) in zip(by_fold, self._folds, strict=True):
-            observed = flat[cells]
-            products += test @ observed
-            total += np.einsum("ij,ij->j", hat @ products, observed)
-        return total
 
 
 class _Products:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from joblib import cpu_count
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
@@ -106,15 +107,17 @@ def permuted_fits(ridge: ChannelRidge, brains: Sequence[Array], orders: Array) -
         targets = cells.take(n * batch.T[:, None] + batch.T, axis=0).reshape(n, n, -1)
         return refit.held_out_covariance(targets).reshape(len(batch), -1)
 
-    n_targets = max(_FEWEST_TARGETS, _CACHED_VALUES // (n * max(n, refit.n_channels)))
+    n_targets = max(_FEWEST_TARGETS, _CACHED_VALUES // refit.values_per_target)
     step = max(1, n_targets // len(brains))
     return np.vstack(in_threads(fit, np.split(orders, range(step, len(orders), step)))).T
 
 
 def require_ridge_memory(n_objects: int, n_channels: int, layer: str) -> None:
     n_pairs = n_objects * (n_objects - 1) // 2
+    rank = min(n_channels, n_pairs)
+    batches = cpu_count() * 8 * _FEWEST_TARGETS * n_objects * max(n_objects, rank)
     require_memory(
-        48 * n_pairs * n_channels + 600 * min(n_channels, n_pairs) ** 2,
+        48 * n_pairs * n_channels + 600 * rank**2 + batches,
         f"Reweighting the {n_channels} channels of {layer} over {n_objects} objects",
         "Group the images into objects with the column `object` of stimuli.tsv, or choose narrower layers.",
     )
