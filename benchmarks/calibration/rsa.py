@@ -197,7 +197,7 @@ def crossnobis_trial(data: DataSet) -> Trial:
 
 
 def _crossnobis_scores(data: DataSet, rdms: Array) -> Trial:
-    """`fit_rsa` takes a layer's correlation RDM. A Euclidean one shares its outlying rows with the brain's."""
+    """`fit_rsa` takes a layer's correlation RDM. A Euclidean one shares the brain's outlying rows."""
     units = data.a.reshape(len(data.a), -1)
     scores = bootstrap_scores([whole(correlation_rdm(units), rdms), whole(pdist(units), rdms)], data.counts)
     for index, method in enumerate(["default", "a Euclidean model RDM"]):

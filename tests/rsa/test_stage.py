@@ -1,6 +1,7 @@
 """`fit_rsa` on a small simulated study, in which the layer `late` drives the ROI `LOC`."""
 
 import json
+from dataclasses import replace
 from io import BytesIO
 
 import numpy as np
@@ -261,6 +262,17 @@ def test_crossnobis_and_cka_find_the_planted_layer_and_are_named(tmp_path):
     assert layers["late"]["cka"] > 0.6 > 0.2 > abs(layers["early"]["cka"])
 
 
+def test_the_papers_protocol_finds_the_layer_in_crossnobis_distances(tmp_path):
+    study = Study(tmp_path, n_objects=12, n_subjects=2, n_runs=3)
+    settings = RsaSettings.model_validate(QUICK | PAPER)
+    brain = read_brain(study.responses, study.stimuli, pool_subjects=True, distance="crossnobis")
+    analysis = analyse(brain, study.models[:1], settings)
+    best = analysis.tables["best"].query("roi == 'LOC'")
+    assert analysis.held_out == "images" and list(best["best_layer"]) == ["late", "late"]
+    tested = [np.ravel([fold.observed for fold in folds]) for folds in analysis.fits[0].folds]
+    assert abs(tested[1].mean()) < 0.1 < 0.3 < tested[0].mean()
+
+
 def test_crossnobis_rdms_are_over_objects_and_halves_over_alternate_runs(tmp_path):
     study = Study(tmp_path, n_objects=6, n_subjects=2, n_runs=4)
     options = {"distance": "crossnobis", "noise_normalisation": "none"}
@@ -311,6 +323,12 @@ def test_contradictory_stimuli_are_refused(study):
     mixed.loc["img0", "category"] = "another"
     with pytest.raises(InputError, match="'object0' 2 categories"):
         read_brain(study.responses, mixed)
+
+
+def test_too_few_permutations_for_the_number_of_rois_are_refused(study):
+    brain = read_brain(study.responses, study.stimuli)
+    with pytest.raises(InputError, match=r"none of 12 ROIs .* at least 240"):
+        analyse(replace(brain, regions=brain.regions * 6), [], RsaSettings.model_validate(QUICK))
 
 
 def test_a_job_too_large_for_memory_is_refused(study, monkeypatch):

@@ -17,7 +17,13 @@ from brainlayers.rsa.cka import CKA_COLUMNS, cka_table
 from brainlayers.rsa.layer_fits import Fitter, LayerFit, usable_fits
 from brainlayers.rsa.permutation import family_p, permutation_p
 from brainlayers.rsa.ranking import Contest, Row, Standings, rank
-from brainlayers.rsa.reliability import Reliability, ceiling_table, judge_regions, roi_table
+from brainlayers.rsa.reliability import (
+    Reliability,
+    ceiling_table,
+    judge_regions,
+    require_permutations,
+    roi_table,
+)
 from brainlayers.rsa.scoring import whole
 from brainlayers.rsa.settings import RsaSettings
 from brainlayers.stats.bootstrap import object_counts
@@ -45,6 +51,7 @@ class Analysis:
 
 
 def analyse(brain: Brain, models: Sequence[LayerStore], settings: RsaSettings) -> Analysis:
+    require_permutations(brain.regions, len(brain.design.objects), settings.permutations)
     fitter, regions = Fitter(brain, settings), brain.regions
     counts = object_counts(len(brain.design.objects), settings.bootstraps, settings.seed)
     with workers():

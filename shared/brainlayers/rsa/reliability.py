@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from brainlayers.core.arrays import Array
+from brainlayers.core.errors import InputError
 from brainlayers.core.parallel import spread
 from brainlayers.rsa.brain import Region, distance_table
 from brainlayers.rsa.ceilings import (
@@ -19,6 +20,7 @@ from brainlayers.rsa.ceilings import (
     spearman_brown,
     split_half,
 )
+from brainlayers.rsa.permutation import MIN_OBJECTS_PERMUTED
 from brainlayers.rsa.settings import RsaSettings
 from brainlayers.stats.corrections import holm
 from brainlayers.stats.significance import ALPHA
@@ -35,6 +37,16 @@ class Reliability:
     p: float
     ceilings: dict[str, Ceilings]
     """By measure."""
+
+
+def require_permutations(regions: Sequence[Region], n_objects: int, n_permutations: int) -> None:
+    """Refuse a test so coarse that, after Holm's correction, no ROI could pass it."""
+    n_tested = sum(len(region.rdms) > 1 or region.halves is not None for region in regions)
+    if n_objects >= MIN_OBJECTS_PERMUTED and n_tested / (1 + n_permutations) > ALPHA:
+        raise InputError(
+            f"With {n_permutations} permutations, none of {n_tested} ROIs could have a significant noise "
+            f"ceiling. Raise fit_rsa.permutations to at least {round(n_tested / ALPHA)}."
+        )
 
 
 def judge_regions(
