@@ -1,6 +1,6 @@
 """Calibration of encoding: the tests of the ceiling, of a score and between layers, and the interval."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -13,12 +13,13 @@ from brainlayers.encoding.correlation import p_above_zero
 from brainlayers.encoding.fitting import LayerFit, cross_validate
 from brainlayers.encoding.ridge import layer_gram
 from brainlayers.encoding.settings import EncodingSettings
-from brainlayers.encoding.summary import BOOTSTRAPS, judge_roi, layer_scores
+from brainlayers.encoding.summary import BOOTSTRAPS, judge_roi, layer_scores, summarise
 from brainlayers.encoding.voxels import Targets, Voxels, measure_reliability
 from brainlayers.stats.bootstrap import object_counts
 
 CEILING = "Voxels respond reliably"
 ABOVE_ZERO = "A layer predicts voxels"
+ANY_LAYER = "Any of many layers predicts voxels"
 INTERVAL = "Interval of an encoding score"
 DIFFERENCE = "Two encoding scores differ"
 DIFFERENCE_HERE = "Two encoding scores differ in these subjects"
@@ -43,11 +44,14 @@ SCENARIOS = (
     Scenario("40 objects, 4 subjects, 100 units, heavy tails", 40, 1, 4, 100, 20, "heavy"),
     Scenario("92 objects, 1 subject, 4 voxels", 92, 1, 1, 10, 4),
 )
+_FAMILY = Scenario("10 layers of 1 to 512 units, 3 ROIs, 40 objects, 1 subject", 40, 1, 1, 2, 20)
 
 
 def cells(n_sets: int = 400) -> list[Cell]:
     jobs = [(scenario, n_sets) for scenario in SCENARIOS]
-    return [cell for found in spread(scenario_cells, jobs, "Calibrating encoding") for cell in found]
+    single = [cell for found in spread(scenario_cells, jobs, "Calibrating encoding") for cell in found]
+    hits = sum(spread(_any_unrelated_layer_predicts, range(n_sets), "Calibrating encoding's correction"))
+    return [*single, Cell(ANY_LAYER, _FAMILY.name, "false positives", hits, n_sets)]
 
 
 def scenario_cells(job: tuple[Scenario, int]) -> list[Cell]:
@@ -115,6 +119,24 @@ def _one_set(scenario: Scenario, seed: int) -> dict[str, float]:
     for key, p in {"p": pairs.p(), "p_these_subjects": pairs.of_these_subjects().p()}.items():
         found |= {f"same {key}": p[0], f"different {key}": p[1]}
     return found
+
+
+def _any_unrelated_layer_predicts(seed: int) -> bool:
+    """The correction reaches far into a tail, which is longest where few factors drive all the voxels."""
+    rng, objects = np.random.default_rng([seed, len(SCENARIOS)]), np.arange(_FAMILY.n_objects)
+    voxels = []
+    for roi in "abc":
+        factors = rng.normal(size=(len(objects), _FAMILY.n_units))
+        targets = _targets(
+            _FAMILY, objects, factors @ rng.normal(size=(_FAMILY.n_units, _FAMILY.n_voxels)), rng
+        )
+        voxels.append(replace(targets.voxels[0], roi=roi))
+    targets, settings = replace(targets, voxels=voxels), EncodingSettings(seed=seed)
+    grams = (layer_gram([rng.normal(size=(len(objects), 2**power))])[0] for power in range(10))
+    fits = [
+        LayerFit("model", str(n), *cross_validate(gram, targets, settings)) for n, gram in enumerate(grams)
+    ]
+    return bool((summarise(targets, fits, seed)["scores"]["p"] <= ALPHA).any())
 
 
 def _targets(scenario: Scenario, object_of: Array, signal: Array, rng: np.random.Generator) -> Targets:

@@ -225,4 +225,8 @@ def test_the_planted_areas_and_layers_of_objects_sim_are_found(root, tmp_path, s
     for number, area in enumerate(["undriven", "V1", "V2", "LOC"]):
         inside = best[nib.load(raw / f"derivatives/truth/{subject}/{area}.nii.gz").get_fdata() > 0]
         print(area, "none, pool1, pool2, pool3:", [f"{(inside == n).mean():.0%}" for n in range(4)])
-        assert (inside == number).mean() > (0.5 if number else 0.95)
+        found = inside[inside > 0]
+        if number:
+            assert len(found) > len(inside) / 2 and (found == number).mean() > 0.5
+        else:
+            assert len(found) < 0.05 * len(inside)

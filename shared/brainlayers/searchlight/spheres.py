@@ -19,17 +19,19 @@ class Spheres:
         extent = radius * np.linalg.norm(np.linalg.inv(axes), axis=1)
         reach = np.minimum(extent, np.array(grid.mask.shape) - 1).astype(int)
         box = np.argwhere(np.ones(2 * reach + 1)) - reach
-        numbers = np.full(grid.mask.shape, -1, np.int32)
+        numbers: Array = np.full(grid.mask.shape, -1, np.int32)
         numbers[grid.mask] = np.arange(grid.mask.sum())
         # With a border, a step is the same difference of flat indices everywhere.
         numbers = np.pad(numbers, [(width, width) for width in reach], constant_values=-1)
-        _, rows, columns = numbers.shape
+        rows, columns = numbers.shape[1:]
         self._steps = box[np.linalg.norm(box @ axes.T, axis=1) <= radius] @ [rows * columns, columns, 1]
         self._numbers = numbers.ravel()
         self._places = np.flatnonzero(self._numbers >= 0)
         self.full_size = len(self._steps)
-        self.sizes: Array = sum(self._numbers[self._places + step] >= 0 for step in self._steps) + np.int32(0)
+        self.sizes = np.zeros(len(self._places), int)
         """How many voxels each voxel's sphere holds."""
+        for step in self._steps:
+            self.sizes += self._numbers[self._places + step] >= 0
 
     def rdms(self, patterns: Array, centres: Array) -> Array:
         """centres × pairs of 1 − Pearson's r, from voxels × objects. NaN where a pattern is constant."""

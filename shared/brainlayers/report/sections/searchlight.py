@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure as Canvas
+from nibabel.affines import apply_affine, voxel_sizes
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.store import Store
@@ -97,8 +98,8 @@ def _findings(model: str, subjects: pd.DataFrame, rois: pd.DataFrame) -> Iterato
 def _best_layers(store: Store, layers: pd.DataFrame) -> Canvas:
     named = layers.drop_duplicates("number")
     count = named["number"].max()
-    colours = ListedColormap(matplotlib.colormaps[style.SEQUENTIAL](np.linspace(0.05, 1, count)))
-    colours = colours.with_extremes(under="none")
+    shades = matplotlib.colormaps[style.SEQUENTIAL](np.linspace(0.05, 1, count))
+    colours = ListedColormap(shades).with_extremes(under="none")
     canvas = _slices(store, layers, "best_layer", "", cmap=colours, vmin=0.5, vmax=count + 0.5)
     canvas.axes[-1].set_yticks(named["number"], named["layer"])
     return canvas
@@ -113,7 +114,7 @@ def _slices(store: Store, layers: pd.DataFrame, name: str, label: str, **look: A
             nib.as_closest_canonical(nib.load(store.file(path)))
             for path in (f"{PurePosixPath(file).parent}/{name}.nii.gz", f"{subject}/mean.nii.gz")
         )
-        width, depth, _ = nib.affines.voxel_sizes(values.affine)
+        width, depth, _ = voxel_sizes(values.affine)
         frame: dict[str, Any] = {"origin": "lower", "aspect": depth / width}
         row = panels[_SLICES * number : _SLICES * (number + 1)]
         for axes, plane in zip(row, _planes(values.get_fdata()), strict=False):
@@ -122,7 +123,7 @@ def _slices(store: Store, layers: pd.DataFrame, name: str, label: str, **look: A
             )
             image = axes.imshow(values.get_fdata()[..., plane].T, **frame, **look)
             centre = [*(np.array(values.shape[:2]) - 1) / 2, plane]
-            height = nib.affines.apply_affine(values.affine, centre)[2]
+            height = apply_affine(values.affine, centre)[2]
             axes.set_title(f"{subject}, z = {height:z.0f} mm", fontsize=8)
         for axes in row:
             axes.set_axis_off()
