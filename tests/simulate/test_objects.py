@@ -2,6 +2,7 @@
 
 import json
 
+import mne
 import nibabel as nib
 import numpy as np
 import pandas as pd
@@ -13,10 +14,11 @@ from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
 
 from brainlayers.simulate.objects import cortex, design
+from brainlayers.simulate.objects.eeg import write_eeg
 from brainlayers.simulate.objects.head import AREAS, Head, session_motion
 from brainlayers.simulate.objects.physiology import Physiology
 from brainlayers.simulate.objects.scanner import Scanner
-from brainlayers.simulate.objects.settings import ObjectStudySettings
+from brainlayers.simulate.objects.settings import EegSettings, ObjectStudySettings
 from brainlayers.simulate.objects.stimuli import vignette, write_stimuli
 from brainlayers.simulate.objects.subject import TRUTH, write_subject
 from brainlayers.study.index import find_parts
@@ -180,3 +182,31 @@ def test_motion_starts_at_the_reference_and_has_the_stated_size():
     motion = session_motion(50_000, 1.5, np.random.default_rng(0))
     assert not motion[0].any()
     assert motion.std() == pytest.approx(0.5, rel=0.1)
+
+
+def test_the_eeg_holds_each_layer_at_its_latency_and_at_the_stated_strength(tmp_path):
+    """Each layer tells apart two objects only, so a difference of means shows it alone."""
+    objects = np.repeat(list("abcdef"), 10)
+    stimuli = pd.DataFrame({"stimulus_id": [f"image{n}" for n in range(len(objects))], "object": objects})
+    contrasts = {"V1": "ab", "V2": "cd", "LOC": "ef"}
+    settings = ObjectStudySettings(subjects=1, eeg=EegSettings(d_prime=4, runs=10, v2_ms=300))
+    layers = {
+        settings.planted[area].layer: 1.0 * (objects == first)[:, None] - (objects == second)[:, None]
+        for area, (first, second) in contrasts.items()
+    }
+    write_eeg(tmp_path, settings, stimuli, layers)
+    epochs = mne.read_epochs(tmp_path / "epochs/sub-01-epo.fif", verbose="error")
+    truth = pd.read_csv(tmp_path / TRUTH / "sub-01/latencies.tsv", sep="\t", index_col="area")["latency_ms"]
+    assert (truth - truth["V1"]).tolist() == pytest.approx([0, 220, 120], abs=0.11)
+    assert epochs.metadata.groupby("run")["stimulus_id"].nunique().tolist() == [60] * 10
+    data, shown = (
+        epochs.get_data(),
+        stimuli.set_index("stimulus_id")["object"][epochs.metadata["stimulus_id"]],
+    )
+    precision = np.linalg.pinv(np.cov(np.hstack(list(data[..., -5:]))), 1e-8)
+    for area, (first, second) in contrasts.items():
+        difference = data[shown == first].mean(axis=0) - data[shown == second].mean(axis=0)
+        d_prime = np.sqrt(np.sum(difference * (precision @ difference), axis=0))
+        assert 1000 * epochs.times[d_prime.argmax()] == pytest.approx(truth[area], abs=10)
+        # The pair that differs most has 5 times the mean square of all pairs. A baseline adds some noise.
+        assert d_prime.max() == pytest.approx(4 * np.sqrt(5), rel=0.25)

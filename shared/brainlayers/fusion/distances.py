@@ -68,8 +68,8 @@ def rdms_over_time(
     """times × pairs, from the products of whitened patterns across different `parts` only.
 
     Noise that trials share within a part, such as a run, then adds nothing on average. An object need not be
-    in every part, but its pairs are NaN unless it is in two. A cosine's lengths are those of the objects'
-    mean patterns, noise included, since cross-validated ones can be negative. Crossnobis is per sensor.
+    in every part, but its pairs are NaN unless it is in two. A cosine's lengths are measured within parts,
+    noise included, since cross-validated ones can be negative. Crossnobis is per sensor.
     """
     part_of = np.unique(parts, return_inverse=True)[1]
     n_parts = part_of.max() + 1
@@ -85,7 +85,7 @@ def rdms_over_time(
         sums = cells.reshape(n_objects, n_parts, -1).sum(axis=1)
         products = (sums @ sums.T - side_by_side @ side_by_side.T) / n_products
         if distance == "cosine":
-            lengths = np.linalg.norm(sums, axis=1) / present.sum(axis=1).clip(1)
+            lengths = np.linalg.norm(side_by_side, axis=1) / np.sqrt(present.sum(axis=1).clip(1))
             rdm = 1 - products / np.outer(lengths, lengths).clip(1e-20)
         else:
             rdm = (np.diag(products) + np.diag(products)[:, None] - 2 * products) / len(white)

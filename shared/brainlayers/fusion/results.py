@@ -63,7 +63,7 @@ def fuse(
     store.write("commonality", variance)
     _write_rdms(store, recordings)
     store.write_table("matches", matches)
-    store.write_table("shared", _shared_table(variance))
+    store.write_table("shared", _shared_table(variance.isel(roi=targets.reliable[:n_rois])))
     store.write_table("subjects", recordings.subjects)
     metrics, intervals = _summarise(matches)
     store.attrs.update(
@@ -108,10 +108,10 @@ def _variance(
 
 
 def _match_table(curves: xr.Dataset, targets: Targets, peaks: Array) -> pd.DataFrame:
-    """A curve that is nowhere significant has no latency."""
+    """A curve that is nowhere significant has no latency, nor has an unreliable ROI."""
     p, after = curves["p"].values, after_event(curves["time"].values)
     least = p[:, after].min(axis=1)
-    peak_ms, low, high = np.where(least <= ALPHA, peaks.T, np.nan)
+    peak_ms, low, high = np.where((least <= ALPHA) & targets.reliable, peaks.T, np.nan)
     return targets.labels.assign(
         peak_score=curves["scores"].mean("subject").values[:, after].max(axis=1).astype(float),
         peak_ms=peak_ms,
@@ -138,7 +138,7 @@ def _summarise(matches: pd.DataFrame) -> tuple[Tree, Tree]:
     for row in matches.to_dict("records"):
         path = ["rois", row["roi"]] if row["roi"] else ["models", row["model"], row["layer"]]
         _branch(metrics, path).update({name: row[name] for name in ("peak_score", "peak_ms", "p")})
-        if row["p"] <= ALPHA:
+        if np.isfinite(row["peak_ms"]):
             _branch(intervals, path)["peak_ms"] = [row["low_ms"], row["high_ms"]]
     return metrics, intervals
 

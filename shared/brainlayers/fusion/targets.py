@@ -20,6 +20,8 @@ class Targets:
     """`roi`, `model` and `layer`, empty where they do not apply. The ROIs come first."""
     rdms: Array
     """targets × pairs. An ROI's is the mean of its subjects' ranks."""
+    reliable: Array
+    """False for an ROI whose subjects or halves do not agree, on which `fit_rsa` ranks no layer."""
     notes: list[str]
 
     @property
@@ -53,7 +55,7 @@ def read_targets(rsa: Store, objects: Sequence[str]) -> Targets:
             f"{rsa.path} has no ROI or no layer whose RDM varies over the objects of the epochs."
         )
     notes = [
-        f"{roi} has no reliable RDM of its own, so its lack of a match says nothing about time."
+        f"{roi} has no reliable RDM of its own, so it gets no latency, whether it matches or not."
         for roi in rois["roi"][~rois["ranked"]]
     ]
     for name, rdm, used in zip(names, rdms, usable, strict=True):
@@ -63,7 +65,8 @@ def read_targets(rsa: Store, objects: Sequence[str]) -> Targets:
             notes.append(
                 f"{name} lacks {missing} of {len(rdm)} pairs. They count as average, which lowers its match."
             )
-    return Targets(labels[usable].reset_index(drop=True), rdms[usable], notes)
+    reliable = np.append(rois["ranked"], [True] * len(layers))
+    return Targets(labels[usable].reset_index(drop=True), rdms[usable], reliable[usable], notes)
 
 
 def _pairs(rdms: xr.Dataset, objects: Sequence[str]) -> Array:

@@ -59,15 +59,15 @@ def build(store: Store) -> Section:
 
 
 def _findings(matches: pd.DataFrame, shared: pd.DataFrame, model: str) -> list[str]:
-    found = matches[matches["p"] <= ALPHA]
+    found = matches.dropna(subset="peak_ms")
     rois, layers = found.dropna(subset="roi"), found[found["model"] == model]
     if found.empty:
-        findings = ["The MEG or EEG matches no ROI and no layer at any time after the stimulus."]
+        findings = ["The MEG or EEG matches no reliable ROI and no layer at any time after the stimulus."]
     else:
         findings = [
             f"In the MEG or EEG, the ROIs' latencies (95% intervals) are {_peaks(rois, 'roi')}."
             if len(rois)
-            else "The MEG or EEG matches no ROI.",
+            else "The MEG or EEG matches no reliable ROI.",
             f"The latencies of {model} are {_peaks(layers, 'layer')}."
             if len(layers)
             else f"The MEG or EEG matches no layer of {model}.",
@@ -156,7 +156,8 @@ def _shared_figure(variance: xr.Dataset, model: str) -> Figure:
     canvas.legend(axes[0].lines[: variance.sizes["roi"]], variance["roi"].values, loc="outside right upper")
     caption = (
         f"Above, the variance of the MEG or EEG's RDM that a layer of {model} and an ROI both explain. "
-        f"{_BARS} Below, the same for what sets the layer apart from the others."
+        f"{_BARS} Below, the same for what sets the layer apart from the others. It is negative where the "
+        "two explain more together than apart."
     )
     return Figure("shared", canvas, caption)
 
@@ -171,8 +172,8 @@ def _draw_family(
     for panel, (array, title) in zip(axes, titles.items(), strict=False):
         lines = _draw(panel, own[array], colours, own["p"] if array == "scores" else None)
         for line, row in zip(lines, rows.to_dict("records"), strict=True):
-            if array == timed and row["p"] <= ALPHA:
-                height = np.interp(row["peak_ms"], *line.get_xydata().T)
+            if array == timed and np.isfinite(row["peak_ms"]):
+                height = np.interp(row["peak_ms"], *np.transpose(line.get_xydata()))
                 panel.plot(row["peak_ms"], height, "o", color=line.get_color(), markersize=4)
                 panel.hlines(height, row["low_ms"], row["high_ms"], color=line.get_color(), linewidth=0.7)
         _dress(panel, title, "Spearman's r" if array == "scores" else "r")
