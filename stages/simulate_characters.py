@@ -1,3 +1,4 @@
+import os
 from typing import Annotated
 
 import typer
@@ -14,6 +15,8 @@ def main(
     params: Params = PARAMS,
 ) -> None:
     """Simulate the MEG paper's study: raw 306-channel recordings, forward models and behaviour."""
+    # MNE takes longer to compile its forward model than to run it uncompiled for all subjects.
+    os.environ.setdefault("MNE_USE_NUMBA", "false")
     write_study(name, read_settings(params, f"simulate_characters.{name}", SimulateCharacters), out)
 
 

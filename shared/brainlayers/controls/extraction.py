@@ -19,6 +19,7 @@ from brainlayers.core.limits import require_memory
 from brainlayers.core.progress import progress
 from brainlayers.core.store import write_store
 from brainlayers.networks.layer_store import KIND, LayerWriter
+from brainlayers.stats.threads import in_threads
 from brainlayers.study.images import load_image
 from brainlayers.study.parts import Part
 from brainlayers.study.stimuli import image_paths, read_stimuli
@@ -75,7 +76,7 @@ class _Responses:
             case "v2_like":
                 yield from _batches("statistics", lambda image: v2_like(_grey(image)), self._images)
             case "hmax":
-                bands = [hmax.c1(_grey(image)) for image in progress(self._images, "c1")]
+                bands = in_threads(lambda image: hmax.c1(_grey(image)), self._images)
                 rng = np.random.default_rng(self._settings.seed)
                 prototypes = hmax.draw_prototypes(bands, self._settings.hmax_prototypes, rng)
                 yield from _batches("c2", lambda image: hmax.c2(image, prototypes)[:, None], bands)
@@ -95,7 +96,7 @@ class _Responses:
 
 def _batches(layer: str, respond: Callable[[T], Array], inputs: Sequence[T]) -> Iterator[tuple[str, Array]]:
     for start in progress(range(0, len(inputs), _BATCH), layer):
-        yield layer, np.array([respond(item) for item in inputs[start : start + _BATCH]])
+        yield layer, np.array(in_threads(respond, inputs[start : start + _BATCH]))
 
 
 def _pixels(image: Image.Image) -> Array:

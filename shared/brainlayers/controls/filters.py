@@ -1,5 +1,7 @@
 """Image operations that the control models share."""
 
+from functools import cache
+
 import numpy as np
 from scipy import fft
 
@@ -51,11 +53,15 @@ def gabor(width: int, angle: float, wavelength: float, sigma: float, aspect: flo
 
 def pool(maps: Array, grid: int) -> Array:
     """Means of … × size × size `maps` in grid × grid raised-cosine windows that overlap by half."""
-    size = maps.shape[-1]
+    windows = _windows(maps.shape[-1], grid)
+    return windows @ maps @ windows.T
+
+
+@cache
+def _windows(size: int, grid: int) -> Array:
     offsets = (np.arange(size) + 0.5) * grid / size - (np.arange(grid)[:, None] + 0.5)
     windows = np.cos(np.pi / 2 * offsets.clip(-1, 1)) ** 2
-    windows = (windows / windows.sum(axis=1, keepdims=True)).astype(np.float32)
-    return windows @ maps @ windows.T
+    return (windows / windows.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
 def standardize(image: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Lock
 
 import mne
 import mne_bids
@@ -16,6 +17,7 @@ from brainlayers.examples.meg_sample import CREDIT, read_raw_cut
 from brainlayers.simulate.characters import physics
 from brainlayers.simulate.characters.codes import dipole_courses, plant_dipoles
 from brainlayers.simulate.characters.settings import SimulateCharacters
+from brainlayers.stats.threads import in_threads
 from brainlayers.study.parts import describe_study
 
 _BLOCKS_PER_RUN = 4
@@ -24,21 +26,27 @@ _FLASH = 0.1
 _INTERVAL, _REST = (1.25, 1.45), 2.0
 # Standard deviations: of a subject's delay in seconds, and of the head's place along each axis in metres.
 _DELAY, _SEATING, _SHIFT = 0.008, 0.002, 0.002
+# Each holds a run in memory, and all write to the study's one table of participants.
+_SUBJECTS_AT_ONCE, _WRITING = 2, Lock()
 
 
 def write_study(name: str, settings: SimulateCharacters, out: Path) -> None:
     shared_rng, *subject_rngs = np.random.default_rng(settings.seed).spawn(1 + settings.n_subjects)
     points = physics.cortex()[0]
     dipoles = plant_dipoles(points, settings.effect_size, shared_rng)
-    subjects = {f"{number:02}": rng for number, rng in enumerate(subject_rngs, start=1)}
+    subjects = [(f"{number:02}", rng) for number, rng in enumerate(subject_rngs, start=1)]
     with atomic_folder(out) as folder, mne.use_log_level("error"):
         helmet = _helmet(settings.rate)
-        responses, facts = [], []
-        for subject, rng in progress(subjects.items(), "Simulating subjects", len(subjects)):
+
+        def simulate(entry: tuple[str, np.random.Generator]) -> tuple[pd.DataFrame, dict[str, object]]:
+            subject, rng = entry
             trials = respond(make_design(settings.n_trials, rng), draw_observer(rng), rng)
             trials["random_label"] = rng.permutation(np.resize(["a", "b"], len(trials)))
-            facts.append(_write_subject(folder, subject, helmet, trials, dipoles, rng))
-            responses.append(trials)
+            return trials, _write_subject(folder, subject, helmet, trials, dipoles, rng)
+
+        starts = progress(range(0, len(subjects), _SUBJECTS_AT_ONCE), "Simulating subjects")
+        done = [each for n in starts for each in in_threads(simulate, subjects[n : n + _SUBJECTS_AT_ONCE])]
+        responses, facts = [trials for trials, _ in done], [own for _, own in done]
         dipoles[["x_mm", "y_mm", "z_mm"]] = 1000 * points[dipoles["source"]]
         _write_table(behaviour_rows(responses, shared_rng), folder / "behaviour.tsv")
         _write_table(dipoles, folder / "derivatives/truth/dipoles.tsv")
@@ -99,7 +107,8 @@ def _write_subject(
 
 def _write_run(raw: mne.io.RawArray, trials: pd.DataFrame, bids: mne_bids.BIDSPath) -> None:
     raw.orig_format = "single"
-    mne_bids.write_raw_bids(raw, bids, format="FIF", allow_preload=True)
+    with _WRITING:
+        mne_bids.write_raw_bids(raw, bids, format="FIF", allow_preload=True)
     columns = ["onset", "duration", "block", "response_time", *FEATURES, "random_label"]
     _write_table(trials[columns], bids.copy().update(suffix="events", extension=".tsv").fpath)
 
