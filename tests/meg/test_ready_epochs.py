@@ -55,6 +55,14 @@ def test_rank_sees_an_average_reference(save_epochs, data, process):
     assert process().quality.rank == 3
 
 
+def test_epochs_past_memory_are_refused_before_they_are_read(save_epochs, data, process, monkeypatch):
+    save_epochs(data)
+    store = process()
+    monkeypatch.setattr("brainlayers.core.limits.MEMORY_SHARE", 1e-9)
+    with pytest.raises(InputError, match="GB of memory"):
+        store.epochs()
+
+
 def test_a_misspelt_bad_channel_is_refused(save_epochs, data, process):
     save_epochs(data)
     with pytest.raises(InputError, match="has no channel A,"):

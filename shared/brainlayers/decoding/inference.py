@@ -104,5 +104,5 @@ def _permute(
     found: dict[str, Array] = {}
     for trials, group in progress(by_trials.items(), f"Testing {epochs.subject}", len(by_trials)):
         rows = data.indexes["trial"].get_indexer(trials)
-        found |= zip(group, permuted_scores(data.values[rows], list(group.values())), strict=True)
+        found |= zip(group, permuted_scores(data.values, list(group.values()), rows), strict=True)
     return found

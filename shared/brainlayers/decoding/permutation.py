@@ -40,12 +40,14 @@ def label_orders(runs: Array, blocked: bool, n_permutations: int, rng: np.random
     return np.vstack([trials, orders_within(runs, n_permutations - 1, rng)])
 
 
-def permuted_scores(data: Array, features: Sequence[tuple[Array, Array]]) -> list[Array]:
+def permuted_scores(
+    data: Array, features: Sequence[tuple[Array, Array]], trials: Array | slice = np.s_[:]
+) -> list[Array]:
     """The statistic, permutations × times, for trials × sensors × times and each of `features`.
 
-    A feature is its `label_codes` and its `label_orders`.
+    A feature is its `label_codes` and its `label_orders`, both over the chosen `trials`.
     """
-    n_trials, n_sensors, n_times = data.shape
+    n_trials, (_, n_sensors, n_times) = len(features[0][0]), data.shape
     widths = [len(orders) * codes.shape[1] for codes, orders in features]
     require_memory(
         data.nbytes + 16 * n_trials * sum(widths) + 100 * n_sensors * (n_sensors + n_trials + max(widths)),
@@ -62,7 +64,7 @@ def permuted_scores(data: Array, features: Sequence[tuple[Array, Array]]) -> lis
     lengths = [np.einsum("npc,npc->p", each, each)[:, None] for each in labels]
 
     def correlate(block: slice) -> list[Array]:
-        samples = _samples(data[:, :, block])
+        samples = _samples(data[trials, :, block])
         if n_trials >= _MANY_TRIALS * samples.coordinates.shape[2]:
             sums = map(_HeldOutRidge(samples, folds).sums, labels)
         else:

@@ -46,7 +46,8 @@ class Scaler:
         self._samples = samples
         share = np.bincount(train, minlength=samples.centred.shape[1])[None] / len(train)
         offset, square = share @ samples.centred, share @ samples.squares
-        self._mean, self._centre = samples.mean + offset, share @ samples.coordinates
+        self._mean = samples.mean + offset
+        self._centre = offset if samples.patterns is None else share @ samples.coordinates
         variance = square - offset**2
         varies = variance > 1e-12 * square + 1e-24 * self._mean**2
         self._precision = np.divide(1, variance, out=np.zeros_like(variance), where=varies)

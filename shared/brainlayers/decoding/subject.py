@@ -56,6 +56,8 @@ def decode_subject(
             (target.name, asdict(_describe(target, splits[target.name], len(scores[target.name]), settings)))
             for target in targets
         ]
+        # One lock's epochs at a time are in memory.
+        del data, decoders
 
 
 def _evidence_and_category(

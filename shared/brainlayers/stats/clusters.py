@@ -118,10 +118,11 @@ def _largest_masses(flips: Array, rows: Array, threshold: float) -> Array:
         all_sums = flips @ rows[row]
         for flip in range(len(flips)):
             sums, first = all_sums[flip], found
-            for column in range(width):
-                inside[column] = sums[column] > threshold
+            for each in range(width):
+                inside[each] = sums[each] > threshold
             for word in range(len(words)):
                 while words[word]:
+                    # Unsigned indices spare numba's check for negative ones.
                     column = np.uint32(8 * word)
                     while not inside[column]:
                         column = np.uint32(column + 1)
