@@ -19,7 +19,7 @@ from brainlayers.networks.named_models import create_model
 from brainlayers.networks.saving import write_model
 from brainlayers.rendering.objects import CATEGORIES, render_object
 
-PEER_IMAGES = 96
+PEER_IMAGES = 64
 PEER_BATCHES = (2, 4, 8, 16)
 # Each is read and shown anew whenever it comes up. A prime, so that no two batches are alike.
 DISTINCT_IMAGES = 101

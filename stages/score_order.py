@@ -16,7 +16,7 @@ def main(
     out: Out,
     params: Params = PARAMS,
 ) -> None:
-    """Score how well each model's order of features across layers matches the brain's order in time."""
+    """Compare each model's order of features, and how long their codes last, with the brain's."""
     brain = DecodingStore(decoding)
     models = [Store(sensors / f"{name}.zarr", "sensors") for name in planned_models(params, "sensor_models")]
     with write_store(out, "order", [brain, *models]) as store:

@@ -82,7 +82,7 @@ def test_squareness_and_matrices_are_compared_on_the_features_that_both_have(tmp
     )
     brain = store.read("brain")["effects"].sel(feature="category")
     assert brain.max("time").idxmax() == pytest.approx(PEAKS["category"])
-    assert "0.50 in net (brain: 0.25)" in build(store).findings[-1]
+    assert "0.50 in net (brain: 0.25). It is above 0.5 for position in net." in build(store).findings[-1]
 
 
 def test_a_brain_with_nothing_decodable_gives_no_score(tmp_path):
@@ -95,3 +95,11 @@ def test_calibration_in_brief():
     hits = {cell.measure: cell.hits for cell in order_cells(6, 30, 60)}
     assert hits["false positives"] <= 6
     assert hits["coverage"] >= 54
+
+
+@pytest.mark.pipeline
+def test_the_default_feedforward_networks_are_diagonal_beside_a_recurrent_one(root):
+    metrics = Store(root / "data/results/characters_sim/order.zarr").attrs["metrics"]
+    squareness = {model: each["squareness"] for model, each in metrics.items()}
+    assert max(abs(squareness["resnet18"]), abs(squareness["ventral"])) < 0.15
+    assert squareness["recurrent"] > max(squareness["resnet18"], squareness["ventral"])

@@ -17,7 +17,8 @@ from brainlayers.networks.models import Network
 from brainlayers.networks.taps import tap
 from brainlayers.study.images import MID_GREY, load_image
 
-_BATCH_VALUES = 2**25
+# In larger batches the outputs pass 32 MB, which the C library takes from the system anew for each of them.
+_BATCH_VALUES = 2**24
 _LARGEST_BATCH = 32
 
 

@@ -64,8 +64,11 @@ def _add_persistence(section: Section, store: Store) -> None:
     results = style.in_words(
         [f"{own:z.2f} in {model} (brain: {brain:z.2f})" for model, own, brain in means.itertuples()]
     )
+    square = table[table["squareness"] > 0.5].groupby("model", sort=False)["feature"].agg(list)
+    lasting = "; ".join(f"{style.in_words(features)} in {model}" for model, features in square.items())
     section.findings.append(
-        f"The mean squareness of generalization over time (1 a lasting code, 0 a changing one) is {results}."
+        f"The mean squareness of generalization over time (1 a lasting code, 0 a changing one) is {results}. "
+        f"It is above 0.5 for {lasting or 'no feature in any model'}."
     )
     section.methods += _TIME_METHODS
     section.blocks += [
@@ -87,7 +90,7 @@ def _matrices(brain: xr.DataArray, models: xr.DataArray, table: pd.DataFrame) ->
         panels[0].set_ylabel(label)
         for ax, feature in zip(panels, features, strict=True):
             if feature not in squareness:
-                ax.set(xticks=[], yticks=[], title=f"{feature}: none", frame_on=False)
+                ax.set(xticks=[], yticks=[], title=f"{feature}: too weak", frame_on=False)
                 continue
             matrix = effects.sel(feature=feature).dropna("time", how="all").dropna("train_time", how="all")
             shares = matrix.values / matrix.values.diagonal().max()
