@@ -1,8 +1,7 @@
 """Time and memory of one simulated subject of the fMRI paper's size, from raw files to the results."""
 
 import json
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -12,6 +11,7 @@ import pandas as pd
 import typer
 
 from benchmarks.fmri_scans import SUBJECT, Scans, Size
+from benchmarks.rows import alone
 from benchmarks.stages import StageClock
 from brainlayers.core.arrays import Array
 from brainlayers.core.limits import require_disk
@@ -31,7 +31,7 @@ STUDY, MODEL = "paper", "ventral_untrained"
 PLANTED = {"V1": "pool1", "V2": "pool2", "LOC": "pool3"}
 _AMPLITUDE = 2.0  # Percent, for a stimulus left on.
 _MOTION_BOUND, _BETA_BOUND = 0.2, 0.5
-_DISK_BYTES = 5  # For each value of the raw runs: those, and the preprocessed ones.
+_DISK_BYTES = 4.5  # For each value of the raw runs: those, and the preprocessed ones.
 
 _BOLD, _BETAS, _LAYERS = "bold.zarr", f"betas/{SUBJECT}.zarr", f"layers/{MODEL}.zarr"
 
@@ -39,8 +39,7 @@ _BOLD, _BETAS, _LAYERS = "bold.zarr", f"betas/{SUBJECT}.zarr", f"layers/{MODEL}.
 def main(small: Annotated[bool, typer.Option(help="A small subject, for a quick try.")] = False) -> None:
     """Run the stages with the project's settings, and fail unless they recover what was planted."""
     size = SMALL if small else PAPER
-    # A stage's peak memory is at least its parent's, so the data are made in another process.
-    with TemporaryDirectory() as scratch, ProcessPoolExecutor(1, get_context("spawn")) as simulator:
+    with TemporaryDirectory() as scratch:
         folder, stimuli = Path(scratch), "index/stimuli.json"
         n_values = size.runs * size.volumes * float(np.prod(size.grid))
         require_disk(_DISK_BYTES * n_values, folder / "raw", "The subject", "Set TMPDIR, or pass --small.")
@@ -50,13 +49,13 @@ def main(small: Annotated[bool, typer.Option(help="A small subject, for a quick 
         }
         clock = StageClock(folder, sections)
 
-        # The brain is made from the network's layers, so these come first.
-        simulator.submit(_write_images, folder / "raw", size).result()
+        # The brain is made from the network's layers, so these come first. The data are made in other
+        # processes, because a stage's peak memory is never less than its parent's.
+        alone(partial(_write_images, folder / "raw", size))
         StageClock(folder, sections).run("index_study", study=STUDY, out="images")
         clock.run("load_model", name=MODEL, out=f"{MODEL}.zarr")
         clock.run("extract_layers", stimuli="images/stimuli.json", model=f"{MODEL}.zarr", out=_LAYERS)
-        motion, responses = simulator.submit(_write_scans, folder, size).result()
-        simulator.shutdown()
+        motion, responses = alone(partial(_write_scans, folder, size))
 
         clock.run("index_study", study=STUDY, out="index")
         clock.run("preprocess_fmri", bold=f"index/{SUBJECT}/bold.json", out=_BOLD)
@@ -117,7 +116,7 @@ def _findings(folder: Path, motion: Array, responses: dict[str, pd.DataFrame]) -
         f"Motion is within {error:.2f} mm or degrees in every volume": error < _MOTION_BOUND,
         f"Betas correlate {r:.2f} with the truth in the median voxel of the worst area": r > _BETA_BOUND,
         f"The best layers of {', '.join(best)} are {', '.join(map(str, best.values()))}": best == PLANTED,
-        f"Categories decode at {accuracy['FFA']:.0%} in FFA and {accuracy['undriven']:.0%} in the undriven area": (
+        f"Categories decode at {accuracy['FFA']:.0%} in FFA, and {accuracy['undriven']:.0%} from noise": (
             low["undriven"] <= 1 / len(CATEGORIES) < low["FFA"]
         ),
     }

@@ -31,8 +31,9 @@ def embedded(values):
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-9), ("float32", 0.02)])
-def test_grams_are_those_of_features_z_scored_on_the_training_samples(dtype, tolerance):
+def test_grams_are_those_of_features_z_scored_on_the_training_samples(dtype, tolerance, monkeypatch):
     values = features(200)
+    monkeypatch.setattr("brainlayers.categories.classifier._PART_FEATURES", 25)
     blocks = [*np.array_split(values.astype(dtype), 3, axis=1), np.full((120, 1), np.nan, dtype)]
     expected = z_scored(values)
     assert_allclose(fold_grams(blocks, TRAINING[None])[0], expected @ expected.T, atol=tolerance)

@@ -1,13 +1,17 @@
+import time
+
 import numpy as np
 import pandas as pd
 import pytest
 from nilearn.glm.first_level import compute_regressor
 from scipy.linalg import block_diag
+from threadpoolctl import threadpool_limits
 
 from benchmarks.glmdenoise import TR, simulate
 from brainlayers.core.errors import InputError
 from brainlayers.fmri.design import design_matrix
 from brainlayers.fmri.glmdenoise import glmdenoise
+from brainlayers.fmri.run_threads import for_each_run
 from brainlayers.fmri.splits import pack_runs, split_runs
 
 
@@ -36,17 +40,23 @@ def test_voxels_kept_out_of_the_pool_cannot_leak_into_others():
     np.testing.assert_allclose(components(driven, outside_pool=area), components(runs, outside_pool=area))
 
 
-def test_equals_refitted_least_squares_when_some_conditions_are_in_one_run_only():
+@pytest.mark.parametrize(
+    "shown",
+    [
+        ["1101000", "1010110", "0110000", "1110000"],
+        ["1100000", "0011000", "1100100", "0011000", "0000010", "1100000", "0001000"],
+    ],
+    ids=["linked runs", "runs that fall into groups"],
+)
+def test_equals_refitted_least_squares_when_some_conditions_are_in_one_run_only(shown):
     rng = np.random.default_rng(0)
-    shown = np.array(
-        [[1, 1, 0, 1, 0, 0, 0], [1, 0, 1, 0, 1, 1, 0], [0, 1, 1, 0, 0, 0, 0], [1, 1, 1, 0, 0, 0, 0]]
-    )
+    shown, every = np.array([list(row) for row in shown]).astype(int), set(range(len(shown)))
     designs = [rng.random((40, 7)) * row for row in shown]
     betas, loadings = rng.normal(size=(7, 60)) * (np.arange(60) < 20), rng.normal(size=(2, 60))
     runs = [
         100 + x @ betas + rng.normal(size=(40, 2)) @ loadings + rng.normal(size=(40, 60)) / 4 for x in designs
     ]
-    fit = glmdenoise(runs, designs, 1.0, max_components=3)  # Runs this short have only a mean for drift.
+    fit = glmdenoise(runs, designs, 1.0, max_components=9)  # Runs this short have only a mean for drift.
 
     centred = [run - run.mean(axis=0) for run in runs]
     pools = [y[:, fit.noise_pool] / np.linalg.norm(y[:, fit.noise_pool], axis=0) for y in centred]
@@ -62,16 +72,42 @@ def test_equals_refitted_least_squares_when_some_conditions_are_in_one_run_only(
         unpredictable = np.c_[np.ones(40), designs[n][:, shown.sum(axis=0) == 1]]
         return ((series - unpredictable @ np.linalg.lstsq(unpredictable, series)[0]) ** 2).sum(axis=0)
 
-    for count in range(4):
-        errors = sum(left_over(n, runs[n] - designs[n] @ refit({0, 1, 2, 3} - {n}, count)) for n in range(4))
-        total = sum(left_over(n, runs[n]) for n in range(4))
+    predictable = np.flatnonzero(shown[:, shown.sum(axis=0) > 1].any(axis=1))
+    for count in range(10):
+        errors = sum(left_over(n, runs[n] - designs[n] @ refit(every - {n}, count)) for n in predictable)
+        total = sum(left_over(n, runs[n]) for n in predictable)
         np.testing.assert_allclose(fit.r2[count], 1 - errors / total, atol=1e-4)
     percent = 100 / np.mean(runs, axis=(0, 1))
     assert fit.n_components > 0
-    np.testing.assert_allclose(fit.betas[:6], refit(range(4), fit.n_components)[:6] * percent, atol=1e-3)
+    np.testing.assert_allclose(fit.betas[:6], refit(every, fit.n_components)[:6] * percent, atol=1e-3)
     assert np.isnan(fit.betas[6]).all()
     conditions, alone = fit.run_betas(1, np.arange(60))
     np.testing.assert_allclose(alone, refit([1], 0)[conditions] * percent, atol=1e-3)
+
+
+def test_the_answer_does_not_depend_on_the_number_of_threads():
+    runs = simulate(n_runs=4, n_run_types=2, n_voxels=1100)
+    fits = []
+    for n_threads in (1, 3):
+        with threadpool_limits(n_threads, "blas"):
+            fits.append(glmdenoise(runs, [run.design for run in runs], TR, 3))
+    np.testing.assert_array_equal(fits[0].r2, fits[1].r2)
+    np.testing.assert_allclose(fits[0].betas, fits[1].betas, atol=1e-5)
+
+
+def test_runs_that_do_not_fit_in_memory_together_take_turns():
+    inside, crowds = [], []
+
+    def work(number):
+        inside.append(number)
+        time.sleep(0.01)
+        crowds.append(len(inside))
+        inside.remove(number)
+        return number
+
+    with threadpool_limits(3, "blas"):
+        assert for_each_run(work, 6, run_bytes=1e15, description="") == list(range(6))
+    assert max(crowds) == 1
 
 
 def test_denoising_improves_the_betas():

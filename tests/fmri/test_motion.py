@@ -3,11 +3,11 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pytest
-from scipy.ndimage import affine_transform, map_coordinates
+from scipy.ndimage import affine_transform, gaussian_filter, map_coordinates
 from scipy.spatial.transform import Rotation
 
 from brainlayers.fmri.motion import Aligner, framewise_displacement, grid_centre, motion_parameters
-from brainlayers.fmri.spline import interpolate
+from brainlayers.fmri.spline import blurred, interpolate
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +66,18 @@ def test_a_bright_patch_does_not_drag_the_estimate(epi):
     damaged = volumes[..., 1].copy()
     damaged[35:55, 20:45, 5:18] *= 2
     assert np.abs(recovered(volumes[..., 0], affine, [damaged], affine)).max() < 0.1
+
+
+def test_an_empty_volume_keeps_the_pose_of_the_one_before(epi):
+    volumes, affine = epi
+    before, empty = recovered(volumes[..., 0], affine, [volumes[..., 1], 0 * volumes[..., 1]], affine)
+    np.testing.assert_array_equal(empty, before)
+
+
+def test_blurring_equals_scipys():
+    volume, widths = np.random.default_rng(0).random((9, 7, 2)), np.array([0.7, 2.5, 1])
+    expected = np.pad(gaussian_filter(volume, widths, mode="nearest", truncate=3), (1, 2), mode="reflect")
+    np.testing.assert_allclose(blurred(volume, widths), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("shape", [(7, 6, 5), (7, 6, 1)])

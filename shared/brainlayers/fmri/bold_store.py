@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import zarr
-from zarr.codecs import BloscCodec
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.store import Store, StoreWriter
@@ -16,7 +15,8 @@ from brainlayers.fmri.grid import Grid
 
 KIND = "bold"
 _VOXELS_PER_CHUNK = 65_536
-_FAST = BloscCodec(cname="lz4", shuffle="shuffle")  # Each run is read five times.
+# Compression would save a quarter of the space, and double the time of each of a run's five readings.
+_PLAIN = {"compressors": None, "config": {"write_empty_chunks": True}}
 
 
 @dataclass(frozen=True)
@@ -87,5 +87,5 @@ def write_run(store: StoreWriter, number: int, series: Array, confounds: Array) 
     """The run in row `number` of the table `runs`."""
     for name, across, values in (("series", "voxel", series), ("confounds", "regressor", confounds)):
         chunks = (len(values), int(np.clip(values.shape[1], 1, _VOXELS_PER_CHUNK)))
-        layout = {"shape": values.shape, "dtype": "float32", "chunks": chunks, "compressors": _FAST}
+        layout = {"shape": values.shape, "dtype": "float32", "chunks": chunks, **_PLAIN}
         store.create_array(f"{name}/{number}", ("time", across), **layout)[:] = values

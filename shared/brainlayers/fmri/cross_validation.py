@@ -6,7 +6,9 @@ voxels) how they overlap the data. By Woodbury's identity, b then moves by H A (
 
 The same holds for the fit that leaves a run out. Its A'b differs from that of the full fit by a linear
 function of its error on that run, so a fold need keep nothing but this error, and a count costs it two thin
-matrix products. They grow with the number of runs, so runs that share no conditions are taken apart.
+matrix products. They grow with the number of runs, so runs that share no conditions are taken apart. Thin
+products are slow, so a few counts are composed into one: the error's sum of squares between them follows from
+|e + C z|² − |e|² = z'C'(2e + C z), without the error itself.
 """
 
 from collections.abc import Sequence
@@ -18,6 +20,7 @@ from brainlayers.core.arrays import Array
 from brainlayers.fmri.normal_equations import Group, ReducedRun, linked_groups, squares, voxel_blocks
 from brainlayers.stats.threads import in_threads
 
+_STRIDE_ROWS = 20  # Counts × runs to compose. More would cost more arithmetic than they gain in speed.
 _RIDGE = 1e-7  # Keeps a fold solvable when its other runs confound two conditions.
 
 
@@ -33,10 +36,21 @@ class _Step:
     """By fold: from its state to how its A'b differs, and from its A'b − c to its error's change."""
 
 
+@dataclass(frozen=True)
+class _Stride:
+    """The matrices that take one fold over a few counts."""
+
+    counts: slice
+    reading: Array
+    """From its state and the full fit's A'b − c: its z at each count, then C'(2e + C z) but for the last."""
+    change: Array
+    """C, from those z to its error's change."""
+
+
 def cross_validate(runs: Sequence[ReducedRun]) -> Array:
     """R², counts × voxels, for 0, 1, … components in the fit and none in the prediction.
 
-    It is pooled over runs and relative to zero. A constant voxel scores 0.
+    It is pooled over the runs that repeat something, and relative to zero. A constant voxel scores 0.
     """
     runs = [run.repeated_part() for run in runs if len(run.conditions) > run.n_unrepeated]
     energy = np.sum([run.energy for run in runs], axis=0, dtype=float)
@@ -57,42 +71,85 @@ class _Folds:
         gram = group.gram(0)
         inverse = np.linalg.inv(gram + _RIDGE * gram.diagonal().max() * np.eye(len(gram)))
         self._group, self._solver = group, inverse.astype(np.float32)
-        self._starts = [_first_error(run, inverse) for run in group.runs]
+        self._predictors = [_predictor(run, inverse) for run in group.runs]
         self._steps = _steps(group.runs, inverse)
+        length = max(1, _STRIDE_ROWS // len(group.runs))
+        self._strides = [
+            [
+                _stride(self._steps, fold, slice(first, first + length))
+                for first in range(0, len(self._steps), length)
+            ]
+            for fold in range(len(group.runs))
+        ]
 
     def explained(self, voxels: slice) -> Array:
         """counts × voxels: by how much the predictions lower the sum of squares of the left-out runs."""
         runs = [run.of_voxels(voxels) for run in self._group.runs]
-        betas = self._solver @ self._group.moments(0, voxels)
-        gaps = self._gaps(betas, np.stack([run.noise for run in runs], axis=1))
-        explained = np.zeros((len(gaps) + 1, betas.shape[1]))
-        errors = np.empty(explained.shape, np.float32)
-        for number, (run, start) in enumerate(zip(runs, self._starts, strict=True)):
-            residual = run.data - run.factor.astype(np.float32) @ betas[run.conditions]
-            # A fold's state is its error, above the part of U'Y that lies outside the design.
-            state = np.vstack([start @ residual, run.noise - run.overlap.T.astype(np.float32) @ run.data])
-            error = state[: len(residual)]
-            errors[0] = squares(error)
-            for count, (step, gap) in enumerate(zip(self._steps, gaps, strict=True), start=1):
-                differ, change = step.folds[number]
-                error += np.matmul(change, gap + differ @ state[: differ.shape[1]], out=residual)
-                errors[count] = squares(error)
-            explained += squares(run.data) - errors
+        own = [run.moments(0) for run in runs]
+        moments = self._group.pooled(own)
+        gaps = self._gaps(moments, np.stack([run.noise for run in runs], axis=1))
+        explained = np.zeros((len(gaps) + 1, moments.shape[1]))
+        for number, run in enumerate(runs):
+            others = moments.copy()
+            others[run.rows] -= own[number]
+            error = run.data - self._predictors[number] @ others
+            explained += squares(run.data) - _errors(run, error, gaps, self._strides[number])
         return explained
 
-    def _gaps(self, betas: Array, noise: Array) -> list[Array]:
-        """A'b − c of the full fit at each count, from b without components and counts × runs × voxels."""
-        gaps, betas = [], betas.copy()
-        for step, overlap in zip(self._steps, noise, strict=True):
-            gaps.append(step.loadings @ betas - overlap)
-            betas += step.gain @ gaps[-1]
+    def _gaps(self, moments: Array, noise: Array) -> Array:
+        """A'b − c of the full fit, like `noise` counts × runs × voxels, from X'Y without components."""
+        gaps = -noise
+        if self._steps:
+            betas = self._solver @ moments
+            for step, gap in zip(self._steps, gaps, strict=True):
+                gap += step.loadings @ betas
+                betas += step.gain @ gap
         return gaps
 
 
-def _first_error(run: ReducedRun, inverse: Array) -> Array:
-    """From a run's residual in the full fit to its error when it is left out."""
-    leverage = run.factor @ inverse[np.ix_(run.conditions, run.conditions)] @ run.factor.T
-    return np.linalg.inv(np.eye(len(leverage)) - leverage).astype(np.float32)
+def _errors(run: ReducedRun, error: Array, gaps: Array, strides: list[_Stride]) -> Array:
+    """counts × voxels: the sum of squares of a fold's `error` without components, then with each count."""
+    errors = np.empty((len(gaps) + 1, error.shape[1]), np.float32)
+    errors[0] = squares(error)
+    if not strides:
+        return errors
+    # A fold's state is its error, above the part of U'Y that lies outside the design.
+    outside = run.noise - run.overlap.T.astype(np.float32) @ run.data
+    inputs = np.vstack([error, outside, *gaps[strides[0].counts]])
+    error, n_state = inputs[: len(error)], len(error) + len(outside)
+    for stride in strides:
+        reached, given = errors[stride.counts.start :], gaps[stride.counts]
+        length, n_runs, n_voxels = given.shape
+        inputs[n_state : n_state + length * n_runs] = given.reshape(-1, n_voxels)
+        read = (stride.reading @ inputs[: n_state + length * n_runs]).reshape(-1, n_runs, n_voxels)
+        for count in range(length - 1):
+            reached[count + 1] = reached[count] + np.einsum("rv,rv->v", read[count], read[length + count])
+        error += stride.change @ read[:length].reshape(-1, n_voxels)
+        reached[length] = squares(error)
+    return errors
+
+
+def _predictor(run: ReducedRun, inverse: Array) -> Array:
+    """From the other runs' X'Y to their prediction of `run`."""
+    reach = run.factor @ inverse[run.conditions]
+    leverage = reach[:, run.conditions] @ run.factor.T
+    return np.linalg.solve(np.eye(len(leverage)) - leverage, reach).astype(np.float32)
+
+
+def _stride(steps: Sequence[_Step], fold: int, counts: slice) -> _Stride:
+    differs, changes = zip(*(step.folds[fold] for step in steps[counts]), strict=True)
+    n_rows, n_runs = changes[0].shape
+    n_state = n_rows + len(steps)
+    state, gaps = np.vsplit(np.eye(n_state + len(changes) * n_runs), [n_state])
+    own, slopes = [], []
+    for differ, change, gap in zip(differs, changes, np.vsplit(gaps, len(changes)), strict=True):
+        own.append(gap + differ @ state[: differ.shape[1]])
+        move = change @ own[-1]
+        slopes.append(change.T @ (2 * state[:n_rows] + move))
+        state[:n_rows] += move
+    return _Stride(
+        counts, np.vstack(own + slopes[:-1], dtype=np.float32), np.hstack(changes, dtype=np.float32)
+    )
 
 
 def _steps(runs: Sequence[ReducedRun], inverse: Array) -> list[_Step]:
@@ -125,4 +182,4 @@ def _fold(
     change = -run.factor @ reach_without @ np.linalg.inv(np.eye(len(others)) - coupling_without)
     pull = (run.factor @ reach).T
     differ = np.hstack([pull @ overlap @ overlap.T - pull, pull @ overlap])
-    return differ.astype(np.float32), change.astype(np.float32)
+    return differ, change

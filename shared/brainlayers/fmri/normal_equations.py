@@ -42,6 +42,12 @@ class ReducedRun:
     noise: Array
     """U'Y, components × voxels."""
 
+    @property
+    def rows(self) -> Array | slice:
+        """`conditions`, as a slice if they are the first ones in order, since that indexes without a copy."""
+        count = len(self.conditions)
+        return slice(count) if np.array_equal(self.conditions, np.arange(count)) else self.conditions
+
     def gram(self, count: int) -> Array:
         """X'X, once the first `count` components are projected out."""
         shared = self.factor.T @ self.overlap[:, :count]
@@ -95,12 +101,12 @@ class Group:
             gram[np.ix_(run.conditions, run.conditions)] += run.gram(count)
         return gram
 
-    def moments(self, count: int, voxels: slice) -> Array:
-        blocks = [run.of_voxels(voxels) for run in self.runs]
-        moments = np.zeros((len(self.conditions), len(blocks[0].energy)), np.float32)
-        for block in blocks:
-            moments[block.conditions] += block.moments(count)
-        return moments
+    def pooled(self, moments: Sequence[Array]) -> Array:
+        """The sum of each run's X'Y."""
+        total = np.zeros((len(self.conditions), moments[0].shape[1]), np.float32)
+        for run, own in zip(self.runs, moments, strict=True):
+            total[run.rows] += own
+        return total
 
 
 def linked_groups(runs: Sequence[ReducedRun]) -> list[Group]:
@@ -127,7 +133,8 @@ def solve(runs: Sequence[ReducedRun], n_conditions: int, count: int) -> Array:
 
     def fill(voxels: slice) -> None:
         for group, inverse in zip(groups, inverses, strict=True):
-            betas[group.conditions, voxels] = inverse @ group.moments(count, voxels)
+            moments = [run.of_voxels(voxels).moments(count) for run in group.runs]
+            betas[group.conditions, voxels] = inverse @ group.pooled(moments)
 
     in_threads(fill, voxel_blocks(betas.shape[1]))
     return betas

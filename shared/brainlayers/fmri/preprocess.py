@@ -21,6 +21,7 @@ from brainlayers.fmri.cleaning import Scan, clean_scan, working_bytes
 from brainlayers.fmri.confounds import MOTION_COLUMNS
 from brainlayers.fmri.design import nuisance_basis, project_out
 from brainlayers.fmri.grid import Grid, brain_mask, nearest, transformed
+from brainlayers.fmri.normal_equations import voxel_blocks
 from brainlayers.fmri.run_threads import for_each_run
 from brainlayers.fmri.runs import Run
 
@@ -101,7 +102,10 @@ def _assess(run: Run, scan: Scan, series: Array, parameters: Array) -> _Quality:
     moves["displacement"] = motion.framewise_displacement(parameters)
     moves.insert(0, "run", run.file.run)
     mean = series.mean(axis=0)
-    noise = project_out(nuisance_basis(len(series), run.tr), series - mean).std(axis=0)
+    drift = nuisance_basis(len(series), run.tr)
+    noise = np.hstack(
+        [project_out(drift, series[:, part] - mean[part]).std(axis=0) for part in voxel_blocks(len(mean))]
+    )
     tsnr = mean / np.where(noise > 0, noise, np.nan)
     row = {
         "run": run.file.run,

@@ -13,6 +13,7 @@ from brainlayers.fmri.normal_equations import ReducedRun, squares, voxel_blocks
 from brainlayers.fmri.run_threads import for_each_run
 
 _NO_VARIANCE = 1e-6  # Of a component, relative to the first: rounding error in single precision.
+_POOL_BLOCK = 2048
 _READING_BYTES = 12  # For each value of a run that comes from disk.
 
 
@@ -43,7 +44,7 @@ def add_components(
 
     def add(number: int) -> ReducedRun:
         series = np.asarray(runs[number], dtype=np.float32)
-        vectors = _components(series, bases[number], pool, count)
+        vectors = _components(series, reduced[number].energy, bases[number], pool, count)
         noise = vectors.T.astype(np.float32) @ series
         return replace(reduced[number], overlap=reduced[number].basis.T @ vectors, noise=noise)
 
@@ -60,41 +61,39 @@ def _reduce(series: Array, design: Array, nuisance: Array, repeated: Array) -> t
     unrepeated = np.flatnonzero(shown & ~repeated)
     conditions = np.concatenate([unrepeated, np.flatnonzero(shown & repeated)])
     basis, factor = np.linalg.qr(project_out(nuisance, design[:, conditions].astype(float)))
-    axes = np.vstack([basis.T, nuisance.T], dtype=np.float32)
-    averaging = np.full(len(series), 1 / len(series), np.float32)
-
-    n_voxels = series.shape[1]
-    coordinates = np.empty((len(axes), n_voxels), np.float32)
-    energy, mean = np.empty(n_voxels, np.float32), series[0].astype(float)
+    axes = np.vstack([basis.T, nuisance.T, np.full(len(series), 1 / len(series))], dtype=np.float32)
+    n_voxels, level = series.shape[1], _level(series)
+    coordinates, energy = np.empty((len(axes), n_voxels), np.float32), np.empty(n_voxels, np.float32)
     with np.errstate(invalid="ignore"):
         for voxels in voxel_blocks(n_voxels):
-            # Removing the large mean saves single precision for the signal. In two steps, it leaves a
-            # constant voxel exactly zero.
-            block = series[:, voxels] - series[0, voxels]
-            block -= (rest := averaging @ block)
-            mean[voxels] += rest
+            block = series[:, voxels] - level[voxels]
             np.matmul(axes, block, out=coordinates[:, voxels])
             energy[voxels] = squares(block)
+        mean = level.astype(float) + coordinates[-1]
     if not np.isfinite(mean).all():
         raise InputError(f"{np.sum(~np.isfinite(mean))} voxels hold NaN or infinity. Leave them out.")
-    data, drift = np.vsplit(coordinates, [basis.shape[1]])
+    data, drift = np.vsplit(coordinates[:-1], [basis.shape[1]])
     energy -= squares(drift)
     return ReducedRun(
         conditions, len(unrepeated), basis, factor, data, energy, basis.T[:, :0], data[:0]
     ), mean
 
 
-def _components(series: Array, nuisance: Array, pool: Array, count: int) -> Array:
+def _level(series: Array) -> Array:
+    """Near each voxel's mean. Taking it off saves single precision for the signal."""
+    return series[len(series) // 2]
+
+
+def _components(series: Array, energy: Array, nuisance: Array, pool: Array, count: int) -> Array:
     """time × count."""
-    members, drift = np.flatnonzero(pool), nuisance.astype(np.float32)
+    members, level = np.flatnonzero(pool & (energy > 0)), _level(series)
     covariance = np.zeros((len(series), len(series)))
-    for part in voxel_blocks(len(members), 2048):
-        noise = series.take(members[part], axis=1)
-        noise -= noise[0].copy()
-        noise -= drift @ (drift.T @ noise)
-        lengths = np.sqrt(squares(noise))
-        noise /= np.where(lengths > 0, lengths, 1)
+    for part in voxel_blocks(len(members), _POOL_BLOCK):
+        noise = series.take(voxels := members[part], axis=1)
+        noise -= level[voxels]
+        noise *= energy[voxels] ** -0.5
         covariance += noise @ noise.T
+    covariance = project_out(nuisance, project_out(nuisance, covariance).T)
     variances, vectors = np.linalg.eigh(covariance)
     vectors = (vectors * (variances > _NO_VARIANCE * variances[-1]))[:, ::-1][:, :count]
     # Components that are exactly free of drift can be applied to the series as they are.
