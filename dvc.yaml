@@ -307,6 +307,7 @@ stages:
         - shared/brainlayers/fmri/events.py
         - shared/brainlayers/fmri/grid.py
         - shared/brainlayers/fmri/motion.py
+        - shared/brainlayers/fmri/normal_equations.py
         - shared/brainlayers/fmri/physio.py
         - shared/brainlayers/fmri/preprocess.py
         - shared/brainlayers/fmri/run_threads.py
@@ -933,6 +934,7 @@ stages:
       - shared/brainlayers/core
       - shared/brainlayers/decoding/decoder.py
       - shared/brainlayers/decoding/dynamics.py
+      - shared/brainlayers/decoding/estimates.py
       - shared/brainlayers/decoding/folds.py
       - shared/brainlayers/decoding/gpu.py
       - shared/brainlayers/decoding/permutation.py
@@ -952,6 +954,7 @@ stages:
       - shared/brainlayers/sensors/settings.py
       - shared/brainlayers/sensors/timeline.py
       - shared/brainlayers/stats/clusters.py
+      - shared/brainlayers/stats/latency.py
       - shared/brainlayers/stats/shuffles.py
       - shared/brainlayers/stats/significance.py
       - shared/brainlayers/stats/threads.py
@@ -979,6 +982,7 @@ stages:
         - shared/brainlayers/core
         - shared/brainlayers/decoding/decoder.py
         - shared/brainlayers/decoding/dynamics.py
+        - shared/brainlayers/decoding/estimates.py
         - shared/brainlayers/decoding/folds.py
         - shared/brainlayers/decoding/gpu.py
         - shared/brainlayers/decoding/permutation.py
@@ -1000,6 +1004,7 @@ stages:
         - shared/brainlayers/sensors/toy_results.py
         - shared/brainlayers/sensors/toys.py
         - shared/brainlayers/stats/clusters.py
+        - shared/brainlayers/stats/latency.py
         - shared/brainlayers/stats/shuffles.py
         - shared/brainlayers/stats/significance.py
         - shared/brainlayers/stats/threads.py
@@ -1025,6 +1030,8 @@ stages:
         - stages/score_order.py
         - shared/brainlayers/core
         - shared/brainlayers/decoding/decoder.py
+        - shared/brainlayers/decoding/dynamics.py
+        - shared/brainlayers/decoding/estimates.py
         - shared/brainlayers/decoding/folds.py
         - shared/brainlayers/decoding/gpu.py
         - shared/brainlayers/decoding/ranks.py
@@ -1037,6 +1044,7 @@ stages:
         - shared/brainlayers/sensors/order.py
         - shared/brainlayers/sensors/order_results.py
         - shared/brainlayers/sensors/persistence.py
+        - shared/brainlayers/stats/clusters.py
         - shared/brainlayers/stats/corrections.py
         - shared/brainlayers/stats/latency.py
         - shared/brainlayers/stats/shuffles.py

@@ -56,7 +56,7 @@ class Sample:
         if not self.gives_intervals:
             return None
         rng, draws = np.random.default_rng(seed), self.mean
-        for deviations in self._deviations():
+        for deviations in self.deviations():
             n = len(deviations)
             weights = rng.normal(size=(n_draws, n)) / np.sqrt(rng.chisquare(n - 1, (n_draws, 1)) / (n - 1))
             draws = draws + weights @ deviations
@@ -64,15 +64,16 @@ class Sample:
 
     def lower_band(self) -> Array:
         """A curve that the true mean stays above at all times at once, by Bonferroni's bound."""
-        error = np.linalg.norm(np.concatenate(self._deviations()), axis=0)
+        error = np.linalg.norm(np.concatenate(self.deviations()), axis=0)
         return self.mean + stdtrit(min(map(len, self.strata)) - 1, _TAILS[0] / len(error)) * error
 
-    def _deviations(self) -> list[Array]:
+    def deviations(self) -> list[Array]:
         """Scaled so that their squares sum to the variance of `mean`."""
         scaled = []
         for units in self.strata:
             n = len(units)
             # Each fold trains on the others, which correlates their scores by 1 / (n − 1) at chance.
+            # Nadeau and Bengio (2003) take it to be 1 / n.
             variance = (2 * (n - 1) / (n - 2) if self.of_folds else 1) / (n * (n - 1))
             scaled.append((units - units.mean(axis=0)) * np.sqrt(variance) / len(self.strata))
         return scaled

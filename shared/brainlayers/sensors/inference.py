@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from brainlayers.core.arrays import Array
+from brainlayers.decoding.estimates import Sample
 from brainlayers.stats.significance import ALPHA
 
 # Below this, the ways to split the objects in two are too few for a corrected p-value under ALPHA.
@@ -55,13 +56,8 @@ def correct_together(tests: Sequence[Permuted]) -> tuple[Array, Array]:
 
 
 def fold_deviations(by_fold: Array) -> Array:
-    """folds × … values whose sum of squares is the variance of the mean over folds, for new stimuli.
-
-    Nadeau and Bengio (2003) widen the plain variance for the correlation between folds, which they take to
-    be 1 / k. At chance, each two stimuli count once in each one's fold, which makes it 1 / (k − 1).
-    """
-    k = len(by_fold)
-    return (by_fold - by_fold.mean(axis=0)) * np.sqrt((1 / k + 1 / (k - 2)) / (k - 1))
+    """folds × … values whose sum of squares is the variance of the mean over folds, for new stimuli."""
+    return Sample([by_fold], of_folds=True).deviations()[0]
 
 
 def half_width(by_fold: Array) -> Array:
