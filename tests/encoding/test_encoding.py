@@ -249,7 +249,9 @@ def objects_sim(root, tmp_path_factory):
 
 @pytest.mark.pipeline
 def test_each_planted_layer_of_objects_sim_wins_in_its_area(objects_sim):
-    print(objects_sim.table("rois"), objects_sim.table("scores").query("model == 'ventral'"), sep="\n")
+    print(objects_sim.table("rois").to_string())
+    for name in ("scores", "layer_comparisons"):
+        print(objects_sim.table(name).query("model == 'ventral'").round(3).to_string())
     best = objects_sim.table("best").query("model == 'ventral'").set_index("roi")["best_layer"]
     assert list(best[["V1", "V2", "LOC"]]) == ["pool1", "pool2", "pool3"]
 

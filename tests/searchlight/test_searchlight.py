@@ -221,10 +221,11 @@ def test_the_planted_areas_and_layers_of_objects_sim_are_found(root, tmp_path, s
     )
     with write_store(tmp_path / "out.zarr", KIND) as store:
         write_searchlight(store, [own], settings)
-    best = nib.load(Store(tmp_path / "out.zarr").file(f"{subject}/ventral/best_layer.nii.gz")).get_fdata()
+    result = Store(tmp_path / "out.zarr")
+    print(result.table("rois").query("model == 'ventral'").round(2).to_string())
+    best = nib.load(result.file(f"{subject}/ventral/best_layer.nii.gz")).get_fdata()
     for number, area in enumerate(["undriven", "V1", "V2", "LOC"]):
         inside = best[nib.load(raw / f"derivatives/truth/{subject}/{area}.nii.gz").get_fdata() > 0]
-        print(area, "none, pool1, pool2, pool3:", [f"{(inside == n).mean():.0%}" for n in range(4)])
         found = inside[inside > 0]
         if number:
             assert len(found) > len(inside) / 2 and (found == number).mean() > 0.5

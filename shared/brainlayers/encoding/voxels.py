@@ -86,7 +86,7 @@ def measure_reliability(
 
     The halves' covariance is the signal's variance, also where they hold unequal numbers of repeats.
     """
-    known: Array = np.isfinite(halves).all(axis=0)
+    known = np.isfinite(halves[0] + halves[1])
     count, repeated = known.sum(axis=0), known.any(axis=1)
     if count.min() < _MIN_REPEATED:
         return None
