@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from brainlayers.core.arrays import Array
 from brainlayers.fmri.normal_equations import Group, ReducedRun, linked_groups, squares, voxel_blocks
@@ -54,7 +55,9 @@ def cross_validate(runs: Sequence[ReducedRun]) -> Array:
     """
     runs = [run.repeated_part() for run in runs if len(run.conditions) > run.n_unrepeated]
     energy = np.sum([run.energy for run in runs], axis=0, dtype=float)
-    groups = in_threads(_Folds, linked_groups(runs))
+    # On hundreds of small matrices, BLAS's own threads spend their time waiting for each other.
+    with threadpool_limits(1, "blas"):
+        groups = [_Folds(group) for group in linked_groups(runs)]
     explained = np.hstack(
         in_threads(
             lambda voxels: np.sum([folds.explained(voxels) for folds in groups], axis=0),
