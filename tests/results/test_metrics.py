@@ -22,7 +22,9 @@ def test_a_studys_stores_merge_into_one_rounded_file(tmp_path):
         ),
         "toy/sensors/b": result(tmp_path / "b", {"b": {"r": float("nan"), "peak_ms": 99.897}}, {}),
     }
-    write_metrics(results, result(tmp_path / "card", {}, {}), tmp_path / "metrics", tmp_path / "intervals.json")
+    write_metrics(
+        results, result(tmp_path / "card", {}, {}), tmp_path / "metrics", tmp_path / "intervals.json"
+    )
     assert json.loads((tmp_path / "metrics/sensors/toy.json").read_text()) == {
         "a": {"r": 0.123, "p": 0.000123},
         "b": {"r": None, "peak_ms": 99.9},

@@ -117,6 +117,7 @@ class Study:
         data = data.isel(stimulus=rng.permutation(48))
         with write_store(folder / "betas/sub-01.zarr", beta_store.KIND) as store:
             store.attrs["subject"] = "sub-01"
+            store.write("brain", data.isel(unit=self.x > 0).rename(responses="brain", unit="voxel"))
             rois = {
                 "LOC": self.x >= 18,
                 "V1": self.x < 6,
@@ -127,7 +128,7 @@ class Study:
                 write_roi(store, roi, data.isel(unit=mask & (self.x != 0)))
         with write_store(folder / "bold/sub-01.zarr", bold_store.KIND) as store:
             store.attrs.update(subject="sub-01", shape=shape, affine=AFFINE, space_code=4)
-            arrays = {"usable": ("voxel", self.x >= 0), "mean": ("voxel", 100.0 + self.x)}
+            arrays = {"usable": ("voxel", self.x > 0), "mean": ("voxel", 100.0 + self.x)}
             store.write("voxels", xr.Dataset(arrays, {"voxel": np.arange(self.x.size)}))
         rdms = [squareform(pdist(layer, "correlation")) for layer in (early, early * np.nan, late)]
         labels = {"model": ("rdm", ["net"] * 3), "layer": ("rdm", ["early", "silent", LATE])}

@@ -32,6 +32,10 @@ class BetaStore(Store):
         """
         return self.read(f"roi{self.rois.index(roi)}")
 
+    def brain(self) -> xr.DataArray:
+        """The `responses` of all voxels, in an ROI or not: stimulus × voxel, a flat index of the grid."""
+        return self.read("brain")["brain"]
+
 
 def write_roi(store: StoreWriter, roi: str, patterns: xr.Dataset) -> None:
     # An ROI's name is the user's text, so its group is named by number.

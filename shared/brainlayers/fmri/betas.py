@@ -88,6 +88,8 @@ def estimate_betas(bold: BoldStore, masks: xr.DataArray, settings: BetaSettings,
         )
     data, notes = _without_unmeasured(data)
     store.attrs.update(subject=bold.subject, hrf_delay=delay, n_stimuli=data.sizes["stimulus"], notes=notes)
+    store.write("brain", data[["brain"]].assign_coords(voxel=masks["voxel"].values))
+    data = data.drop_vars("brain")
     for roi, mask in zip(masks["roi"].values, masks.values, strict=True):
         write_roi(store, str(roi), data.isel(unit=mask[voxels]))
 
@@ -128,7 +130,7 @@ def _denoise(
 def _fit_all(
     runs: list[StoredRun], designs: list[Array], voxels: Array, denoise: _Denoiser
 ) -> tuple[xr.Dataset, dict[str, object]]:
-    """`responses` and `repeats` of `voxels`, and how the denoising went."""
+    """`responses` and `repeats` of `voxels`, the whole `brain`'s responses, and how the denoising went."""
     groups = pack_runs(_shown(designs))
     shape = (len(groups), designs[0].shape[1], len(voxels))
     require_memory(
@@ -136,6 +138,7 @@ def _fit_all(
     )
     fit = denoise(runs, designs)
     data = xr.Dataset({"responses": (("stimulus", "unit"), fit.betas[:, voxels])})
+    data["brain"] = ("stimulus", "voxel"), fit.betas
     if has_repeats(designs):
         repeats = np.full(shape, np.nan, np.float32)
         for repeat, group in zip(repeats, groups, strict=True):

@@ -38,13 +38,12 @@ def write_searchlight(store: StoreWriter, subjects: Sequence[Subject], settings:
 
 def _write_subject(store: StoreWriter, subject: Subject, found: Search) -> Iterator[tuple[str, Row]]:
     """Save the maps, and give the rows of the tables, each with its table's name."""
+    grid = subject.bold.grid
     r, p, searched = found.r, found.p, np.isfinite(found.r[0])
-    points = transformed(subject.grid.affine, np.argwhere(subject.grid.mask))
+    points = transformed(grid.affine, np.argwhere(grid.mask))
     labels = {name: ("entry", subject.layers[name].to_numpy(str)) for name in ("model", "layer")}
     arrays = {"r": (("entry", "voxel"), r), "p": (("entry", "voxel"), p)}
-    store.write(
-        f"maps/{subject.name}", xr.Dataset(arrays, labels | {"voxel": np.flatnonzero(subject.grid.mask)})
-    )
+    store.write(f"maps/{subject.name}", xr.Dataset(arrays, labels | {"voxel": np.flatnonzero(grid.mask)}))
     sizes = {"centres": searched.sum(), "sphere_voxels": int(np.median(subject.spheres.sizes[searched]))}
     yield (
         "subjects",
@@ -62,12 +61,12 @@ def _write_subject(store: StoreWriter, subject: Subject, found: Search) -> Itera
         own = layers.index.to_numpy()
         winner = np.nan_to_num(r[own]).argmax(axis=0)
         best = np.where((p[own] <= ALPHA).any(axis=0), layers["number"].to_numpy()[winner], 0)
-        subject.grid.save(np.where(searched, best, np.nan), store.file(f"{folder}/best_layer.nii.gz"))
-        subject.grid.save(r[own].max(axis=0), store.file(f"{folder}/best_r.nii.gz"))
+        grid.save(np.where(searched, best, np.nan), store.file(f"{folder}/best_layer.nii.gz"))
+        grid.save(r[own].max(axis=0), store.file(f"{folder}/best_r.nii.gz"))
         for index, layer, number in zip(own, layers["layer"], layers["number"], strict=True):
             stem = f"{folder}/{number}_{quote(layer, safe='')}"
-            subject.grid.save(r[index], store.file(f"{stem}_r.nii.gz"))
-            subject.grid.save(p[index], store.file(f"{stem}_p.nii.gz"))
+            grid.save(r[index], store.file(f"{stem}_r.nii.gz"))
+            grid.save(p[index], store.file(f"{stem}_p.nii.gz"))
             counts = {"significant": (p[index] <= ALPHA).sum(), "best": (best == number).sum()}
             peak = _peak(r[index], p[index], points)
             yield (

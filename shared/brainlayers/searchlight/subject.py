@@ -11,7 +11,6 @@ from brainlayers.core.errors import InputError, listing
 from brainlayers.core.store import Store
 from brainlayers.fmri.beta_store import BetaStore
 from brainlayers.fmri.bold_store import BoldStore
-from brainlayers.fmri.grid import Grid
 from brainlayers.rsa.rdms import average_objects, condensed, varies
 from brainlayers.searchlight.check import check_objects
 from brainlayers.searchlight.settings import SearchlightSettings
@@ -26,8 +25,6 @@ MAX_PRODUCTS = 1e15
 class Subject:
     name: str
     bold: BoldStore
-    grid: Grid
-    """Its mask is the voxels that have betas."""
     spheres: Spheres
     patterns: Array
     """voxels × objects."""
@@ -63,10 +60,7 @@ def read_subject(
 ) -> Subject:
     """`objects` maps the stimuli to use to their objects. `shuffle` relabels the objects at random."""
     name = betas.subject
-    responses, members = _responses(betas)
-    mask = np.zeros_like(bold.grid.mask)
-    mask.flat[responses["unit"].values] = True
-    grid = Grid(mask, bold.grid.affine, bold.grid.space_code)
+    responses = betas.brain()
     own = objects[objects.isin(rdms["object"].values)].reindex(responses["stimulus"].values)
     object_of, names = pd.factorize(own, sort=True)
     check_objects(len(names), name)
@@ -76,17 +70,10 @@ def read_subject(
     layers, model_rdms, notes = _usable_layers(rdms.sel(object=list(names), other_object=list(names)), name)
     if missing := sorted(set(rdms["object"].values) - set(names)):
         notes.append(f"{name} has no response to {listing(missing)}.")
-    spheres = Spheres(grid, settings.radius_mm)
+    spheres = Spheres(bold.grid, settings.radius_mm)
     _check_size(name, spheres, model_rdms, settings)
-    rois = {roi: np.isin(responses["unit"].values, units) for roi, units in members.items()}
-    return Subject(name, bold, grid, spheres, patterns.T, layers, model_rdms, rois, notes)
-
-
-def _responses(betas: BetaStore) -> tuple[xr.DataArray, dict[str, Array]]:
-    """stimulus × unit over all ROIs, in the order of the grid, and each ROI's units."""
-    by_roi = {roi: betas.patterns(roi)["responses"] for roi in betas.rois}
-    joined = xr.concat(list(by_roi.values()), "unit", join="exact").drop_duplicates("unit").sortby("unit")
-    return joined, {roi: responses["unit"].values for roi, responses in by_roi.items()}
+    rois = {roi: np.isin(responses["voxel"], betas.patterns(roi)["unit"]) for roi in betas.rois}
+    return Subject(name, bold, spheres, patterns.T, layers, model_rdms, rois, notes)
 
 
 def _usable_layers(rdms: xr.DataArray, subject: str) -> tuple[pd.DataFrame, Array, list[str]]:

@@ -140,7 +140,7 @@ def _planes(volume: Array) -> Sequence[int]:
 def _methods(store: Store) -> str:
     settings = store.settings["run_searchlight"]
     return (
-        f"Around each voxel of each subject's ROIs, the ROIs' voxels within {settings['radius_mm']:g} mm (at "
+        f"Around each voxel of each subject's brain mask, its voxels within {settings['radius_mm']:g} mm (at "
         f"least {settings['min_voxels']}) gave an RDM of 1 − Pearson's r between the objects' mean betas. It "
         "was compared with each layer's RDM by Spearman's r. One-sided p-values came from "
         f"{settings['permutations']:,} permutations of the objects, and were corrected within each subject "
