@@ -2,7 +2,7 @@ import pytest
 from pydantic import Field
 
 from brainlayers.core.errors import InputError
-from brainlayers.core.params import Name, Settings, read_settings
+from brainlayers.core.params import Name, Settings, read_params, read_settings
 
 
 class Example(Settings):
@@ -47,3 +47,12 @@ def test_all_problems_are_listed_at_once(tmp_path):
     with pytest.raises(InputError) as caught:
         read(tmp_path, "stage: {folds: 0, rat: 1, window: 3}")
     assert len(caught.value.problems) == 3
+
+
+def test_each_read_gives_what_the_file_holds_now(tmp_path):
+    path = tmp_path / "params.yaml"
+    path.write_text("stage: {window: [0, 1]}")
+    read_params(path)["stage"]["window"].clear()
+    assert read_params(path) == {"stage": {"window": [0, 1]}}
+    path.write_text("stage: {window: [0, 2]}")
+    assert read_params(path) == {"stage": {"window": [0, 2]}}

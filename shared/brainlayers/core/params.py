@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Iterator
+from copy import deepcopy
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -25,9 +27,9 @@ class Settings(BaseModel):
 
 
 def read_params(path: Path) -> dict[str, Any]:
-    """The whole file, as YAML 1.2, which is how DVC reads it."""
+    """The whole file, as YAML 1.2, which is how DVC reads it. The caller may change the result."""
     try:
-        params = YAML(typ="safe", pure=True).load(path.read_text(encoding="utf-8"))
+        params = deepcopy(_parse(path.read_text(encoding="utf-8")))
     except (OSError, UnicodeError, YAMLError) as error:
         raise InputError(f"{path} cannot be read as UTF-8 YAML: {error}") from error
     if not isinstance(params, dict):
@@ -56,6 +58,11 @@ def validate(value: object, kind: type[T], path: Path, section: str = "") -> T:
         known = set(_field_names(adapter.json_schema()))
         problems = (f"{path}: {_explain(dict(problem), section, known)}" for problem in error.errors())
         raise InputError(*problems) from error
+
+
+@lru_cache(maxsize=8)
+def _parse(text: str) -> Any:
+    return YAML(typ="safe", pure=True).load(text)
 
 
 def _explain(problem: dict[str, Any], section: str, known: set[str]) -> str:
