@@ -5,18 +5,20 @@ from pathlib import Path
 
 import pytest
 from dvc.utils.hydra import apply_overrides
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from brainlayers.core.params import read_params, validate
 from brainlayers.project.checks import find_problems
 from brainlayers.project.experiments import read_preset
 from brainlayers.project.params_file import NAMED_SECTIONS
-from brainlayers.project.settings import Parameters
+from brainlayers.project.settings import Parameters, Study
 from tools.parameter_reference import PAGE, reference
 from tools.stage_deps import imported_files, with_current_deps
 
 ROOT = Path(__file__).parents[2]
 STAGES = {name: stage.get("do", stage) for name, stage in read_params(ROOT / "dvc.yaml")["stages"].items()}
+SECTIONS = {name: field.annotation for name, field in Parameters.model_fields.items() if name != "studies"}
+SECTIONS |= {f"studies.*.{name}": field.annotation for name, field in Study.model_fields.items()}
 
 
 def script_of(stage):
@@ -61,17 +63,23 @@ def test_params_spell_out_the_defaults():
             assert params[name] == type(settings)().model_dump(mode="json")
 
 
-def test_every_parameter_is_used():
-    code = "".join(
-        path.read_text()
-        for folder in ("shared", "stages")
-        for path in (ROOT / folder).rglob("*.py")
-        if path.parent.name != "project"
-    )
-    models = Parameters.model_json_schema()["$defs"]
-    fields = {name for title, model in models.items() if title != "Study" for name in model["properties"]}
-    wiring = (ROOT / "dvc.yaml").read_text()
-    assert [name for name in fields if not re.search(rf"\.{name}\b", code + wiring)] == []
+@pytest.mark.parametrize("section", SECTIONS)
+def test_every_parameter_is_used(section):
+    """In the code of the stages that read the section, since names such as `seed` recur in others."""
+    scripts = {
+        script
+        for script in map(script_of, STAGES.values())
+        if {section, f"{section}.*"} & sections_read(script)
+    }
+    code = "".join(file.read_text() for file in scripts.union(*map(imported_files, scripts)))
+    # DVC's own templates, such as ${run.rsa} and ${item.weights}, use parameters too.
+    for name, stage in read_params(ROOT / "dvc.yaml")["stages"].items():
+        if section == "run" or script_of(STAGES[name]) in scripts:
+            code += " ".join(re.findall(r"\$\{.*?\}", str(stage)))
+    schema = TypeAdapter(SECTIONS[section]).json_schema()
+    models = [schema, *schema.get("$defs", {}).values()]
+    fields = {name for model in models for name in model.get("properties", {})}
+    assert [name for name in sorted(fields) if not re.search(rf"\.{name}\b", code)] == []
 
 
 def test_the_parameter_reference_is_current():
