@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from benchmarks.calibration.cells import ALPHA, Cell
+from benchmarks.calibration.cells import Cell
 from brainlayers.behaviour import measures
 from brainlayers.behaviour.group import group_effects
 from brainlayers.characters import observer
+from brainlayers.stats.significance import ALPHA
 
 _TEST = "Behaviour depends on the evidence, or is categorical"
 _N_REPEATS = 20

@@ -6,13 +6,14 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from benchmarks.calibration.cells import ALPHA, Cell
+from benchmarks.calibration.cells import Cell, Measure
 from brainlayers.categories.decoding import decode
 from brainlayers.categories.design import make_design
 from brainlayers.categories.inference import infer
 from brainlayers.categories.settings import CategorySettings, Protocol, Units
 from brainlayers.core.arrays import Array
 from brainlayers.core.parallel import spread
+from brainlayers.stats.significance import ALPHA
 
 AGAINST_CHANCE = "Categories decode above chance"
 INTERVAL = "Interval of a category accuracy"
@@ -63,9 +64,7 @@ def scenario_cells(job: tuple[Scenario, Protocol, int]) -> list[Cell]:
         for rows in zip(*(_one_set(scenario, protocol, seed) for seed in range(n_sets)), strict=True)
     )
 
-    def cell(
-        test: str, measure: Literal["false positives", "coverage", "power"], hits: pd.Series, kind: str = ""
-    ) -> Cell:
+    def cell(test: str, measure: Measure, hits: pd.Series, kind: str = "") -> Cell:
         method = "paper" if protocol == "paper" else "default"
         return Cell(test, scenario.name + kind, measure, int(hits.sum()), n_sets, method)
 

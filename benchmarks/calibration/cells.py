@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-ALPHA = 0.05
+Measure = Literal["false positives", "coverage", "power"]
 
 
 @dataclass(frozen=True)
@@ -12,7 +12,7 @@ class Cell:
     """The question, such as `Two fixed models differ`. Cells of one test are pooled."""
     design: str
     """What the simulated data sets were like, such as `12 objects, 1 subject, heavy tails`."""
-    measure: Literal["false positives", "coverage", "power"]
+    measure: Measure
     """At a nominal 5%, or of a nominal 95% interval."""
     hits: int
     n_sets: int

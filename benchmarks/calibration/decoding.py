@@ -13,7 +13,7 @@ import pandas as pd
 from mne.stats import permutation_cluster_1samp_test
 
 from benchmarks.calibration import decoding_subjects as simulated
-from benchmarks.calibration.cells import ALPHA, Cell
+from benchmarks.calibration.cells import Cell
 from benchmarks.calibration.decoding_subjects import BATCH, N_FOLDS, N_SENSORS, N_TRIALS, TIMES, Design
 from brainlayers.core.arrays import Array
 from brainlayers.decoding.decoder import Decoders
@@ -25,6 +25,7 @@ from brainlayers.decoding.solvers import sigmoid
 from brainlayers.decoding.targets import to_target
 from brainlayers.stats.clusters import MIN_SUBJECTS, cluster_masses, cluster_test, sign_flips, step_down
 from brainlayers.stats.latency import order_p
+from brainlayers.stats.significance import ALPHA
 from brainlayers.stats.skew import less_skew_bias
 
 SMOOTH = Design("smooth noise", (1, 5, 20))

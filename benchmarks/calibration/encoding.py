@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from benchmarks.calibration.cells import ALPHA, Cell
+from benchmarks.calibration.cells import Cell, Measure
 from brainlayers.core.arrays import Array
 from brainlayers.core.parallel import spread
 from brainlayers.encoding.correlation import p_above_zero
@@ -16,6 +16,7 @@ from brainlayers.encoding.settings import EncodingSettings
 from brainlayers.encoding.summary import BOOTSTRAPS, judge_roi, layer_scores, summarise
 from brainlayers.encoding.voxels import Targets, Voxels, measure_reliability
 from brainlayers.stats.bootstrap import object_counts
+from brainlayers.stats.significance import ALPHA
 
 CEILING = "Voxels respond reliably"
 ABOVE_ZERO = "A layer predicts voxels"
@@ -58,9 +59,7 @@ def scenario_cells(job: tuple[Scenario, int]) -> list[Cell]:
     scenario, n_sets = job
     sets = pd.DataFrame([_one_set(scenario, seed) for seed in range(n_sets)])
 
-    def cell(
-        test: str, measure: Literal["false positives", "coverage", "power"], hits: pd.Series, kind: str = ""
-    ) -> Cell:
+    def cell(test: str, measure: Measure, hits: pd.Series, kind: str = "") -> Cell:
         return Cell(test, scenario.name + kind, measure, int(hits.sum()), n_sets)
 
     def covers(layer: str, truth: float) -> pd.Series:

@@ -6,12 +6,13 @@ import numpy as np
 from scipy.signal import lfilter
 from scipy.spatial.distance import pdist
 
-from benchmarks.calibration.cells import ALPHA, Cell
+from benchmarks.calibration.cells import Cell
 from brainlayers.core.arrays import Array
 from brainlayers.fusion.distances import rdms_over_time, whitener, without_drift
 from brainlayers.fusion.inference import match_p, peak_latencies, shared_p
 from brainlayers.fusion.matching import commonality, distinct_parts, unit_ranks
 from brainlayers.fusion.settings import FusionSettings
+from brainlayers.stats.significance import ALPHA
 
 _MATCH, _SHARED = "MEG or EEG matches an ROI or layer", "A layer shares variance with an ROI and MEG or EEG"
 _LATENCY = "The latency of a layer's match"

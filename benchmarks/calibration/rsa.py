@@ -14,16 +14,15 @@ from rsatoolbox.util.inference_util import extract_variances, t_tests
 from scipy.signal import lfilter
 from scipy.spatial.distance import pdist
 
-from benchmarks.calibration.cells import ALPHA, Cell
+from benchmarks.calibration.cells import Cell, Measure
 from brainlayers.core.arrays import Array
 from brainlayers.rsa.ceilings import (
     ceiling_p,
     cross_validated_step_up,
-    noise_ceilings,
     sampled_ceilings,
     split_half,
 )
-from brainlayers.rsa.compare import best_layers_p, bootstrap_test, steiger_test, tied_with_best
+from brainlayers.rsa.compare import best_layers_p, bootstrap_test, steiger_test
 from brainlayers.rsa.patterns import Patterns, crossnobis_halves, pattern_rdm
 from brainlayers.rsa.permutation import family_p, permutation_p
 from brainlayers.rsa.rdms import correlation_rdm, layer_rdms
@@ -32,6 +31,8 @@ from brainlayers.rsa.scoring import bootstrap_fitted_scores, bootstrap_scores, w
 from brainlayers.rsa.weighted import null_orders, permuted_fits, ridge_folds
 from brainlayers.stats.bootstrap import Scores, object_counts
 from brainlayers.stats.corrections import holm
+from brainlayers.stats.pairs import tied_with_best
+from brainlayers.stats.significance import ALPHA
 
 N_BOOTSTRAP = 200
 N_PERMUTATIONS = 99
@@ -140,7 +141,7 @@ class DataSet:
 @dataclass(frozen=True)
 class Outcome:
     test: str
-    measure: Literal["false positives", "coverage", "power"]
+    measure: Measure
     method: str = "default"
 
 
@@ -173,7 +174,7 @@ def ceiling_trial(data: DataSet) -> Trial:
         rdms, *repeats = (data.brain(signal=signal, same_subjects=True) for _ in range(3))
         halves = np.array(repeats)
         yield outcome, ceiling_p(rdms, halves, N_PERMUTATIONS, data.seed)
-    lower, upper = noise_ceilings(rdms, halves, [np.arange(rdms.shape[1])], data.counts)
+    lower, upper = sampled_ceilings(rdms, halves, [np.arange(rdms.shape[1])], data.counts).bounds
     yield Outcome("Interval of the lower ceiling", "coverage"), lower
     yield Outcome("Interval of the upper ceiling", "coverage"), upper
     yield Outcome("Interval of the split-half ceiling", "coverage"), split_half(halves, data.counts)
@@ -224,9 +225,9 @@ def weighted_trial(data: DataSet) -> Trial:
         yield Outcome("Interval of an unrelated weighted score", "coverage"), _estimate(scores, 3)
         yield from _choice_of_best(scores, "weighted")
         if len(brain) > 1:
-            lower, upper = noise_ceilings(
+            lower, upper = sampled_ceilings(
                 data.brain(same_subjects=True), None, held_out_pairs(splits), data.counts
-            )
+            ).bounds
             yield Outcome("Interval of the lower weighted ceiling", "coverage"), lower
             yield Outcome("Interval of the upper weighted ceiling", "coverage"), upper
 

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from benchmarks.calibration.cells import ALPHA, Cell
+from benchmarks.calibration.cells import Cell
 from brainlayers.core.arrays import Array
 from brainlayers.core.parallel import spread
 from brainlayers.fmri.grid import Grid
@@ -14,6 +14,7 @@ from brainlayers.rsa.rdms import correlation_rdm
 from brainlayers.searchlight.search import search
 from brainlayers.searchlight.settings import SearchlightSettings
 from brainlayers.searchlight.spheres import Spheres
+from brainlayers.stats.significance import ALPHA
 
 ANYWHERE = "A layer matches in some sphere"
 _GRID = Grid(np.ones((8, 6, 4), bool), np.diag([3.0, 3.0, 4.0, 1.0]))

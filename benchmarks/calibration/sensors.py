@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from benchmarks.calibration.cells import ALPHA, Cell
+from benchmarks.calibration.cells import Cell
 from brainlayers.sensors.features import RANDOM_LABEL, make_features
 from brainlayers.sensors.inference import first_true
 from brainlayers.sensors.layer_decoding import decode_layers, projection_test
@@ -14,6 +14,7 @@ from brainlayers.sensors.layer_groups import Network
 from brainlayers.sensors.order import OrderScore, score_order
 from brainlayers.sensors.projection import joint_gram, sensor_factor
 from brainlayers.sensors.settings import ProjectionSettings
+from brainlayers.stats.significance import ALPHA
 
 _N_LAYERS, _N_UNITS = 2, 10
 _DECODES = "A layer's sensors decode a feature"

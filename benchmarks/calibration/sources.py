@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from benchmarks.calibration.cells import ALPHA, Cell
+from benchmarks.calibration.cells import Cell
 from brainlayers.core.arrays import Array
 from brainlayers.decoding.targets import to_target
 from brainlayers.meg.source_maps import replicated_power, source_cluster_test
+from brainlayers.stats.significance import ALPHA
 
 _TEST = "A feature has a source effect"
 _N_TRIALS, _N_SENSORS, _N_SOURCES, _N_TIMES = 60, 12, 30, 8

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from scipy.stats import binomtest, fisher_exact
 
-from benchmarks.calibration.cells import ALPHA, Cell
+from benchmarks.calibration.cells import Cell
 from brainlayers.stats.corrections import holm
+from brainlayers.stats.significance import ALPHA
 
 MOST_POOLED_FALSE_POSITIVES = 0.06
 PEERS = ("rsatoolbox", "MNE")

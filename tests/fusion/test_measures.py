@@ -13,7 +13,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 from brainlayers.fusion.distances import rdms_over_time, share_lost_with_drift, whitener, without_drift
 from brainlayers.fusion.inference import match_p, peak_latencies, shared_p
 from brainlayers.fusion.matching import ceilings, commonality, distinct_parts, resampled_matches, unit_ranks
-from brainlayers.rsa.ceilings import noise_ceilings
+from brainlayers.rsa.ceilings import sampled_ceilings
 from brainlayers.rsa.scoring import bootstrap_scores, whole
 from brainlayers.stats.bootstrap import object_counts
 
@@ -91,7 +91,7 @@ def test_matches_and_their_samples_are_spearmans(rng):
 @pytest.mark.parametrize("n_subjects", [1, 4])
 def test_ceilings_are_those_of_rsa(rng, n_subjects):
     rdms, halves = related_rdms(n_subjects, rng), related_rdms(2, rng)[:, None]
-    theirs = noise_ceilings(rdms, halves, [np.arange(rdms.shape[1])], object_counts(N, 5, 0))[:, :1]
+    theirs = sampled_ceilings(rdms, halves, [np.arange(rdms.shape[1])], object_counts(N, 5, 0)).bounds[:, :1]
     np.testing.assert_allclose(ceilings(unit_ranks(rdms[:, None]), unit_ranks(halves)), theirs, atol=2e-3)
 
 

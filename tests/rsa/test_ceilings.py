@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
 
-from brainlayers.rsa.ceilings import ceiling_p, noise_ceilings
+from brainlayers.rsa.ceilings import ceiling_p, sampled_ceilings
 from brainlayers.rsa.rdms import condensed
 from brainlayers.rsa.scoring import spearman, whole
 from brainlayers.stats.bootstrap import object_counts
 
 
 def ceilings(rdms, halves, n_objects):
-    return noise_ceilings(rdms, halves, [np.arange(rdms.shape[1])], object_counts(n_objects, 100, seed=0))[
-        :, 0
-    ]
+    return sampled_ceilings(
+        rdms, halves, [np.arange(rdms.shape[1])], object_counts(n_objects, 100, seed=0)
+    ).bounds[:, 0]
 
 
 def test_objects92_has_its_known_ceilings(example):

@@ -7,10 +7,11 @@ from scipy.stats import ttest_1samp
 
 from benchmarks.calibration.rsa import DataSet, Design
 from brainlayers.core.errors import InputError
-from brainlayers.rsa.compare import best_layers_p, compare_models, tied_with_best
+from brainlayers.rsa.compare import best_layers_p, compare_models
 from brainlayers.rsa.rdms import correlation_rdm, square
 from brainlayers.rsa.scoring import bootstrap_scores, whole
 from brainlayers.stats.bootstrap import Scores, object_counts
+from brainlayers.stats.pairs import tied_with_best
 from brainlayers.stats.steiger import steiger_p
 
 

@@ -1,7 +1,6 @@
 """Writing the result store of `fit_encoding`. docs/encoding.md describes it."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +8,7 @@ import xarray as xr
 
 from brainlayers.core.errors import listing
 from brainlayers.core.store import StoreWriter
+from brainlayers.core.trees import Tree, branch
 from brainlayers.encoding.correlation import MIN_OBJECTS_TESTED
 from brainlayers.encoding.fitting import LayerFit, draw_folds, fit_models
 from brainlayers.encoding.settings import EncodingSettings
@@ -17,7 +17,6 @@ from brainlayers.encoding.voxels import Targets
 from brainlayers.networks.layer_store import LayerStore
 
 KIND = "encoding"
-Tree = dict[str, Any]
 
 
 def write_encoding(
@@ -72,8 +71,7 @@ def _metrics(tables: dict[str, pd.DataFrame]) -> tuple[Tree, Tree]:
         layers = metrics[roi]["models"].setdefault(model, empty)["layers"]
         layers[layer] = {name: row[name] for name in ("score", "share_of_ceiling", "p")}
         if np.isfinite(row["low"]):
-            models = intervals.setdefault(roi, {"models": {}})["models"]
-            models.setdefault(model, {"layers": {}})["layers"][layer] = {"score": [row["low"], row["high"]]}
+            branch(intervals, [roi, "models", model, "layers", layer])["score"] = [row["low"], row["high"]]
     for row in tables["best"].to_dict("records"):
         entry = metrics[row["roi"]]["models"][row["model"]]
         entry.update(best_layer=row["best_layer"], tied_layers=row["tied_layers"])

@@ -1,21 +1,20 @@
 """From the voxels' scores to tidy tables of each ROI's ceiling, scores and best layers."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from brainlayers.core.arrays import Array
+from brainlayers.core.trees import Row
 from brainlayers.encoding.correlation import p_above_zero, resampled
 from brainlayers.encoding.fitting import LayerFit
 from brainlayers.encoding.voxels import Targets, Voxels
-from brainlayers.rsa.compare import tied_with_best
 from brainlayers.stats.bootstrap import Scores, object_counts
 from brainlayers.stats.corrections import holm
+from brainlayers.stats.pairs import all_pairs, tied_with_best
 from brainlayers.stats.significance import ALPHA
 
-Row = dict[str, Any]
 BOOTSTRAPS = 1000
 # Each object also trains the fits that the other folds test, which can double the variance.
 _INFLATION = 2.0
@@ -98,7 +97,7 @@ def _scores(roi: str, fits: Sequence[LayerFit], samples: Scores) -> pd.DataFrame
 
 def _compare(layers: pd.DataFrame, samples: Scores) -> Iterator[Row]:
     """Every pair of one model's layers in one ROI, corrected for their number."""
-    first, second = layers.index.to_numpy()[np.array(np.triu_indices(len(layers), 1))]
+    first, second = all_pairs(layers.index.to_numpy())
     differences = samples.differences(first, second)
     tests = holm(differences.p()), holm(differences.of_these_subjects().p())
     for a, b, *values in zip(first, second, differences.mean, *tests, strict=True):

@@ -1,7 +1,6 @@
 """The analysis of `fuse_modalities`, and its store. docs/fusion.md describes it."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ import xarray as xr
 from brainlayers.core.arrays import Array
 from brainlayers.core.limits import require_memory
 from brainlayers.core.store import Store, StoreWriter
+from brainlayers.core.trees import Tree, branch
 from brainlayers.fusion.inference import match_p, peak_latencies, shared_p
 from brainlayers.fusion.matching import ceilings, commonality, distinct_parts, unit_ranks
 from brainlayers.fusion.recordings import Recordings, read_recordings
@@ -22,7 +22,6 @@ from brainlayers.stats.latency import after_event, peak_samples
 from brainlayers.stats.significance import ALPHA
 
 KIND = "fusion"
-Tree = dict[str, Any]
 
 
 def fuse(
@@ -137,16 +136,10 @@ def _summarise(matches: pd.DataFrame) -> tuple[Tree, Tree]:
     intervals: Tree = {}
     for row in matches.to_dict("records"):
         path = ["rois", row["roi"]] if row["roi"] else ["models", row["model"], row["layer"]]
-        _branch(metrics, path).update({name: row[name] for name in ("peak_score", "peak_ms", "p")})
+        branch(metrics, path).update({name: row[name] for name in ("peak_score", "peak_ms", "p")})
         if np.isfinite(row["peak_ms"]):
-            _branch(intervals, path)["peak_ms"] = [row["low_ms"], row["high_ms"]]
+            branch(intervals, path)["peak_ms"] = [row["low_ms"], row["high_ms"]]
     return metrics, intervals
-
-
-def _branch(tree: Tree, path: Sequence[str]) -> Tree:
-    for key in path:
-        tree = tree.setdefault(key, {})
-    return tree
 
 
 def _write_rdms(store: StoreWriter, recordings: Recordings) -> None:

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from brainlayers.core.store import Store
-
-Tree = dict[str, Any]
+from brainlayers.core.trees import Tree
 
 
 def is_p_value(key: str) -> bool:

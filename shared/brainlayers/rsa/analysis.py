@@ -10,13 +10,14 @@ import xarray as xr
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.parallel import spread, workers
+from brainlayers.core.trees import Row
 from brainlayers.networks.layer_store import LayerStore
 from brainlayers.rsa.brain import Brain, Region
 from brainlayers.rsa.ceilings import Ceilings
 from brainlayers.rsa.cka import CKA_COLUMNS, cka_table
 from brainlayers.rsa.layer_fits import Fitter, LayerFit, usable_fits
 from brainlayers.rsa.permutation import family_p, permutation_p
-from brainlayers.rsa.ranking import Contest, Row, Standings, rank
+from brainlayers.rsa.ranking import Contest, Standings, rank
 from brainlayers.rsa.reliability import (
     Reliability,
     ceiling_table,

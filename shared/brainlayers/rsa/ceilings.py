@@ -50,11 +50,6 @@ def _rescaled(variance_ratio: float, half: Array) -> Array:
     return np.clip(half / variance_ratio, 0, 1)
 
 
-def noise_ceilings(rdms: Array, halves: Array | None, test_sets: Sequence[Array], counts: Array) -> Array:
-    """The `bounds` of `sampled_ceilings`."""
-    return sampled_ceilings(rdms, halves, test_sets, counts).bounds
-
-
 def sampled_ceilings(
     rdms: Array,
     halves: Array | None,

@@ -9,8 +9,7 @@ from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.rsa.rdms import checked_rdms, count_objects, square
 from brainlayers.rsa.scoring import Fold, bootstrap_scores, spearman, whole
-from brainlayers.stats.bootstrap import Scores, object_counts
-from brainlayers.stats.significance import ALPHA
+from brainlayers.stats.bootstrap import Scores, generalises_over, object_counts
 from brainlayers.stats.steiger import steiger_p
 
 PairTest = Callable[[Array, Array], Array]
@@ -45,10 +44,6 @@ def compare_models(model_rdms: Array, rdms: Array, *, n_bootstrap: int = 1000, s
     return Comparison(scores.mean, scores.interval().clip(-1, 1), p, generalises_over(len(brain)))
 
 
-def generalises_over(n_subjects: int) -> str:
-    return "subjects and objects" if n_subjects > 1 else "objects"
-
-
 def bootstrap_test(scores: Scores) -> PairTest:
     return lambda first, second: scores.differences(first, second).p()
 
@@ -66,15 +61,6 @@ def steiger_test(scores: Array, layers: Sequence[Sequence[Fold]]) -> PairTest:
         return steiger_p(scores[first], scores[second], shared, n_entries)
 
     return test
-
-
-def tied_with_best(scores: Array, p_pairs: Array) -> Array:
-    """Which other layers cannot be told from the best, given the p of every pair of layers, condensed.
-
-    Those p-values must be corrected for all pairs, because any layer could have come out best.
-    """
-    best = scores.argmax()
-    return np.flatnonzero(~(square(p_pairs)[best] <= ALPHA) & (np.arange(len(scores)) != best))
 
 
 def best_layers_p(scores: Array, test: PairTest, first: Array, second: Array) -> float:

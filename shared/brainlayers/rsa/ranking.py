@@ -3,18 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from brainlayers.core.arrays import Array
-from brainlayers.rsa.compare import best_layers_p, bootstrap_test, steiger_test, tied_with_best
+from brainlayers.core.trees import Row
+from brainlayers.rsa.compare import best_layers_p, bootstrap_test, steiger_test
 from brainlayers.rsa.scoring import Fold, bootstrap_fitted_scores, bootstrap_scores, kendall_tau
 from brainlayers.rsa.settings import RsaSettings
 from brainlayers.stats.corrections import holm
-
-Row = dict[Any, Any]
+from brainlayers.stats.pairs import all_pairs, tied_with_best
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,7 @@ class _Ranking:
             yield "model_comparisons", self._comparison(a, b, difference, corrected, p)
 
     def _within_model(self, model: str, layers: Array) -> Iterator[tuple[str, Row]]:
-        first, second = layers[np.array(np.triu_indices(len(layers), 1))]
+        first, second = all_pairs(layers)
         raw = self._test(first, second)
         corrected = self._correct(raw)
         here = holm(self._test_here(first, second))

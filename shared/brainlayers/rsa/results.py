@@ -12,6 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from brainlayers.core.store import Store, StoreWriter
+from brainlayers.core.trees import Tree, branch
 from brainlayers.networks.layer_store import LayerStore
 from brainlayers.rsa.analysis import Analysis
 from brainlayers.rsa.brain import Brain, Design, Region
@@ -22,7 +23,6 @@ from brainlayers.rsa.scoring import MIN_OBJECTS_FITTED, MIN_OBJECTS_FIXED
 
 KIND = "rsa"
 _CHOICES = ("best_layer", "tied_layers", "best_unweighted_layer", "tied_unweighted_layers")
-Tree = dict[str, Any]
 _NEEDS = {
     "The weighted fit and the ceiling's test": MIN_OBJECTS_RIDGE,
     "Intervals and comparisons of unweighted scores": MIN_OBJECTS_FIXED,
@@ -65,9 +65,9 @@ def summarise(tables: dict[str, pd.DataFrame]) -> tuple[Tree, Tree]:
     intervals: Tree = {}
 
     def enter(path: Sequence[str], score: float, low: float, high: float) -> None:
-        _branch(metrics, path[:-1])[path[-1]] = score
+        branch(metrics, path[:-1])[path[-1]] = score
         if np.isfinite(low):
-            _branch(intervals, path[:-1])[path[-1]] = [low, high]
+            branch(intervals, path[:-1])[path[-1]] = [low, high]
 
     ceilings = tables["ceilings"].query("measure == 'unweighted'")
     for row in ceilings.merge(tables["rois"]).to_dict("records"):
@@ -76,12 +76,12 @@ def summarise(tables: dict[str, pd.DataFrame]) -> tuple[Tree, Tree]:
         metrics[row["roi"]].update(p_ceiling=row["p_ceiling"], models={})
     for row in tables["scores"].to_dict("records"):
         model = [row["roi"], "models", row["model"]]
-        _branch(metrics, model).update(dict.fromkeys(_CHOICES))
+        branch(metrics, model).update(dict.fromkeys(_CHOICES))
         layer = [*model, "layers", row["layer"]]
-        _branch(metrics, layer).update(weighted=None, p=row["p"], p_within_category=row["p_within_category"])
+        branch(metrics, layer).update(weighted=None, p=row["p"], p_within_category=row["p_within_category"])
         enter([*layer, row["measure"]], row["score"], row["low"], row["high"])
         if "cka" in row and row["measure"] == "unweighted":
-            _branch(metrics, layer).update(cka=row["cka"])
+            branch(metrics, layer).update(cka=row["cka"])
     # Weighted rows come last. Where there are too few objects for them, the unweighted choice stands.
     for row in tables["best"].to_dict("records"):
         entry = metrics[row["roi"]]["models"][row["model"]]
@@ -96,12 +96,6 @@ def _skipped(models: Sequence[LayerStore]) -> list[str]:
     lists = sorted({path for model in models for path in model.path.parent.glob("skipped.json")})
     reasons = [entry for path in lists for entry in json.loads(path.read_text(encoding="utf-8")).items()]
     return [f"The control {name} was left out: {reason.rstrip('.')}." for name, reason in reasons]
-
-
-def _branch(tree: Tree, path: Sequence[str]) -> Tree:
-    for key in path:
-        tree = tree.setdefault(key, {})
-    return tree
 
 
 def _write_rdms(store: StoreWriter, brain: Brain, analysis: Analysis) -> None:

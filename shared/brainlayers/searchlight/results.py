@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
 from urllib.parse import quote
 
 import numpy as np
@@ -12,6 +11,7 @@ import xarray as xr
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import StoreWriter
+from brainlayers.core.trees import Row, Tree
 from brainlayers.fmri.grid import transformed
 from brainlayers.searchlight.search import Search, search
 from brainlayers.searchlight.settings import SearchlightSettings
@@ -19,7 +19,6 @@ from brainlayers.searchlight.subject import Subject
 from brainlayers.stats.significance import ALPHA
 
 KIND = "searchlight"
-Row = dict[str, Any]
 
 
 def write_searchlight(store: StoreWriter, subjects: Sequence[Subject], settings: SearchlightSettings) -> None:
@@ -93,7 +92,7 @@ def _vote(best: Array, layers: pd.DataFrame) -> Row:
     }
 
 
-def _metrics(rows: dict[str, list[Row]]) -> Row:
+def _metrics(rows: dict[str, list[Row]]) -> Tree:
     metrics = {row["subject"]: {"threshold": row["threshold"], "models": {}} for row in rows["subjects"]}
     for row in rows["layers"]:
         model = metrics[row["subject"]]["models"].setdefault(row["model"], {"layers": {}, "rois": {}})

@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from brainlayers.core.store import StoreWriter
+from brainlayers.core.trees import Tree
 from brainlayers.decoding.dynamics import squareness
 from brainlayers.networks.layer_store import Layer
 from brainlayers.sensors.features import Feature, duplicates, make_features
@@ -81,9 +82,7 @@ def _readout(network: Network, features: Sequence[Feature], task: str) -> dict[s
     }
 
 
-def _metrics(
-    results: xr.Dataset, first_layers: dict[str, str | None]
-) -> tuple[dict[str, Any], dict[str, Any]]:
+def _metrics(results: xr.Dataset, first_layers: dict[str, str | None]) -> tuple[Tree, Tree]:
     metrics, intervals = {}, {}
     for name, first_layer in first_layers.items():
         rows = results[["score", "low", "high"]].sel(feature=name, drop=True).to_dataframe()

@@ -22,6 +22,10 @@ def object_counts(n_objects: int, n_bootstrap: int, seed: int) -> Array:
     return np.random.default_rng([seed, 1]).multinomial(n_objects, chances, n_bootstrap)
 
 
+def generalises_over(n_subjects: int) -> str:
+    return "subjects and objects" if n_subjects > 1 else "objects"
+
+
 @dataclass(frozen=True)
 class Scores:
     """Scores on the data and on shared bootstrap samples. With one subject they generalise over objects."""
