@@ -18,16 +18,16 @@ _FILL = "Any band is the standard error over subjects, and the area is filled wh
 def time_courses(curves: xr.Dataset, features: pd.DataFrame) -> Figure:
     canvas, panels = style.panels(len(features), size=(2.6, 1.9))
     for axes, (number, row) in zip(panels, enumerate(features.to_dict("records")), strict=True):
-        _draw_curve(axes, curves.sel(feature=row["feature"]), _colour(number), "stimulus")
+        _draw_curve(axes, curves.sel(feature=row["feature"]), style.colour(number), "stimulus")
         if row["p"] <= ALPHA:
-            axes.axvline(row["peak_ms"], color=_colour(number), linewidth=0.8, linestyle="--")
+            axes.axvline(row["peak_ms"], color=style.colour(number), linewidth=0.8, linestyle="--")
     return Figure("time_courses", canvas, f"Decoding at each time. The dashed line marks the peak. {_FILL}")
 
 
 def response_locked(curves: xr.Dataset) -> Figure:
     canvas, panels = style.panels(curves.sizes["feature"], size=(2.6, 1.9))
     for number, axes in enumerate(panels):
-        _draw_curve(axes, curves.isel(feature=number), _colour(number), "response")
+        _draw_curve(axes, curves.isel(feature=number), style.colour(number), "response")
     return Figure("response_locked", canvas, f"Decoding around the response. {_FILL}")
 
 
@@ -52,7 +52,7 @@ def sequence(curves: xr.Dataset, features: pd.DataFrame, subjects: pd.DataFrame)
     canvas, (points, lines) = style.panels(2, size=(4.8, 3.2))
     for number, row in enumerate(features.to_dict("records")):
         if row["p"] <= ALPHA:
-            colour, own = _colour(number), subjects[subjects["feature"] == row["feature"]]
+            colour, own = style.colour(number), subjects[subjects["feature"] == row["feature"]]
             points.scatter(own["peak_ms"], own["onset_ms"], s=12, color=colour, alpha=0.6, linewidths=0)
             points.plot([row["peak_ms_low"], row["peak_ms_high"]], [row["onset_ms"]] * 2, color=colour)
             points.plot([row["peak_ms"]] * 2, [row["onset_ms_low"], row["onset_ms_high"]], color=colour)
@@ -88,7 +88,7 @@ def regression(fits: xr.Dataset) -> Figure:
             one["coefficients"].values,
             0,
             significant=significant,
-            colour=_colour(number),
+            colour=style.colour(number),
             label=term,
         )
     terms.set(xlabel="Time from stimulus (ms)", ylabel="Standardised coefficient")
@@ -121,7 +121,3 @@ def _draw_curve(axes: Axes, curve: xr.Dataset, colour: str, event: str) -> None:
         axes, 1000 * curve["time"].values, scores, chance, significant=significant, colour=colour
     )
     axes.set(title=curve["feature"].item(), xlabel=f"Time from {event} (ms)", ylabel=curve["measure"].item())
-
-
-def _colour(number: int) -> str:
-    return style.COLOURS[number % len(style.COLOURS)]

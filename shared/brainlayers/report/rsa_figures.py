@@ -20,9 +20,7 @@ def layer_profiles(scores: pd.DataFrame, ceilings: pd.DataFrame, rois: pd.DataFr
         ceiling = ceilings.set_index("roi").loc[roi]
         if np.isfinite(ceiling["lower"]):
             axis.axhspan(ceiling["lower"], ceiling["upper"], color=style.CEILING, linewidth=0)
-        for rows, colour in _by_model(scores, roi):
-            axis.vlines(rows.index, rows["low"], rows["high"], colour, linewidth=1, alpha=0.5)
-            axis.plot(rows.index, rows["score"], "o-", color=colour, markersize=3.5)
+        draw_scores(axis, scores, roi)
         # Limits follow the scores, or the wide intervals of very few subjects would flatten them.
         axis.set_ylim(min(scores["score"].min(), 0) - 0.2, min(1, _highest(scores, ceilings) + 0.1))
     return canvas
@@ -73,7 +71,7 @@ def percent_explained(scores: pd.DataFrame, best: pd.DataFrame) -> Canvas:
             axis.add_patch(Rectangle(corner, 0.9, 0.9, fill=False, color=style.COLOURS[4], linewidth=1.5))
     axis.set_yticks(range(len(rois)), rois)
     axis.set_title("Explainable variance explained (%)")
-    _name_layers(axis, layers)
+    name_layers(axis, layers)
     return canvas
 
 
@@ -81,6 +79,17 @@ def layer_names(rows: pd.DataFrame) -> list[str]:
     """`resnet18 layer3`, or only `hmax` for a model of one layer."""
     several = rows["model"].duplicated(keep=False)
     return list(rows["model"].where(~several, rows["model"] + " " + rows["layer"]))
+
+
+def name_layers(axis: Axes, rows: pd.DataFrame) -> None:
+    axis.set_xticks(range(len(rows)), layer_names(rows), rotation=90, fontsize=7)
+
+
+def draw_scores(axis: Axes, scores: pd.DataFrame, roi: str) -> None:
+    """Each model's scores in `roi`, with their intervals."""
+    for rows, colour in _by_model(scores, roi):
+        axis.vlines(rows.index, rows["low"], rows["high"], colour, linewidth=1, alpha=0.5)
+        axis.plot(rows.index, rows["score"], "o-", color=colour, markersize=3.5)
 
 
 def _roi_panels(scores: pd.DataFrame, rois: pd.DataFrame, label: str) -> tuple[Canvas, list[Axes]]:
@@ -94,7 +103,7 @@ def _roi_panels(scores: pd.DataFrame, rois: pd.DataFrame, label: str) -> tuple[C
         axis.axhline(0, color="black", linewidth=0.5)
         axis.set(title=roi if ranked else f"{roi} (no reliable structure)", ylabel=label, xticks=[])
     for axis in axes[-columns:]:
-        _name_layers(axis, layers)
+        name_layers(axis, layers)
     return canvas, axes
 
 
@@ -102,12 +111,8 @@ def _by_model(scores: pd.DataFrame, roi: str) -> Iterator[tuple[pd.DataFrame, st
     """Each model's rows, indexed by their place on the x axis, and its colour."""
     own = scores[scores["roi"] == roi].reset_index(drop=True)
     for number, (_, rows) in enumerate(own.groupby("model", sort=False)):
-        yield rows, style.COLOURS[number % len(style.COLOURS)]
+        yield rows, style.colour(number)
 
 
 def _highest(scores: pd.DataFrame, ceilings: pd.DataFrame) -> float:
     return pd.concat([scores["score"] + 0.1, ceilings["upper"]]).max()
-
-
-def _name_layers(axis: Axes, rows: pd.DataFrame) -> None:
-    axis.set_xticks(range(len(rows)), layer_names(rows), rotation=90, fontsize=7)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from brainlayers.core.store import Store
 from brainlayers.report.style import in_words
+from brainlayers.stats.bootstrap import generalises_over
 
 _KRIEGESKORTE = (
     "Kriegeskorte N, Mur M, Bandettini P (2008). Representational "
@@ -137,7 +138,7 @@ def _lbfgs(store: Store) -> list[str]:
 
 def _inference(store: Store, rois: pd.DataFrame) -> list[str]:
     settings = store.settings["fit_rsa"]
-    over = "subjects and objects" if (rois["subjects"] > 1).any() else "objects"
+    over = generalises_over(rois["subjects"].max())
     test = (
         "Layers and models were compared by the test of Steiger (1980) on RDM entries, uncorrected."
         if settings["comparison"] == "steiger"

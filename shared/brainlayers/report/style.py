@@ -43,6 +43,11 @@ def panels(
     return canvas, axes[:count]
 
 
+def colour(number: int) -> str:
+    """The palette's colours in turn."""
+    return COLOURS[number % len(COLOURS)]
+
+
 def p_text(p: float | None) -> str:
     """`p = 0.013` or `p < 0.001`, for sentences."""
     if p is None or p != p:

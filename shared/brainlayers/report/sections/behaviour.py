@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from brainlayers.core.store import Store
 from brainlayers.report import style
 from brainlayers.report.parts import Figure, Section, Table
+from brainlayers.report.sections.sensors import GWILLIAMS
 
 _SENTENCES = {
     "slope": "The log odds of a choice change by {mean:.3g} per unit of evidence",
@@ -29,16 +30,12 @@ _METHODS = {
     "ambiguity_effect": "The fall in 'same' answers with ambiguity was measured among pairs equally far "
     "apart.",
 }
-_PAPER = (
-    "Gwilliams L, King J-R (2017). Performance-optimized hierarchical models only partially predict neural "
-    "responses during perceptual decision making."
-)
 
 
 def build(store: Store) -> Section:
     effects, subjects = store.table("effects"), store.table("subjects")
     section = Section(
-        "Behaviour", exclusions=store.attrs["notes"], methods=_methods(effects), references=[_PAPER]
+        "Behaviour", exclusions=store.attrs["notes"], methods=_methods(effects), references=[GWILLIAMS]
     )
     section.findings = [_finding(row, store.attrs["min_subjects"]) for row in effects.to_dict("records")]
     section.blocks = [

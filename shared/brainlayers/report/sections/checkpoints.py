@@ -9,7 +9,7 @@ from matplotlib.figure import Figure as Canvas
 from brainlayers.core.store import Store
 from brainlayers.report.parts import Figure, Section, Table
 from brainlayers.report.rsa_methods import cited, distances
-from brainlayers.report.style import COLOURS, p_text, panels
+from brainlayers.report.style import colour, p_text, panels
 from brainlayers.stats.significance import ALPHA
 
 
@@ -68,7 +68,7 @@ def _profiles(scores: pd.DataFrame, curves: pd.DataFrame) -> Canvas:
     for panel, roi in zip(axes, rois, strict=True):
         for number, layer in enumerate(layers):
             own = [table[(table["roi"] == roi) & (table["layer"] == layer)] for table in (scores, curves)]
-            _draw_layer(panel, own[0], own[1], COLOURS[number % len(COLOURS)])
+            _draw_layer(panel, own[0], own[1], colour(number))
         panel.set(title=roi, xlabel="Accuracy")
         if panel.get_subplotspec().is_first_col():  # type: ignore[union-attr]
             panel.set_ylabel("Spearman's r")

@@ -10,14 +10,15 @@ from matplotlib.figure import Figure as Canvas
 from brainlayers.core.store import Store
 from brainlayers.report import style
 from brainlayers.report.parts import Figure, Section, Table
-from brainlayers.report.rsa_figures import layer_names
+from brainlayers.report.rsa_figures import draw_scores, name_layers
+from brainlayers.stats.bootstrap import generalises_over
 
 
 def build(store: Store) -> Section:
     rois, scores, best = (store.table(name) for name in ("rois", "scores", "best"))
     model = scores["model"].iloc[0]
     own = best[best["model"] == model]
-    over = "subjects and objects" if rois["subjects"].max() > 1 else "objects"
+    over = generalises_over(rois["subjects"].max())
     blocks: list[str | Figure | Table] = [
         Figure(
             "layers",
@@ -70,11 +71,7 @@ def _profiles(scores: pd.DataFrame, rois: pd.DataFrame) -> Canvas:
         axes.axhline(0, color="black", linewidth=0.5)
         if np.isfinite(roi["ceiling"]):
             axes.axhline(roi["ceiling"], color=style.CEILING, linewidth=4)
-        own = scores[scores["roi"] == roi["roi"]].reset_index()
-        for number, (_, rows) in enumerate(own.groupby("model", sort=False)):
-            colour = style.COLOURS[number % len(style.COLOURS)]
-            axes.vlines(rows.index, rows["low"], rows["high"], colour, linewidth=1, alpha=0.5)
-            axes.plot(rows.index, rows["score"], "o-", color=colour, markersize=3.5)
+        draw_scores(axes, scores, roi["roi"])
         axes.set(title=roi["roi"] if roi["ranked"] else f"{roi['roi']} (not reliable)", xticks=[])
     # Limits follow the scores, or the wide intervals of very few subjects would flatten them.
     highest = pd.concat([scores["score"], rois["ceiling"]]).max()
@@ -82,7 +79,7 @@ def _profiles(scores: pd.DataFrame, rois: pd.DataFrame) -> Canvas:
     for axes in panels[::columns]:
         axes.set_ylabel("Pearson's r")
     for axes in panels[-columns:]:
-        axes.set_xticks(range(len(layers)), layer_names(layers), rotation=90, fontsize=7)
+        name_layers(axes, layers)
     return canvas
 
 

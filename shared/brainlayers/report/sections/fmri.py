@@ -68,7 +68,7 @@ def _choices(store: Store, subjects: pd.DataFrame) -> Figure:
     canvas, (moves, delays, components) = style.panels(3, size=(3.2, 2.4))
     motion, curves = store.table("motion"), store.table("curves")
     for number, row in enumerate(subjects.to_dict("records")):
-        colour = style.COLOURS[number % len(style.COLOURS)]
+        colour = style.colour(number)
         own = motion[motion["subject"] == row["subject"]]
         moves.plot(own["displacement"].to_numpy(), color=colour, linewidth=0.5, alpha=0.7)
         for axes, choice in ((delays, "hrf_delay"), (components, "components")):

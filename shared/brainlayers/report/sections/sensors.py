@@ -10,6 +10,7 @@ from matplotlib import colormaps
 from brainlayers.core.store import Store
 from brainlayers.report import style
 from brainlayers.report.parts import Figure, Section, Table
+from brainlayers.stats.significance import ALPHA
 
 _COLUMNS = ["score", "low", "high", "floor", "p", "p_above_floor"]
 _MOST_PANELS = 12
@@ -21,9 +22,12 @@ _TESTS = {
     "projections": "P-values come from a cluster test that treats the projections as subjects. That is the "
     "paper's test, and it gives many false positives.",
 }
-REFERENCES = [
+GWILLIAMS = (
     "Gwilliams L, King J-R (2017). Performance-optimized hierarchical models only partially predict neural "
-    "responses during perceptual decision making.",
+    "responses during perceptual decision making."
+)
+REFERENCES = [
+    GWILLIAMS,
     "Nadeau C, Bengio Y (2003). Inference for the generalization error. Machine Learning 52, 239–281.",
 ]
 
@@ -117,7 +121,7 @@ def _profiles(results: xr.Dataset) -> Figure:
     for number, ax in enumerate(axes):
         feature = results.isel(feature=number)
         score, chance = feature["score"].values, feature["chance"].item()
-        above = feature["p_above_floor"].values <= 0.05
+        above = feature["p_above_floor"].values <= ALPHA
         ax.axhline(chance, color=style.CEILING)
         ax.plot(depth, feature["floor"], "--_", color=style.COLOURS[1])
         ax.errorbar(
