@@ -1,6 +1,5 @@
 """Time and memory of one simulated subject of the fMRI paper's size, from raw files to the results."""
 
-import json
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,7 +21,7 @@ from brainlayers.networks.layer_store import LayerStore
 from brainlayers.rendering.objects import CATEGORIES
 from brainlayers.simulate.objects import cortex
 from brainlayers.simulate.objects.stimuli import write_stimuli
-from brainlayers.study.parts import DESCRIPTION_FILE
+from brainlayers.study.parts import describe_study
 from brainlayers.study.stimuli import STIMULI_FILE
 
 PAPER = Size(exemplars=8, images=1785, images_per_run=105, runs=90, volumes=384, head=(46, 46, 27), margin=9)
@@ -81,7 +80,7 @@ def main(small: Annotated[bool, typer.Option(help="A small subject, for a quick 
 
 def _write_images(raw: Path, size: Size) -> None:
     raw.mkdir()
-    (raw / DESCRIPTION_FILE).write_text(json.dumps({"Name": STUDY, "Simulated": True}))
+    describe_study(raw, STUDY, simulated=True)
     views = -(-size.images // (len(CATEGORIES) * size.exemplars))
     table = write_stimuli(raw, size.exemplars, views, seed=0)
     table[: size.images].to_csv(raw / STIMULI_FILE, sep="\t", index=False)

@@ -5,10 +5,9 @@ import pytest
 
 from brainlayers.rendering import objects
 from brainlayers.rendering.archive import write_archive
-from brainlayers.rendering.object_settings import ObjectSettings
+from brainlayers.rendering.object_settings import FIRST_STIMULUS_EXEMPLAR, ObjectSettings
 from brainlayers.rendering.objects import (
     CATEGORIES,
-    FIRST_STIMULUS_EXEMPLAR,
     render_object,
     training_pictures,
 )

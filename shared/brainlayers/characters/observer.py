@@ -14,6 +14,7 @@ _LEVELS = np.linspace(-1, 1, N_LEVELS)
 _TIME_SHAPE = 4.0
 _TIME_SPREAD = 0.08
 _SAME_CRITERION = 0.45
+_N_REPEATS = 20
 
 
 @dataclass(frozen=True)
@@ -81,9 +82,7 @@ def judge_pairs(observer: Observer, n_repeats: int, rng: np.random.Generator) ->
     return pd.DataFrame({"evidence": shown[:, 0], "other_evidence": shown[:, 1], "same": same.astype(float)})
 
 
-def behaviour_rows(
-    responses: Sequence[pd.DataFrame], rng: np.random.Generator, n_repeats: int = 20
-) -> pd.DataFrame:
+def behaviour_rows(responses: Sequence[pd.DataFrame], rng: np.random.Generator) -> pd.DataFrame:
     """The rows of behaviour.tsv, from each MEG subject's result of `respond`.
 
     Those subjects are `01`, `02` and so on. As in the paper, 12 others do experiment 1 and 17 experiment 2.
@@ -91,8 +90,8 @@ def behaviour_rows(
     active = [trials.loc[~trials["passive"], ["evidence", "choice", "response_time"]] for trials in responses]
     experiments = {
         3: active,
-        1: [report_continuously(draw_observer(rng), n_repeats, rng) for _ in range(12)],
-        2: [judge_pairs(draw_observer(rng), n_repeats, rng) for _ in range(17)],
+        1: [report_continuously(draw_observer(rng), _N_REPEATS, rng) for _ in range(12)],
+        2: [judge_pairs(draw_observer(rng), _N_REPEATS, rng) for _ in range(17)],
     }
     people = [rows.assign(experiment=number) for number, group in experiments.items() for rows in group]
     table = pd.concat(people, keys=[f"{n:02}" for n in range(1, len(people) + 1)], names=["subject", None])

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from brainlayers.decoding.estimates import sample_spacing
 from brainlayers.decoding.score_store import Decoded, ScoreStore
 from brainlayers.meg.epoch_store import Lock
 from brainlayers.stats.clusters import MIN_SUBJECTS
+from brainlayers.stats.latency import shared_times
 
 
 @dataclass(frozen=True)
@@ -110,8 +110,7 @@ def require_features(stores: Sequence[ScoreStore]) -> None:
 
 def _common_times(stores: Sequence[ScoreStore], lock: Lock) -> Array:
     grids = [store.curves[lock]["time"].values for store in stores]
-    common = reduce(np.intersect1d, grids)
-    if not len(common) or any(np.sum((g >= common[0]) & (g <= common[-1])) > len(common) for g in grids):
+    if (common := shared_times(grids)) is None:
         kinds = {
             f"{1000 * sample_spacing(g):.4g} ms from {g[0]:g} s": s.subject
             for g, s in zip(grids, stores, strict=True)

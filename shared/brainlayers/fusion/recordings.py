@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ from brainlayers.fusion.settings import FusionSettings
 from brainlayers.fusion.trials import independent_parts, shown_objects
 from brainlayers.meg.epoch_store import EpochStore
 from brainlayers.rsa.scoring import MIN_OBJECTS_FIXED
+from brainlayers.stats.latency import shared_times
 
 _CONFOUNDED_SHARE = 0.9
 
@@ -138,10 +139,7 @@ def _recurring(wanted: Sequence[str], tables: dict[str, pd.DataFrame], notes: li
 
 def _common_times(stores: Sequence[EpochStore]) -> Array:
     grids = {store.subject: np.asarray(store.array("stimulus/time")) for store in stores}
-    common = reduce(np.intersect1d, grids.values())
-    if not len(common) or any(
-        np.sum((g >= common[0]) & (g <= common[-1])) > len(common) for g in grids.values()
-    ):
+    if (common := shared_times(list(grids.values()))) is None:
         kinds = {
             f"{len(grid)} from {grid[0]:g} to {grid[-1]:g} s": subject for subject, grid in grids.items()
         }

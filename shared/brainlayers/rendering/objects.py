@@ -9,11 +9,9 @@ from joblib import Parallel, cpu_count, delayed
 
 from brainlayers.core.arrays import Array
 from brainlayers.rendering.archive import Picture
-from brainlayers.rendering.object_settings import FIRST_STIMULUS_EXEMPLAR, ObjectSettings
+from brainlayers.rendering.object_settings import ObjectSettings
 from brainlayers.rendering.shapes import BUILDERS
 from brainlayers.rendering.solids import Scene, assemble, draw, rotation
-
-__all__ = ["CATEGORIES", "FIRST_STIMULUS_EXEMPLAR", "render_object", "training_pictures"]
 
 CATEGORIES = tuple(BUILDERS)
 # Fewer pictures than this are drawn in the time that another process takes to start.

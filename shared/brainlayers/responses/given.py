@@ -1,6 +1,5 @@
 """Finding, checking and labelling the RDMs and responses that a study folder gives."""
 
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,9 +11,9 @@ from brainlayers.core.errors import InputError, listing, refuse
 from brainlayers.core.limits import require_memory
 from brainlayers.responses.array_files import RDM_SUFFIXES, RdmFile, open_numbers, read_rdm_file
 from brainlayers.responses.rdm_layout import are_similarities, as_square
+from brainlayers.study.parts import SUBJECT_NAME
 from brainlayers.study.stimuli import STIMULI_FILE, read_stimuli
 
-_SUBJECT = re.compile(r"sub-[A-Za-z0-9]+")
 # Bytes for each value in a file: a few working copies in double precision.
 _WORKING_BYTES = 40
 
@@ -94,7 +93,7 @@ def _add_file(given: Given, folder: Path, file: Path, stimuli: pd.DataFrame | No
                 raise InputError(f"{path} is the second file of RDMs for {roi}. Keep one, or rename one.")
             given.rdms[roi] = _read_rdms(path, stimuli)
         case ("responses", subject, _) if suffix == ".npy":
-            if not _SUBJECT.fullmatch(subject):
+            if not SUBJECT_NAME.fullmatch(subject):
                 raise InputError(f"{path.parent} should be named sub-<id>, with letters and digits only.")
             responses = _open_responses(path, stimuli)
             given.responses.setdefault(roi, {})[subject] = responses

@@ -27,7 +27,7 @@ class OrderScore:
     """One-sided, against giving the same first layers to the features at random."""
 
 
-def score_order(peaks: Array, first_layers: Array, margins: Array, seed: int = 0) -> OrderScore:
+def score_order(peaks: Array, first_layers: Array, margins: Array) -> OrderScore:
     """Compare subjects × features `peaks` with each feature's first layer, where never counts as last.
 
     `margins` is features × folds × layers, from `correct_together`. What cannot be computed is NaN.
@@ -35,7 +35,7 @@ def score_order(peaks: Array, first_layers: Array, margins: Array, seed: int = 0
     n_subjects, n_features = peaks.shape
     if n_features < MIN_FEATURES or not n_subjects:
         return OrderScore(np.nan, np.nan, np.nan, np.nan)
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     brain = _pair_signs(peaks)
 
     def agreement(layers: Array) -> Array:

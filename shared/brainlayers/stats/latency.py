@@ -1,4 +1,7 @@
-"""The onset and peak of a time course, and whether one comes before another."""
+"""Time courses: their onsets and peaks, which comes first, and the samples that they share."""
+
+from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -41,3 +44,11 @@ def order_p(first: Array, second: Array, resolution: float) -> float:
     gaps = second - first
     against = min(np.sum(gaps <= resolution * 1.001), np.sum(gaps >= -resolution * 1.001))
     return min(1.0, float(2 * (against + 1) / (len(gaps) + 1)))
+
+
+def shared_times(grids: Sequence[Array]) -> Array | None:
+    """The samples that all `grids` have. None if there are none, or if one grid has more between them."""
+    common = reduce(np.intersect1d, grids)
+    if not len(common) or any(np.sum((g >= common[0]) & (g <= common[-1])) > len(common) for g in grids):
+        return None
+    return common

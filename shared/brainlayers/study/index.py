@@ -7,7 +7,6 @@ changes only when one of the part's files does.
 import hashlib
 import json
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -15,10 +14,8 @@ from pathlib import Path
 from brainlayers.core.atomic import atomic_folder
 from brainlayers.core.errors import InputError
 from brainlayers.core.progress import progress
-from brainlayers.study.parts import DESCRIPTION_FILE
+from brainlayers.study.parts import DESCRIPTION_FILE, SUBJECT_NAME
 from brainlayers.study.stimuli import STIMULI_FILE, read_stimuli
-
-_SUBJECT = re.compile(r"sub-[A-Za-z0-9]+")
 
 
 def list_files(folder: Path) -> list[Path]:
@@ -119,7 +116,7 @@ def _part_of(file: Path) -> str | None:
 
 
 def _subjects_in(file: Path) -> Iterator[str]:
-    return (found.group() for name in file.parts if (found := _SUBJECT.match(name)))
+    return (found.group() for name in file.parts if (found := SUBJECT_NAME.match(name)))
 
 
 def _hash(path: Path) -> str:

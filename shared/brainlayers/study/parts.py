@@ -1,12 +1,14 @@
 """A part of a study, such as one subject's BOLD runs, as stages receive it from `index_study`."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from brainlayers.core.errors import InputError
 
 DESCRIPTION_FILE = "dataset_description.json"
+SUBJECT_NAME = re.compile(r"sub-[A-Za-z0-9]+")
 
 
 @dataclass(frozen=True)

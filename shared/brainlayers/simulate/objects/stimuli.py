@@ -9,7 +9,8 @@ from PIL import Image
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.progress import progress
-from brainlayers.rendering.objects import CATEGORIES, FIRST_STIMULUS_EXEMPLAR, render_object
+from brainlayers.rendering.object_settings import FIRST_STIMULUS_EXEMPLAR
+from brainlayers.rendering.objects import CATEGORIES, render_object
 from brainlayers.study.images import MID_GREY
 from brainlayers.study.stimuli import STIMULI_FILE
 
