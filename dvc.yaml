@@ -477,6 +477,7 @@ stages:
         - shared/brainlayers/rsa
         - shared/brainlayers/stats/bootstrap.py
         - shared/brainlayers/stats/corrections.py
+        - shared/brainlayers/stats/pairs.py
         - shared/brainlayers/stats/shuffles.py
         - shared/brainlayers/stats/significance.py
         - shared/brainlayers/stats/steiger.py
@@ -507,6 +508,7 @@ stages:
         - shared/brainlayers/rsa
         - shared/brainlayers/stats/bootstrap.py
         - shared/brainlayers/stats/corrections.py
+        - shared/brainlayers/stats/pairs.py
         - shared/brainlayers/stats/shuffles.py
         - shared/brainlayers/stats/significance.py
         - shared/brainlayers/stats/steiger.py
@@ -543,13 +545,10 @@ stages:
         - shared/brainlayers/encoding/summary.py
         - shared/brainlayers/encoding/voxels.py
         - shared/brainlayers/networks/layer_store.py
-        - shared/brainlayers/rsa/compare.py
-        - shared/brainlayers/rsa/rdms.py
-        - shared/brainlayers/rsa/scoring.py
         - shared/brainlayers/stats/bootstrap.py
         - shared/brainlayers/stats/corrections.py
+        - shared/brainlayers/stats/pairs.py
         - shared/brainlayers/stats/significance.py
-        - shared/brainlayers/stats/steiger.py
         - shared/brainlayers/study/parts.py
         - shared/brainlayers/study/response_store.py
         - shared/brainlayers/study/stimuli.py
@@ -1072,7 +1071,14 @@ stages:
         - shared/brainlayers/core
         - shared/brainlayers/decoding/dynamics.py
         - shared/brainlayers/decoding/estimates.py
-        - shared/brainlayers/fusion
+        - shared/brainlayers/fusion/distances.py
+        - shared/brainlayers/fusion/inference.py
+        - shared/brainlayers/fusion/matching.py
+        - shared/brainlayers/fusion/recordings.py
+        - shared/brainlayers/fusion/results.py
+        - shared/brainlayers/fusion/settings.py
+        - shared/brainlayers/fusion/targets.py
+        - shared/brainlayers/fusion/trials.py
         - shared/brainlayers/meg/epoch_store.py
         - shared/brainlayers/rsa/ceilings.py
         - shared/brainlayers/rsa/permutation.py
@@ -1110,6 +1116,7 @@ stages:
       - shared/brainlayers/rsa/rdms.py
       - shared/brainlayers/rsa/scoring.py
       - shared/brainlayers/scorecard
+      - shared/brainlayers/sensors/timeline.py
       - shared/brainlayers/stats/bootstrap.py
       - shared/brainlayers/stats/significance.py
     params:
@@ -1154,6 +1161,7 @@ stages:
       - shared/brainlayers/results/metrics.py
       - shared/brainlayers/results/planned.py
       - shared/brainlayers/results/settings.py
+      - shared/brainlayers/stats/bootstrap.py
       - shared/brainlayers/stats/significance.py
     params:
       - run

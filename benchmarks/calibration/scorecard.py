@@ -79,7 +79,7 @@ def _trial(design: Design, seed: int) -> dict[str, Estimate]:
     scores, ceilings = _scores(networks, brains, design.weighted, seed)
     inflation = FITTED_INFLATION if design.weighted else 1.0
     shares = np.array([fit_share(own, ceilings) for own in scores])
-    orders = np.array([order_agreement(best_depths(own), _LEVELS) for own in scores])
+    orders = np.array([order_agreement(best_depths(own, _LEVELS), _LEVELS) for own in scores])
     return {
         "fit": estimate_share(shares[:-1], n, inflation),
         "fit of tied layers": estimate_share(shares[-1:], n, inflation),

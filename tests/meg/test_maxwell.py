@@ -8,7 +8,7 @@ from brainlayers.core.errors import InputError
 from brainlayers.meg.cleaning import CALIBRATION, CROSS_TALK, find_bad_channels, maxwell_filter
 from brainlayers.meg.epoch_store import INFO_FILE
 from brainlayers.meg.head import head_centre
-from brainlayers.meg.preprocess import check_recording
+from brainlayers.meg.preprocess import read_trials
 from brainlayers.meg.recordings import Run
 from brainlayers.meg.settings import MegStudy, PreprocessMeg
 from brainlayers.simulate.characters import physics
@@ -105,4 +105,4 @@ def test_runs_with_and_without_the_filter_are_not_mixed(reference, study, write_
         )
         write_run(raw, {"onset": [0.5]}, f"task-a_run-{run}", "meg")
     with pytest.raises(InputError, match=r"run-1_meg\.fif had no Maxwell filter"):
-        check_recording(study, "sub-01", MegStudy())
+        read_trials(study, "sub-01", MegStudy())

@@ -10,7 +10,7 @@ from brainlayers.core.params import validate
 from brainlayers.meg.cutting import cut, time_grid
 from brainlayers.meg.epoch_store import INFO_FILE
 from brainlayers.meg.filtering import filter_band
-from brainlayers.meg.preprocess import check_recording
+from brainlayers.meg.preprocess import read_trials
 from brainlayers.meg.settings import MegStudy, PreprocessMeg
 
 ONSETS = {"onset": [2.0, 5.0, 8.0], "trial_type": ["x", "y", "x"]}
@@ -128,7 +128,7 @@ def test_check_lists_the_problems_of_all_runs(eeg, write_run, study):
     folder = write_run(eeg(), ONSETS, "task-a_run-4")
     (folder / "sub-01_task-a_run-4_eeg.fif").write_text("damaged")
     with pytest.raises(InputError) as caught:
-        check_recording(study, "sub-01", MegStudy())
+        read_trials(study, "sub-01", MegStudy())
     expected = [
         "line 2, 3, 4: the onset 2000 is past",
         "line 3: stimuli.tsv has no z",
@@ -143,11 +143,11 @@ def test_check_lists_the_problems_of_all_runs(eeg, write_run, study):
 def test_the_task_is_asked_for_only_if_several_have_events(eeg, write_run, study):
     folder = write_run(eeg(), ONSETS)
     eeg().save(folder / "sub-01_task-rest_eeg.fif")
-    assert check_recording(study, "sub-01", MegStudy()) == "3 trials in 1 raw run"
+    assert len(read_trials(study, "sub-01", MegStudy())) == 3
     write_run(eeg(), {"onset": [3.0]}, "task-b")
     with pytest.raises(InputError, match=r"tasks a, b, rest.*meg\.task"):
-        check_recording(study, "sub-01", MegStudy())
-    assert check_recording(study, "sub-01", MegStudy(task="b")).startswith("1 trials")
+        read_trials(study, "sub-01", MegStudy())
+    assert len(read_trials(study, "sub-01", MegStudy(task="b"))) == 1
 
 
 def test_a_job_past_the_memory_is_refused(eeg, write_run, process, monkeypatch):

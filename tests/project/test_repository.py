@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 
+import mne
 import nibabel as nib
 import numpy as np
 import pytest
@@ -71,10 +72,6 @@ def test_init_never_writes_into_a_folder_in_use(tmp_path):
         (["epochs/sub-02-epo.fif"], "meg decoding"),
         (["sub-02/eeg/sub-02_eeg.edf", "derivatives/freesurfer/sub-02-fwd.fif"], "meg decoding sources"),
         (["epochs/sub-02-epo.fif", *IMAGES], "meg decoding sensors sensor_models order"),
-        (
-            ["epochs/sub-02-epo.fif", "rdms/V1.npy", *IMAGES],
-            "given rsa rsa_models layer_categories meg decoding sensors sensor_models order fusion",
-        ),
         (["behaviour.tsv"], "behaviour"),
         (IMAGES, "sensors sensor_models"),
     ],
@@ -85,6 +82,26 @@ def test_the_stages_follow_from_the_folder(repo, tmp_path, files, keys):
     assert not [problem for problem in find_problems(repo / "params.yaml") if "params.yaml" in problem]
     remove_study(repo, "007")
     assert set(planned(repo)) <= {"rsa_models", "sensor_models"}
+
+
+@pytest.mark.parametrize(
+    ("names", "keys"), [([f"image{n}" for n in range(8)], "fusion"), (["face", "house"], "decoding")]
+)
+def test_recordings_are_fused_if_their_trials_name_the_images(repo, tmp_path, names, keys):
+    folder = study(tmp_path / "study", "rdms/V1.npy", "a.png", "epochs/sub-01-epo.fif")
+    (folder / "stimuli.tsv").write_text(
+        "stimulus_id,stim_file\n" + "".join(f"image{n},a.png\n" for n in range(8))
+    )
+    events = np.array([[10 * n, 0, n % len(names)] for n in range(16)])
+    codes = {name: code for code, name in enumerate(names)}
+    epochs = mne.EpochsArray(np.ones((16, 2, 3)), mne.create_info(2, 100, "eeg"), events, event_id=codes)
+    epochs.save(folder / "epochs/sub-01-epo.fif", overwrite=True)
+    said = add_study(repo, "both", folder)
+    assert set(planned(repo)) == {"given", "rsa", "rsa_models", "meg", keys}
+    assert said[-1].startswith("Not fused: No trial of sub-01 names a stimulus") == (keys == "decoding")
+    path = repo / "params.yaml"
+    path.write_text(path.read_text().replace("fusion: []", "fusion: [both]"))
+    assert ("names a stimulus" in "".join(find_problems(path))) == (keys == "decoding")
 
 
 def test_adding_again_follows_the_subjects_and_keeps_the_settings(repo, tmp_path):

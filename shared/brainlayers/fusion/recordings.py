@@ -58,7 +58,8 @@ def read_recordings(
     """On those `wanted` objects that every subject saw twice. `shuffle` relabels each subject's at random."""
     tables, kinds, notes = [], [], []
     for store in stores:
-        table = store.trials().assign(object=shown_objects(store, stimuli))
+        table = store.trials()
+        table["object"] = shown_objects(store.subject, table, store.features(), stimuli)
         if n_unnamed := table["object"].isna().sum():
             notes.append(f"{store.subject}: {n_unnamed} trials were left out, because they name no stimulus.")
         table = table[table["object"].isin(wanted)]

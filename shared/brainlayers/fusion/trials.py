@@ -7,20 +7,20 @@ import pandas as pd
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError, listing
-from brainlayers.meg.epoch_store import EpochStore
 from brainlayers.study.stimuli import STIMULI_FILE
 
 _MOST_REPETITIONS = 10
 _SHARE_RECURRING = 0.9
 
 
-def shown_objects(store: EpochStore, stimuli: pd.DataFrame) -> pd.Series:
+def shown_objects(
+    subject: str, trials: pd.DataFrame, features: pd.DataFrame, stimuli: pd.DataFrame
+) -> pd.Series:
     """Each trial's object, or missing where it showed none of `stimuli`.
 
     Preprocessing has already turned `stim_file` and `trial_type` into `stimulus_id`. That leaves the event
     names of ready epochs, which may be IDs, files or objects, alone or as the last of MNE's tags.
     """
-    trials, features = store.trials(), store.features()
     objects = stimuli["object"]
     if "stimulus_id" in trials:
         names, known = trials["stimulus_id"], dict(objects.items())
@@ -34,7 +34,7 @@ def shown_objects(store: EpochStore, stimuli: pd.DataFrame) -> pd.Series:
     shown = names.map(lambda name: known.get(name, known.get(name.rpartition("/")[2])), na_action="ignore")
     if shown.isna().all():
         raise InputError(
-            f"No trial of {store.subject} names a stimulus of {STIMULI_FILE} ({listing(objects.index, 3)}). "
+            f"No trial of {subject} names a stimulus of {STIMULI_FILE} ({listing(objects.index, 3)}). "
             f"Its trials' names are {listing(names.dropna().unique(), 3)}. Give the events, or the metadata "
             "of the epochs, a column stimulus_id."
         )

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import mne
+import pandas as pd
 
 from brainlayers.core.store import write_store
 from brainlayers.meg.epoch_store import INFO_FILE, KIND, write_epochs
@@ -14,15 +15,14 @@ from brainlayers.meg.settings import MegStudy, PreprocessMeg
 from brainlayers.study.parts import Part
 
 
-def check_recording(folder: Path, subject: str, study: MegStudy) -> str:
-    """Raise every problem that headers and tables show, or say what was found."""
+def read_trials(folder: Path, subject: str, study: MegStudy) -> pd.DataFrame:
+    """The trials of all runs, from headers and tables alone. Raises every problem that those show."""
     with mne.use_log_level("error"):
         if path := epochs_file(folder, subject, study):
-            trials = [open_epochs(path, folder, study)[1]]
-        else:
-            trials = [each.events.trials for each in open_runs(folder, subject, study)]
-    source = "ready epochs" if path else f"{len(trials)} raw run{'s' * (len(trials) > 1)}"
-    return f"{sum(map(len, trials))} trials in {source}"
+            return open_epochs(path, folder, study)[1]
+        return pd.concat(
+            [each.events.trials for each in open_runs(folder, subject, study)], ignore_index=True
+        )
 
 
 def preprocess(part: Part, study: MegStudy, settings: PreprocessMeg, out: Path) -> None:

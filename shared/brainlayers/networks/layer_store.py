@@ -63,6 +63,11 @@ class LayerStore(Store):
         self.stimuli: list[str] = self.attrs["stimuli"]
         self.layer_names: list[str] = self.attrs["layers"]
 
+    @property
+    def modules(self) -> list[tuple[str, str]]:
+        """Each layer's name with its module's, in the order of computing."""
+        return [(layer.name, layer.module or layer.name) for layer in self.layers(self.stimuli)]
+
     def layers(self, stimuli: Sequence[str]) -> list[Layer]:
         """Every layer, first to last, joined to `stimuli` by ID."""
         row_of = {stimulus: row for row, stimulus in enumerate(self.stimuli)}

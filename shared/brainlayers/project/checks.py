@@ -11,8 +11,9 @@ from brainlayers.core.errors import InputError, gather, listing, refuse
 from brainlayers.core.params import read_params, validate
 from brainlayers.encoding.check import check_encoding
 from brainlayers.fmri.check import check_subject
+from brainlayers.fusion.check import check_fusion
 from brainlayers.meg.anatomy import find_anatomy
-from brainlayers.meg.preprocess import check_recording
+from brainlayers.meg.preprocess import read_trials
 from brainlayers.networks.class_folders import find_class_folders
 from brainlayers.networks.model_settings import ModelSettings, OwnModelSettings
 from brainlayers.project.consistency import inconsistencies
@@ -104,7 +105,9 @@ def _study_checks(name: str, params: Parameters) -> Iterator[Check]:
         fmri = (study.bold, study.rois, params.preprocess_fmri, params.estimate_betas)
         yield from (partial(check_subject, folder, subject, *fmri) for subject in with_bold)
     if study.meg:
-        yield from (partial(check_recording, folder, subject, study.meg) for subject in with_meg)
+        yield from (partial(read_trials, folder, subject, study.meg) for subject in with_meg)
+    if study.meg and name in run.fusion:
+        yield from (partial(check_fusion, folder, subject, study.meg) for subject in with_meg)
 
 
 def _check_images(folder: Path) -> None:

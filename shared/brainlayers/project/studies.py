@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from brainlayers.core.errors import InputError, listing, spelling_hint
-from brainlayers.core.params import NAME_PATTERN, Name, read_settings
+from brainlayers.core.errors import InputError, gather, listing, spelling_hint
+from brainlayers.core.params import NAME_PATTERN, Name, read_settings, validate
 from brainlayers.decoding.settings import StudyFeatures
 from brainlayers.fmri.bold_settings import BoldStudy
+from brainlayers.fusion.check import check_fusion
 from brainlayers.meg.settings import MegStudy
 from brainlayers.project import params_file
 from brainlayers.project.params_file import on_one_line
@@ -37,12 +39,21 @@ def add_study(repository: Path, name: str, folder: Path) -> list[str]:
     if found.meg:
         entry.setdefault("meg", MegStudy().model_dump(mode="json"))
         entry.setdefault("decode", StudyFeatures().model_dump(mode="json"))
-    _plan(params["run"], name, found)
+    obstacles = (
+        _fusion_obstacles(found, validate(entry["meg"], MegStudy, repository / "params.yaml"))
+        if found.meg
+        else []
+    )
+    _plan(params["run"], name, found, can_fuse=not obstacles)
     for analysis, models in {"rsa": "rsa_models", "sensors": "sensor_models"}.items():
         if name in params["run"][analysis] and not params["run"][models]:
             params["run"][models] = on_one_line(_networks(params))
     params_file.save(params, repository / "params.yaml")
-    return [f"Entered {name}, with:", *(f"  {line}" for line in found.describe())]
+    return [
+        f"Entered {name}, with:",
+        *(f"  {line}" for line in found.describe()),
+        *(f"Not fused: {reason}" for reason in obstacles[:1]),
+    ]
 
 
 def remove_study(repository: Path, name: str) -> None:
@@ -70,14 +81,21 @@ def _load(path: Path) -> Any:
     return params_file.load(path)
 
 
-def _plan(run: Any, name: str, found: Survey) -> None:
-    responses = bool(found.bold or found.given)
+def _fusion_obstacles(found: Survey, study: MegStudy) -> list[str]:
+    """Why the recordings cannot be matched with the ROIs, in a study that has both and images."""
+    if not (found.has_responses and found.n_images):
+        return []
+    return gather(partial(check_fusion, found.folder, subject, study) for subject in found.meg)
+
+
+def _plan(run: Any, name: str, found: Survey, *, can_fuse: bool) -> None:
+    responses = found.has_responses
     # Without responses to compare them with, images are there to be decoded from the networks.
     sensors = bool(found.n_images and found.features) and (bool(found.meg) or not responses)
     rsa = responses and found.n_images > 0
-    fusion = rsa and bool(found.meg)
+    fusion = rsa and bool(found.meg) and can_fuse
     # Trials that only name their image are there for fusion, and have nothing to decode.
-    decoding = bool(found.meg) and (bool(found.features) or not fusion)
+    decoding = bool(found.meg) and (bool(found.features) or not fusion or name in run["decoding"])
     applies = {
         "fmri": bool(found.bold),
         "given": bool(found.given) and not found.bold,

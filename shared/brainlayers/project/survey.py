@@ -41,6 +41,10 @@ class Survey:
     """Files that are not read, each with the name that was probably meant."""
 
     @property
+    def has_responses(self) -> bool:
+        return bool(self.bold or self.given)
+
+    @property
     def has_patterns(self) -> bool:
         return bool(self.bold) or any(file.parts[0] == "responses" for file in self.given)
 

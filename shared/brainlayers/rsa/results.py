@@ -49,7 +49,7 @@ def write_results(
     store.attrs.update(
         metrics=metrics,
         intervals=intervals,
-        models=[{"model": model.model, "description": model.description} for model in models],
+        models=[{"model": m.model, "description": m.description, "modules": m.modules} for m in models],
         selection=responses.attrs.get("methods", ""),
         notes=[*responses.attrs.get("notes", []), *brain.notes, *analysis.notes, *too_few, *_skipped(models)],
         n_stimuli=len(brain.design.stimuli),

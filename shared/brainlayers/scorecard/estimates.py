@@ -1,5 +1,6 @@
 """From a measure on each seed, subject and sample of objects to one score with its 95% interval."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import comb
 
@@ -30,6 +31,10 @@ class Estimate:
             return self
         margin = stdtrit(n - 1, 1 - ALPHA / 2) * by_seed.std(ddof=1) / np.sqrt(n)
         return Estimate(self.score, float(np.hypot(self.margin, margin)), self.over | {"seeds"})
+
+
+Found = Iterator[tuple[str, str, Estimate]]
+"""Each estimate after its family's and its measure's name."""
 
 
 def estimate_share(shares: Array, n_objects: int, inflation: float) -> Estimate:

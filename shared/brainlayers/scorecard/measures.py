@@ -26,9 +26,9 @@ def fit_share(scores: Array, ceilings: Array) -> Array:
     return mean_of(shares)
 
 
-def best_depths(scores: Array) -> Array:
-    """ROIs × subjects × samples: the index of the best layer in ROIs × layers × subjects × samples."""
-    return np.where(np.isnan(scores[:, 0]), np.nan, scores.argmax(axis=1))
+def best_depths(scores: Array, depths: Array) -> Array:
+    """ROIs × subjects × samples: the depth of the best layer in ROIs × layers × subjects × samples."""
+    return np.where(np.isnan(scores[:, 0]), np.nan, depths[scores.argmax(axis=1)])
 
 
 def order_agreement(values: Array, levels: Array) -> Array:

@@ -1,12 +1,12 @@
 """Writing the store of `score_models`. docs/scorecard.md describes it."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from brainlayers.core.store import Store, StoreWriter
+from brainlayers.core.trees import Row, Tree
 from brainlayers.scorecard.estimates import Estimate
 from brainlayers.scorecard.families import Family, NetworkSettings, find_families
 from brainlayers.scorecard.settings import ScorecardSettings
@@ -15,7 +15,6 @@ from brainlayers.scorecard.where import AreaScores
 
 KIND = "scorecard"
 _COLUMNS = "study simulated model twin seeds measure score low high interval_over"
-Tree = dict[str, Any]
 
 
 def scored_results(results: Mapping[str, Store]) -> dict[str, dict[str, Store]]:
@@ -61,11 +60,11 @@ def write_scorecard(
 
 def _latencies(results: Mapping[str, Store]) -> LayerLatencies | FeatureLatencies | None:
     if "fusion" in results:
-        return LayerLatencies(results["fusion"])
+        return LayerLatencies(results["fusion"], results["rsa"])
     return FeatureLatencies(results["order"]) if "order" in results else None
 
 
-def _row(family: Family, measure: str, estimate: Estimate) -> Tree:
+def _row(family: Family, measure: str, estimate: Estimate) -> Row:
     limit = 1 if measure.endswith("order") else np.inf
     low, high = np.clip(estimate.score + np.array([-1, 1]) * estimate.margin, -limit, limit)
     over = ", ".join(sorted(estimate.over)) if np.isfinite(estimate.margin) else None

@@ -37,7 +37,7 @@ def build(store: Store) -> Section:
     scores, studies = store.table("scores"), store.attrs["studies"]
     cards = {_title(study): scores[scores["study"] == study["study"]] for study in studies}
     section = Section("Which model fits, where and when?")
-    section.findings = [f"{title}: {_finding(card)}" for title, card in cards.items()]
+    section.findings = [f"{_title(study)}: {_finding(cards[_title(study)], study)}" for study in studies]
     section.exclusions = [f"{_title(study)}: {note}" for study in studies for note in study.get("notes", [])]
     section.methods = " ".join([_METHODS, *filter(None, map(_basis, studies))])
     if len(scores):
@@ -62,7 +62,9 @@ def _basis(study: dict[str, Any]) -> str:
     return f"In {_title(study)}, {'; '.join(parts)}." if parts else ""
 
 
-def _finding(card: pd.DataFrame) -> str:
+def _finding(card: pd.DataFrame, study: dict[str, Any]) -> str:
+    if card.empty and study.get("rois"):
+        return "the scorecard is empty, for want of a noise ceiling or of two areas in a known order."
     if card.empty:
         return "the scorecard is empty, for no model is shown to match these data."
     parts = []
@@ -71,10 +73,15 @@ def _finding(card: pd.DataFrame) -> str:
         interval = f" ({best['low']:.0%} to {best['high']:.0%})" if np.isfinite(best["low"]) else ""
         parts.append(f"{best['model']} has the highest fit, {best['score']:.0%} of the ceiling{interval}")
     for measure, followed in {"area_order": "area order", "time_order": "time"}.items():
-        if len(orders := card[card["measure"] == measure]):
-            shown = list(orders[orders["low"] > 0].sort_values("rank")["model"])
+        orders = card[card["measure"] == measure].sort_values("rank")
+        if orders["low"].notna().any():
+            shown = style.in_words(list(orders[orders["low"] > 0]["model"])) or "no model"
+            parts.append(f"layer order is shown to follow {followed} in {shown}")
+        elif len(orders):
+            best = orders.iloc[0]
             parts.append(
-                f"layer order is shown to follow {followed} in {style.in_words(shown) or 'no model'}"
+                f"layer order follows {followed} best in {best['model']} ({best['score']:.2f}, with too few "
+                "data for an interval)"
             )
     return "; ".join(parts) + "."
 
