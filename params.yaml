@@ -296,7 +296,7 @@ fuse_modalities:
   seed: 0
 
 score_models:
-  measure: weighted
+  measure: unweighted
   areas:
     - [V1, V1v, V1d, EVC]
     - [V2, V2v, V2d]

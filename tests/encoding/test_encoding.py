@@ -257,6 +257,5 @@ def test_each_planted_layer_of_objects_sim_wins_in_its_area(objects_sim):
 
 
 @pytest.mark.pipeline
-@pytest.mark.xfail(reason="its denoised betas hold a faint trace of the stimuli; see docs/encoding.md")
 def test_nothing_predicts_the_undriven_area_of_objects_sim(objects_sim):
     assert objects_sim.table("scores").query("roi == 'undriven'")["p"].min() > 0.05

@@ -93,7 +93,8 @@ def test_the_planted_order_is_recovered(rsa, tmp_path, measure):
 def test_fit_is_the_rsa_score_over_its_ceiling(rsa, tmp_path):
     ceilings = rsa.table("ceilings").query("measure == 'weighted'").set_index("roi")["upper"]
     best = rsa.table("best").query("measure == 'weighted' and model == 'backwards'").set_index("roi")["score"]
-    fit = score(tmp_path, {"toy/rsa": rsa}).attrs["metrics"]["toy"]["models"]["backwards"]["fit"]["score"]
+    card = score(tmp_path, {"toy/rsa": rsa}, measure="weighted")
+    fit = card.attrs["metrics"]["toy"]["models"]["backwards"]["fit"]["score"]
     assert fit == pytest.approx((best / ceilings).mean(), abs=0.005)
 
 
@@ -125,7 +126,7 @@ def test_time_order_uses_only_the_layers_that_match(rsa, tmp_path):
 def test_the_papers_settings_give_an_unweighted_scorecard_of_one_pool(tmp_path):
     lbfgs = {"draws": 2, "hold_out": "images"}
     rsa = fit_rsa(tmp_path, 3, n_views=2, fit="lbfgs", lbfgs=lbfgs, pool_subjects=True)
-    card = score(tmp_path, {"toy/rsa": rsa})
+    card = score(tmp_path, {"toy/rsa": rsa}, measure="weighted")
     assert card.attrs["studies"][0]["measure"] == "unweighted"
     assert card.attrs["metrics"]["toy"]["models"]["net"]["area_order"]["score"] == 1
     assert "too few data for an interval" in build(card).findings[0]

@@ -40,7 +40,6 @@ def test_nothing_matches_before_the_stimulus(fusion):
     assert fusion.table("matches")["p_before_stimulus"].min() > 0.05
 
 
-@pytest.mark.xfail(reason="Its betas hold a trace of the driven areas: see docs/objects_sim.md")
 def test_the_undriven_area_matches_nothing(fusion):
     print(fusion.attrs["metrics"]["rois"]["undriven"])
     assert fusion.attrs["metrics"]["rois"]["undriven"]["p"] > 0.05

@@ -10,8 +10,8 @@ from brainlayers.core.params import Name, Settings
 
 
 class ScorecardSettings(Settings):
-    measure: Literal["weighted", "unweighted"] = "weighted"
-    """The RSA score behind fit and area order. A study with too few objects to reweight is `unweighted`."""
+    measure: Literal["unweighted", "weighted"] = "unweighted"
+    """The RSA score behind fit and area order. Reweighting lets a layer pass for its neighbours."""
     areas: list[list[str]] = [
         ["V1", "V1v", "V1d", "EVC"],
         ["V2", "V2v", "V2d"],
