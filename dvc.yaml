@@ -1,5 +1,5 @@
 # The pipeline, in the order that data flow. `run` in params.yaml says what each stage runs on.
-# Deps under shared/ are each script's imports: `make generated` rewrites them.
+# Deps under shared/ cover each script's imports: `make generated` rewrites them.
 vars:
   - python: stages/python
   - derived: data/derived
@@ -28,11 +28,7 @@ stages:
       deps:
         - stages/render_objects.py
         - shared/brainlayers/core
-        - shared/brainlayers/rendering/archive.py
-        - shared/brainlayers/rendering/object_settings.py
-        - shared/brainlayers/rendering/objects.py
-        - shared/brainlayers/rendering/shapes.py
-        - shared/brainlayers/rendering/solids.py
+        - shared/brainlayers/rendering
       params:
         - render_objects.${key}
       outs:
@@ -62,11 +58,7 @@ stages:
       cmd: ${python} stages/render_characters.py --name ${key} --out data/raw/${key}
       deps:
         - stages/render_characters.py
-        - shared/brainlayers/characters/design.py
-        - shared/brainlayers/characters/drawing.py
-        - shared/brainlayers/characters/segments.py
-        - shared/brainlayers/characters/settings.py
-        - shared/brainlayers/characters/study.py
+        - shared/brainlayers/characters
         - shared/brainlayers/core
         - shared/brainlayers/study/parts.py
         - shared/brainlayers/study/stimuli.py
@@ -86,29 +78,10 @@ stages:
         - ${derived}/models/${item.model}.zarr
         - stages/simulate_objects.py
         - shared/brainlayers/core
-        - shared/brainlayers/networks/architectures.py
-        - shared/brainlayers/networks/extraction.py
-        - shared/brainlayers/networks/layer_store.py
-        - shared/brainlayers/networks/model_settings.py
-        - shared/brainlayers/networks/model_store.py
-        - shared/brainlayers/networks/models.py
-        - shared/brainlayers/networks/own_models.py
-        - shared/brainlayers/networks/paper_models.py
-        - shared/brainlayers/networks/recurrent.py
-        - shared/brainlayers/networks/taps.py
-        - shared/brainlayers/networks/timm_models.py
-        - shared/brainlayers/networks/unrolling_settings.py
-        - shared/brainlayers/rendering/archive.py
-        - shared/brainlayers/rendering/object_settings.py
-        - shared/brainlayers/rendering/objects.py
-        - shared/brainlayers/rendering/shapes.py
-        - shared/brainlayers/rendering/solids.py
-        - shared/brainlayers/simulate/objects
-        - shared/brainlayers/stats/threads.py
-        - shared/brainlayers/study/images.py
-        - shared/brainlayers/study/parts.py
-        - shared/brainlayers/study/stimuli.py
-        - shared/brainlayers/study/tables.py
+        - shared/brainlayers/networks
+        - shared/brainlayers/rendering
+        - shared/brainlayers/simulate
+        - shared/brainlayers/study
       params:
         - simulate_objects.${key}
       outs:
@@ -128,7 +101,6 @@ stages:
         - shared/brainlayers/examples/meg_sample.py
         - shared/brainlayers/meg/head.py
         - shared/brainlayers/simulate/characters
-        - shared/brainlayers/stats/threads.py
         - shared/brainlayers/study/parts.py
       params:
         - simulate_characters.${key}
@@ -143,10 +115,7 @@ stages:
         - ${item.folder}
         - stages/index_study.py
         - shared/brainlayers/core
-        - shared/brainlayers/study/index.py
-        - shared/brainlayers/study/parts.py
-        - shared/brainlayers/study/stimuli.py
-        - shared/brainlayers/study/tables.py
+        - shared/brainlayers/study
       params:
         - studies.${key}.folder
       outs:
@@ -162,19 +131,7 @@ stages:
         - ${item.images}
         - stages/train_cnn.py
         - shared/brainlayers/core
-        - shared/brainlayers/networks/architectures.py
-        - shared/brainlayers/networks/class_folders.py
-        - shared/brainlayers/networks/layer_store.py
-        - shared/brainlayers/networks/model_store.py
-        - shared/brainlayers/networks/paper_models.py
-        - shared/brainlayers/networks/recurrent.py
-        - shared/brainlayers/networks/taps.py
-        - shared/brainlayers/networks/train_settings.py
-        - shared/brainlayers/networks/trained_models.py
-        - shared/brainlayers/networks/training.py
-        - shared/brainlayers/networks/training_images.py
-        - shared/brainlayers/networks/training_runs.py
-        - shared/brainlayers/networks/unrolling_settings.py
+        - shared/brainlayers/networks
         - shared/brainlayers/study/images.py
       params:
         - train_cnn.${key}
@@ -239,24 +196,8 @@ stages:
       - ${derived}/models/${item.model}.zarr
       - stages/extract_layers.py
       - shared/brainlayers/core
-      - shared/brainlayers/networks/architectures.py
-      - shared/brainlayers/networks/extraction.py
-      - shared/brainlayers/networks/extraction_settings.py
-      - shared/brainlayers/networks/layer_store.py
-      - shared/brainlayers/networks/layer_writing.py
-      - shared/brainlayers/networks/model_settings.py
-      - shared/brainlayers/networks/model_store.py
-      - shared/brainlayers/networks/models.py
-      - shared/brainlayers/networks/own_models.py
-      - shared/brainlayers/networks/paper_models.py
-      - shared/brainlayers/networks/recurrent.py
-      - shared/brainlayers/networks/taps.py
-      - shared/brainlayers/networks/timm_models.py
-      - shared/brainlayers/networks/unrolling_settings.py
-      - shared/brainlayers/study/images.py
-      - shared/brainlayers/study/parts.py
-      - shared/brainlayers/study/stimuli.py
-      - shared/brainlayers/study/tables.py
+      - shared/brainlayers/networks
+      - shared/brainlayers/study
     params:
       - extract_layers
     outs:
@@ -274,11 +215,7 @@ stages:
         - shared/brainlayers/controls
         - shared/brainlayers/core
         - shared/brainlayers/networks/layer_store.py
-        - shared/brainlayers/stats/threads.py
-        - shared/brainlayers/study/images.py
-        - shared/brainlayers/study/parts.py
-        - shared/brainlayers/study/stimuli.py
-        - shared/brainlayers/study/tables.py
+        - shared/brainlayers/study
       params:
         - extract_controls
         - extract_layers.background
@@ -313,7 +250,6 @@ stages:
         - shared/brainlayers/fmri/run_threads.py
         - shared/brainlayers/fmri/runs.py
         - shared/brainlayers/fmri/spline.py
-        - shared/brainlayers/stats/threads.py
         - shared/brainlayers/study/parts.py
         - shared/brainlayers/study/stimuli.py
         - shared/brainlayers/study/tables.py
@@ -382,7 +318,6 @@ stages:
         - shared/brainlayers/fmri/roi_store.py
         - shared/brainlayers/fmri/run_threads.py
         - shared/brainlayers/fmri/splits.py
-        - shared/brainlayers/stats/threads.py
       params:
         - estimate_betas
       outs:
@@ -428,10 +363,7 @@ stages:
         - shared/brainlayers/responses/selection.py
         - shared/brainlayers/responses/selection_settings.py
         - shared/brainlayers/responses/spare_data.py
-        - shared/brainlayers/study/parts.py
-        - shared/brainlayers/study/response_store.py
-        - shared/brainlayers/study/stimuli.py
-        - shared/brainlayers/study/tables.py
+        - shared/brainlayers/study
       params:
         - run.bold
         - select_voxels
@@ -448,15 +380,8 @@ stages:
         - ${index}/${item}/given.json
         - stages/import_responses.py
         - shared/brainlayers/core
-        - shared/brainlayers/responses/array_files.py
-        - shared/brainlayers/responses/given.py
-        - shared/brainlayers/responses/importing.py
-        - shared/brainlayers/responses/patterns.py
-        - shared/brainlayers/responses/rdm_layout.py
-        - shared/brainlayers/study/parts.py
-        - shared/brainlayers/study/response_store.py
-        - shared/brainlayers/study/stimuli.py
-        - shared/brainlayers/study/tables.py
+        - shared/brainlayers/responses
+        - shared/brainlayers/study
       outs:
         - ${derived}/responses/${item}.zarr
 
@@ -475,17 +400,8 @@ stages:
         - shared/brainlayers/core
         - shared/brainlayers/networks/layer_store.py
         - shared/brainlayers/rsa
-        - shared/brainlayers/stats/bootstrap.py
-        - shared/brainlayers/stats/corrections.py
-        - shared/brainlayers/stats/pairs.py
-        - shared/brainlayers/stats/shuffles.py
-        - shared/brainlayers/stats/significance.py
-        - shared/brainlayers/stats/steiger.py
-        - shared/brainlayers/stats/threads.py
-        - shared/brainlayers/study/parts.py
-        - shared/brainlayers/study/response_store.py
-        - shared/brainlayers/study/stimuli.py
-        - shared/brainlayers/study/tables.py
+        - shared/brainlayers/stats
+        - shared/brainlayers/study
       params:
         - fit_rsa
         - run.rsa_models
@@ -506,17 +422,8 @@ stages:
         - shared/brainlayers/core
         - shared/brainlayers/networks/layer_store.py
         - shared/brainlayers/rsa
-        - shared/brainlayers/stats/bootstrap.py
-        - shared/brainlayers/stats/corrections.py
-        - shared/brainlayers/stats/pairs.py
-        - shared/brainlayers/stats/shuffles.py
-        - shared/brainlayers/stats/significance.py
-        - shared/brainlayers/stats/steiger.py
-        - shared/brainlayers/stats/threads.py
-        - shared/brainlayers/study/parts.py
-        - shared/brainlayers/study/response_store.py
-        - shared/brainlayers/study/stimuli.py
-        - shared/brainlayers/study/tables.py
+        - shared/brainlayers/stats
+        - shared/brainlayers/study
       params:
         - fit_rsa
         - run.rsa_models
@@ -537,22 +444,13 @@ stages:
         - ${index}/${item}/stimuli.json
         - stages/fit_encoding.py
         - shared/brainlayers/core
-        - shared/brainlayers/encoding/correlation.py
-        - shared/brainlayers/encoding/fitting.py
-        - shared/brainlayers/encoding/results.py
-        - shared/brainlayers/encoding/ridge.py
-        - shared/brainlayers/encoding/settings.py
-        - shared/brainlayers/encoding/summary.py
-        - shared/brainlayers/encoding/voxels.py
+        - shared/brainlayers/encoding
         - shared/brainlayers/networks/layer_store.py
         - shared/brainlayers/stats/bootstrap.py
         - shared/brainlayers/stats/corrections.py
         - shared/brainlayers/stats/pairs.py
         - shared/brainlayers/stats/significance.py
-        - shared/brainlayers/study/parts.py
-        - shared/brainlayers/study/response_store.py
-        - shared/brainlayers/study/stimuli.py
-        - shared/brainlayers/study/tables.py
+        - shared/brainlayers/study
       params:
         - fit_encoding
         - run.rsa_models
@@ -586,10 +484,7 @@ stages:
         - shared/brainlayers/stats/bootstrap.py
         - shared/brainlayers/stats/shuffles.py
         - shared/brainlayers/stats/significance.py
-        - shared/brainlayers/study/parts.py
-        - shared/brainlayers/study/response_store.py
-        - shared/brainlayers/study/stimuli.py
-        - shared/brainlayers/study/tables.py
+        - shared/brainlayers/study
       params:
         - run.bold
         - run_searchlight
@@ -611,41 +506,13 @@ stages:
         - stages/track_checkpoints.py
         - shared/brainlayers/checkpoints
         - shared/brainlayers/core
-        - shared/brainlayers/networks/architectures.py
-        - shared/brainlayers/networks/extraction.py
-        - shared/brainlayers/networks/layer_store.py
-        - shared/brainlayers/networks/model_settings.py
-        - shared/brainlayers/networks/model_store.py
-        - shared/brainlayers/networks/models.py
-        - shared/brainlayers/networks/own_models.py
-        - shared/brainlayers/networks/paper_models.py
-        - shared/brainlayers/networks/recurrent.py
-        - shared/brainlayers/networks/taps.py
-        - shared/brainlayers/networks/timm_models.py
-        - shared/brainlayers/networks/unrolling_settings.py
-        - shared/brainlayers/rsa/brain.py
-        - shared/brainlayers/rsa/crossnobis.py
-        - shared/brainlayers/rsa/layer_fits.py
-        - shared/brainlayers/rsa/lbfgs.py
-        - shared/brainlayers/rsa/patterns.py
-        - shared/brainlayers/rsa/permutation.py
-        - shared/brainlayers/rsa/rdms.py
-        - shared/brainlayers/rsa/refit.py
-        - shared/brainlayers/rsa/ridge.py
-        - shared/brainlayers/rsa/ridge_solver.py
-        - shared/brainlayers/rsa/scoring.py
-        - shared/brainlayers/rsa/settings.py
-        - shared/brainlayers/rsa/weighted.py
+        - shared/brainlayers/networks
+        - shared/brainlayers/rsa
         - shared/brainlayers/stats/bootstrap.py
         - shared/brainlayers/stats/corrections.py
         - shared/brainlayers/stats/shuffles.py
         - shared/brainlayers/stats/significance.py
-        - shared/brainlayers/stats/threads.py
-        - shared/brainlayers/study/images.py
-        - shared/brainlayers/study/parts.py
-        - shared/brainlayers/study/response_store.py
-        - shared/brainlayers/study/stimuli.py
-        - shared/brainlayers/study/tables.py
+        - shared/brainlayers/study
       params:
         - track_checkpoints
         - extract_layers.background
@@ -663,22 +530,11 @@ stages:
         - ${derived}/responses/${item}.zarr
         - ${index}/${item}/stimuli.json
         - stages/decode_categories.py
-        - shared/brainlayers/categories/classifier.py
-        - shared/brainlayers/categories/decoding.py
-        - shared/brainlayers/categories/design.py
-        - shared/brainlayers/categories/inference.py
-        - shared/brainlayers/categories/results.py
-        - shared/brainlayers/categories/rois.py
-        - shared/brainlayers/categories/samples.py
-        - shared/brainlayers/categories/settings.py
+        - shared/brainlayers/categories
         - shared/brainlayers/core
         - shared/brainlayers/stats/corrections.py
         - shared/brainlayers/stats/shuffles.py
-        - shared/brainlayers/stats/threads.py
-        - shared/brainlayers/study/parts.py
-        - shared/brainlayers/study/response_store.py
-        - shared/brainlayers/study/stimuli.py
-        - shared/brainlayers/study/tables.py
+        - shared/brainlayers/study
       params:
         - decode_categories
         - shuffle_labels
@@ -695,19 +551,11 @@ stages:
         - ${derived}/extract_layers/${item}
         - ${index}/${item}/stimuli.json
         - stages/decode_layer_categories.py
-        - shared/brainlayers/categories/classifier.py
-        - shared/brainlayers/categories/decoding.py
-        - shared/brainlayers/categories/design.py
-        - shared/brainlayers/categories/inference.py
-        - shared/brainlayers/categories/layers.py
-        - shared/brainlayers/categories/results.py
-        - shared/brainlayers/categories/samples.py
-        - shared/brainlayers/categories/settings.py
+        - shared/brainlayers/categories
         - shared/brainlayers/core
         - shared/brainlayers/networks/layer_store.py
         - shared/brainlayers/stats/corrections.py
         - shared/brainlayers/stats/shuffles.py
-        - shared/brainlayers/stats/threads.py
         - shared/brainlayers/study/parts.py
         - shared/brainlayers/study/stimuli.py
         - shared/brainlayers/study/tables.py
@@ -730,23 +578,8 @@ stages:
         - ${index}/${item.study}/${item.subject}/meg.json
         - stages/preprocess_meg.py
         - shared/brainlayers/core
-        - shared/brainlayers/meg/cleaning.py
-        - shared/brainlayers/meg/cutting.py
-        - shared/brainlayers/meg/epoch_store.py
-        - shared/brainlayers/meg/events.py
-        - shared/brainlayers/meg/filtering.py
-        - shared/brainlayers/meg/head.py
-        - shared/brainlayers/meg/preprocess.py
-        - shared/brainlayers/meg/raw_epochs.py
-        - shared/brainlayers/meg/ready_epochs.py
-        - shared/brainlayers/meg/recordings.py
-        - shared/brainlayers/meg/sensors.py
-        - shared/brainlayers/meg/settings.py
-        - shared/brainlayers/stats/threads.py
-        - shared/brainlayers/study/features.py
-        - shared/brainlayers/study/parts.py
-        - shared/brainlayers/study/stimuli.py
-        - shared/brainlayers/study/tables.py
+        - shared/brainlayers/meg
+        - shared/brainlayers/study
       params:
         - preprocess_meg
         - studies.${item.study}.meg
@@ -763,19 +596,8 @@ stages:
         - ${derived}/preprocess_meg/${item.study}/${item.subject}.zarr
         - stages/decode_meg.py
         - shared/brainlayers/core
-        - shared/brainlayers/decoding/decoder.py
-        - shared/brainlayers/decoding/dynamics.py
-        - shared/brainlayers/decoding/folds.py
-        - shared/brainlayers/decoding/gpu.py
-        - shared/brainlayers/decoding/ranks.py
-        - shared/brainlayers/decoding/samples.py
-        - shared/brainlayers/decoding/score_store.py
-        - shared/brainlayers/decoding/settings.py
-        - shared/brainlayers/decoding/solvers.py
-        - shared/brainlayers/decoding/subject.py
-        - shared/brainlayers/decoding/targets.py
+        - shared/brainlayers/decoding
         - shared/brainlayers/meg/epoch_store.py
-        - shared/brainlayers/stats/threads.py
       params:
         - decode_meg
         - studies.${item.study}.decode
@@ -794,31 +616,9 @@ stages:
         - ${derived}/preprocess_meg/${item}
         - stages/summarise_decoding.py
         - shared/brainlayers/core
-        - shared/brainlayers/decoding/cohort.py
-        - shared/brainlayers/decoding/decoder.py
-        - shared/brainlayers/decoding/dynamics.py
-        - shared/brainlayers/decoding/estimates.py
-        - shared/brainlayers/decoding/folds.py
-        - shared/brainlayers/decoding/gpu.py
-        - shared/brainlayers/decoding/group_arrays.py
-        - shared/brainlayers/decoding/inference.py
-        - shared/brainlayers/decoding/permutation.py
-        - shared/brainlayers/decoding/ranks.py
-        - shared/brainlayers/decoding/result_store.py
-        - shared/brainlayers/decoding/samples.py
-        - shared/brainlayers/decoding/score_store.py
-        - shared/brainlayers/decoding/solvers.py
-        - shared/brainlayers/decoding/summary.py
-        - shared/brainlayers/decoding/summary_settings.py
-        - shared/brainlayers/decoding/targets.py
+        - shared/brainlayers/decoding
         - shared/brainlayers/meg/epoch_store.py
-        - shared/brainlayers/stats/clusters.py
-        - shared/brainlayers/stats/corrections.py
-        - shared/brainlayers/stats/latency.py
-        - shared/brainlayers/stats/shuffles.py
-        - shared/brainlayers/stats/significance.py
-        - shared/brainlayers/stats/skew.py
-        - shared/brainlayers/stats/threads.py
+        - shared/brainlayers/stats
       params:
         - summarise_decoding
         - run.meg
@@ -840,19 +640,8 @@ stages:
         - shared/brainlayers/core
         - shared/brainlayers/decoding/result_store.py
         - shared/brainlayers/decoding/targets.py
-        - shared/brainlayers/meg/anatomy.py
-        - shared/brainlayers/meg/epoch_store.py
-        - shared/brainlayers/meg/head.py
-        - shared/brainlayers/meg/inverse.py
-        - shared/brainlayers/meg/localize.py
-        - shared/brainlayers/meg/recordings.py
-        - shared/brainlayers/meg/sensors.py
-        - shared/brainlayers/meg/settings.py
-        - shared/brainlayers/meg/source_maps.py
-        - shared/brainlayers/meg/source_settings.py
-        - shared/brainlayers/meg/subject_sources.py
+        - shared/brainlayers/meg
         - shared/brainlayers/stats/clusters.py
-        - shared/brainlayers/stats/threads.py
         - shared/brainlayers/study/parts.py
         - shared/brainlayers/study/tables.py
       params:
@@ -896,24 +685,8 @@ stages:
       - ${derived}/models/${item.model}.zarr
       - stages/extract_layers.py
       - shared/brainlayers/core
-      - shared/brainlayers/networks/architectures.py
-      - shared/brainlayers/networks/extraction.py
-      - shared/brainlayers/networks/extraction_settings.py
-      - shared/brainlayers/networks/layer_store.py
-      - shared/brainlayers/networks/layer_writing.py
-      - shared/brainlayers/networks/model_settings.py
-      - shared/brainlayers/networks/model_store.py
-      - shared/brainlayers/networks/models.py
-      - shared/brainlayers/networks/own_models.py
-      - shared/brainlayers/networks/paper_models.py
-      - shared/brainlayers/networks/recurrent.py
-      - shared/brainlayers/networks/taps.py
-      - shared/brainlayers/networks/timm_models.py
-      - shared/brainlayers/networks/unrolling_settings.py
-      - shared/brainlayers/study/images.py
-      - shared/brainlayers/study/parts.py
-      - shared/brainlayers/study/stimuli.py
-      - shared/brainlayers/study/tables.py
+      - shared/brainlayers/networks
+      - shared/brainlayers/study
     params:
       - extract_layers
     outs:
@@ -931,36 +704,14 @@ stages:
       - ${index}/${item.study}/stimuli.json
       - stages/project_sensors.py
       - shared/brainlayers/core
-      - shared/brainlayers/decoding/decoder.py
-      - shared/brainlayers/decoding/dynamics.py
-      - shared/brainlayers/decoding/estimates.py
-      - shared/brainlayers/decoding/folds.py
-      - shared/brainlayers/decoding/gpu.py
-      - shared/brainlayers/decoding/permutation.py
-      - shared/brainlayers/decoding/ranks.py
-      - shared/brainlayers/decoding/samples.py
-      - shared/brainlayers/decoding/solvers.py
-      - shared/brainlayers/decoding/targets.py
+      - shared/brainlayers/decoding
       - shared/brainlayers/networks/layer_store.py
-      - shared/brainlayers/sensors/feature_table.py
-      - shared/brainlayers/sensors/features.py
-      - shared/brainlayers/sensors/inference.py
-      - shared/brainlayers/sensors/layer_decoding.py
-      - shared/brainlayers/sensors/layer_groups.py
-      - shared/brainlayers/sensors/projection.py
-      - shared/brainlayers/sensors/readout.py
-      - shared/brainlayers/sensors/results.py
-      - shared/brainlayers/sensors/settings.py
-      - shared/brainlayers/sensors/timeline.py
+      - shared/brainlayers/sensors
       - shared/brainlayers/stats/clusters.py
       - shared/brainlayers/stats/latency.py
       - shared/brainlayers/stats/shuffles.py
       - shared/brainlayers/stats/significance.py
-      - shared/brainlayers/stats/threads.py
-      - shared/brainlayers/study/features.py
-      - shared/brainlayers/study/parts.py
-      - shared/brainlayers/study/stimuli.py
-      - shared/brainlayers/study/tables.py
+      - shared/brainlayers/study
     params:
       - project_sensors
       - shuffle_labels
@@ -979,38 +730,14 @@ stages:
         - shared/brainlayers/characters/design.py
         - shared/brainlayers/characters/segments.py
         - shared/brainlayers/core
-        - shared/brainlayers/decoding/decoder.py
-        - shared/brainlayers/decoding/dynamics.py
-        - shared/brainlayers/decoding/estimates.py
-        - shared/brainlayers/decoding/folds.py
-        - shared/brainlayers/decoding/gpu.py
-        - shared/brainlayers/decoding/permutation.py
-        - shared/brainlayers/decoding/ranks.py
-        - shared/brainlayers/decoding/samples.py
-        - shared/brainlayers/decoding/solvers.py
-        - shared/brainlayers/decoding/targets.py
+        - shared/brainlayers/decoding
         - shared/brainlayers/networks/layer_store.py
-        - shared/brainlayers/sensors/feature_table.py
-        - shared/brainlayers/sensors/features.py
-        - shared/brainlayers/sensors/inference.py
-        - shared/brainlayers/sensors/layer_decoding.py
-        - shared/brainlayers/sensors/layer_groups.py
-        - shared/brainlayers/sensors/projection.py
-        - shared/brainlayers/sensors/readout.py
-        - shared/brainlayers/sensors/results.py
-        - shared/brainlayers/sensors/settings.py
-        - shared/brainlayers/sensors/timeline.py
-        - shared/brainlayers/sensors/toy_results.py
-        - shared/brainlayers/sensors/toys.py
+        - shared/brainlayers/sensors
         - shared/brainlayers/stats/clusters.py
         - shared/brainlayers/stats/latency.py
         - shared/brainlayers/stats/shuffles.py
         - shared/brainlayers/stats/significance.py
-        - shared/brainlayers/stats/threads.py
-        - shared/brainlayers/study/features.py
-        - shared/brainlayers/study/parts.py
-        - shared/brainlayers/study/stimuli.py
-        - shared/brainlayers/study/tables.py
+        - shared/brainlayers/study
       params:
         - run_toy_models
         - shuffle_labels
@@ -1028,27 +755,13 @@ stages:
         - ${results}/${item}/sensors
         - stages/score_order.py
         - shared/brainlayers/core
-        - shared/brainlayers/decoding/decoder.py
-        - shared/brainlayers/decoding/dynamics.py
-        - shared/brainlayers/decoding/estimates.py
-        - shared/brainlayers/decoding/folds.py
-        - shared/brainlayers/decoding/gpu.py
-        - shared/brainlayers/decoding/ranks.py
-        - shared/brainlayers/decoding/result_store.py
-        - shared/brainlayers/decoding/samples.py
-        - shared/brainlayers/decoding/solvers.py
-        - shared/brainlayers/decoding/targets.py
+        - shared/brainlayers/decoding
         - shared/brainlayers/sensors/features.py
         - shared/brainlayers/sensors/inference.py
         - shared/brainlayers/sensors/order.py
         - shared/brainlayers/sensors/order_results.py
         - shared/brainlayers/sensors/persistence.py
-        - shared/brainlayers/stats/clusters.py
-        - shared/brainlayers/stats/corrections.py
-        - shared/brainlayers/stats/latency.py
-        - shared/brainlayers/stats/shuffles.py
-        - shared/brainlayers/stats/significance.py
-        - shared/brainlayers/stats/threads.py
+        - shared/brainlayers/stats
       params:
         - run.sensor_models
       outs:
@@ -1071,25 +784,13 @@ stages:
         - shared/brainlayers/core
         - shared/brainlayers/decoding/dynamics.py
         - shared/brainlayers/decoding/estimates.py
-        - shared/brainlayers/fusion/distances.py
-        - shared/brainlayers/fusion/inference.py
-        - shared/brainlayers/fusion/matching.py
-        - shared/brainlayers/fusion/recordings.py
-        - shared/brainlayers/fusion/results.py
-        - shared/brainlayers/fusion/settings.py
-        - shared/brainlayers/fusion/targets.py
-        - shared/brainlayers/fusion/trials.py
+        - shared/brainlayers/fusion
         - shared/brainlayers/meg/epoch_store.py
         - shared/brainlayers/rsa/ceilings.py
         - shared/brainlayers/rsa/permutation.py
         - shared/brainlayers/rsa/rdms.py
         - shared/brainlayers/rsa/scoring.py
-        - shared/brainlayers/stats/bootstrap.py
-        - shared/brainlayers/stats/clusters.py
-        - shared/brainlayers/stats/latency.py
-        - shared/brainlayers/stats/shuffles.py
-        - shared/brainlayers/stats/significance.py
-        - shared/brainlayers/stats/threads.py
+        - shared/brainlayers/stats
         - shared/brainlayers/study/parts.py
         - shared/brainlayers/study/stimuli.py
         - shared/brainlayers/study/tables.py
@@ -1136,9 +837,7 @@ stages:
       - data/scorecard.zarr
       - stages/collect_metrics.py
       - shared/brainlayers/core
-      - shared/brainlayers/results/metrics.py
-      - shared/brainlayers/results/planned.py
-      - shared/brainlayers/results/settings.py
+      - shared/brainlayers/results
     params:
       - run
     outs:
@@ -1158,9 +857,7 @@ stages:
       - shared/brainlayers/characters/segments.py
       - shared/brainlayers/core
       - shared/brainlayers/report
-      - shared/brainlayers/results/metrics.py
-      - shared/brainlayers/results/planned.py
-      - shared/brainlayers/results/settings.py
+      - shared/brainlayers/results
       - shared/brainlayers/stats/bootstrap.py
       - shared/brainlayers/stats/significance.py
     params:

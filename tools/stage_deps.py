@@ -28,15 +28,18 @@ def imported_files(script: Path) -> set[Path]:
 
 
 def library_deps(script: Path) -> list[str]:
-    """The imported files, with a folder in place of its modules where all of them are imported."""
+    """The imported files, with a folder in place of its modules where most of them are imported.
+
+    DVC rewrites its lock file after every stage, which takes a second for each 600 entries.
+    """
     files = imported_files(script)
     deps = set()
     for file in files:
         whole = [
             folder
             for folder in file.parents
-            if folder.is_relative_to(LIBRARY / "brainlayers")
-            and (folder.name == "core" or _modules(folder) <= files)
+            if folder.parent.is_relative_to(LIBRARY / "brainlayers")
+            and (folder.name == "core" or 2 * len(_modules(folder) & files) > len(_modules(folder)))
         ]
         deps.add(whole[-1] if whole else file)
     return sorted(dep.relative_to(ROOT).as_posix() for dep in deps)

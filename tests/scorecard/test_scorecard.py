@@ -113,10 +113,8 @@ def test_time_order_uses_only_the_layers_that_match(rsa, tmp_path):
     orders = card.table("scores").query("measure == 'time_order'")
     assert dict(zip(orders["model"], orders["score"], strict=True)) == {"net": 1, "backwards": -1}
     section = build(card)
-    assert (
-        "follow area order in net and loop; layer order is shown to follow time in net."
-        in section.findings[0]
-    )
+    assert "area order best in net and loop (1.00); " in section.findings[0]
+    assert "time best in net (1.00, 95% interval 0.67 to 1.00)." in section.findings[0]
     canvas = section.blocks[0].canvas
     canvas.savefig(BytesIO())
     labels = [label.get_text() for label in canvas.axes[0].get_yticklabels()]
@@ -129,7 +127,7 @@ def test_the_papers_settings_give_an_unweighted_scorecard_of_one_pool(tmp_path):
     card = score(tmp_path, {"toy/rsa": rsa}, measure="weighted")
     assert card.attrs["studies"][0]["measure"] == "unweighted"
     assert card.attrs["metrics"]["toy"]["models"]["net"]["area_order"]["score"] == 1
-    assert "too few data for an interval" in build(card).findings[0]
+    assert "interval" not in build(card).findings[0]
 
 
 def test_without_a_ceiling_there_is_an_order_but_no_fit(tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.svm import LinearSVC
 
 from brainlayers.core.arrays import Array
-from brainlayers.stats.threads import in_threads
+from brainlayers.core.threads import in_threads
 
 # A variance below this share of the mean square is the rounding error of single precision.
 _CONSTANT = 1e-4

@@ -10,7 +10,7 @@ from brainlayers.categories.classifier import embed, fold_grams, least_squares_p
 from brainlayers.categories.design import Design
 from brainlayers.core.arrays import Array
 from brainlayers.core.limits import require_memory
-from brainlayers.stats.threads import in_threads
+from brainlayers.core.threads import in_threads
 
 # The numbers of samples at which folds run side by side. With fewer, their time goes to Python, which
 # threads cannot share. With more, each takes much memory, and keeps all cores busy by itself.

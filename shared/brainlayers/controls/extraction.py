@@ -18,8 +18,8 @@ from brainlayers.core.atomic import atomic_folder
 from brainlayers.core.limits import require_memory
 from brainlayers.core.progress import progress
 from brainlayers.core.store import write_store
+from brainlayers.core.threads import in_threads
 from brainlayers.networks.layer_store import KIND, LayerWriter
-from brainlayers.stats.threads import in_threads
 from brainlayers.study.images import load_image
 from brainlayers.study.parts import Part
 from brainlayers.study.stimuli import image_paths, read_stimuli

@@ -8,10 +8,10 @@ import numpy as np
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.core.limits import require_memory
+from brainlayers.core.threads import in_threads
 from brainlayers.decoding.ranks import rank_scores
 from brainlayers.decoding.samples import Samples, Scaler
 from brainlayers.decoding.solvers import fit_linear
-from brainlayers.stats.threads import in_threads
 
 Folds = Sequence[tuple[Array, Array]]
 Scorer = Callable[[Array, Array, Array], Array]

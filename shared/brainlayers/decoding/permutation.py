@@ -13,10 +13,10 @@ import numpy as np
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.limits import require_memory
+from brainlayers.core.threads import in_threads
 from brainlayers.decoding.samples import Samples, Scaler
 from brainlayers.stats.clusters import MaxTest
 from brainlayers.stats.shuffles import orders_within
-from brainlayers.stats.threads import in_threads
 
 _N_FOLDS = 5
 # The penalty per training trial. Without one, least squares fails when trials and sensors are about as many.

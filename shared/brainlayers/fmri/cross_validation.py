@@ -18,8 +18,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from brainlayers.core.arrays import Array
+from brainlayers.core.threads import in_threads
 from brainlayers.fmri.normal_equations import Group, ReducedRun, linked_groups, squares, voxel_blocks
-from brainlayers.stats.threads import in_threads
 
 _STRIDE_ROWS = 20  # Counts × runs to compose. More would cost more arithmetic than they gain in speed.
 _RIDGE = 1e-7  # Keeps a fold solvable when its other runs confound two conditions.

@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
-from brainlayers.stats.threads import in_threads
+from brainlayers.core.threads import in_threads
 
 _COLLINEAR = 1e-9
 _BLOCK = 1024  # Voxels at a time, so that what is computed from them stays in the processor's cache.

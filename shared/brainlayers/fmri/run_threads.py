@@ -7,7 +7,7 @@ from typing import TypeVar
 import psutil
 
 from brainlayers.core.progress import progress
-from brainlayers.stats.threads import in_threads
+from brainlayers.core.threads import in_threads
 
 R = TypeVar("R")
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft
 
 from brainlayers.core.arrays import Array
-from brainlayers.stats.threads import in_threads
+from brainlayers.core.threads import in_threads
 
 _CHANNELS_AT_ONCE = 8
 

@@ -9,6 +9,7 @@ from joblib import cpu_count
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.core.limits import require_memory
+from brainlayers.core.threads import in_threads
 from brainlayers.rsa.permutation import draw_orders, permutation_p
 from brainlayers.rsa.rdms import checked_rdms, count_objects, layer_rdms, square, varies
 from brainlayers.rsa.ridge import MIN_OBJECTS_RIDGE, ChannelRidge, Split, draw_splits, held_out_pairs
@@ -20,7 +21,6 @@ from brainlayers.rsa.scoring import (
     standard_ranks,
 )
 from brainlayers.stats.bootstrap import object_counts
-from brainlayers.stats.threads import in_threads
 
 # A batch of permuted targets should stay in the cache, yet be wide enough for fast matrix products.
 _CACHED_VALUES = 2**21

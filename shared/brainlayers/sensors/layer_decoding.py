@@ -10,6 +10,7 @@ import xarray as xr
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.parallel import WORKERS, spread
+from brainlayers.core.threads import in_threads
 from brainlayers.decoding.decoder import Decoders, Folds
 from brainlayers.decoding.folds import BY_TRIAL, Split, label_codes
 from brainlayers.decoding.permutation import held_out_operator
@@ -19,7 +20,6 @@ from brainlayers.sensors.layer_groups import Network
 from brainlayers.sensors.settings import ProjectionSettings
 from brainlayers.sensors.timeline import over_time, response_times
 from brainlayers.stats.clusters import cluster_test
-from brainlayers.stats.threads import in_threads
 
 _GRID = ("feature", "layer")
 

@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.core.limits import require_memory
-from brainlayers.stats.threads import in_threads
+from brainlayers.core.threads import in_threads
 
 # With fewer, not even the most extreme of the 2ⁿ patterns of signs has p below 0.05.
 MIN_SUBJECTS = 5

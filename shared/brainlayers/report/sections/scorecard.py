@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
@@ -15,6 +14,11 @@ _PANELS = {
     "fit": "Fit, as a share of the ceiling",
     "area_order": "Layer order follows area order",
     "time_order": "Layer order follows time",
+}
+_LEADS = {
+    "fit": ("the share of the ceiling is highest for", ".0%"),
+    "area_order": ("layer order follows area order best in", "z.2f"),
+    "time_order": ("layer order follows time best in", "z.2f"),
 }
 _CAPTION = (
     "Each study's models, the best first, with 95% intervals and their rank on each measure. An open circle "
@@ -67,23 +71,19 @@ def _finding(card: pd.DataFrame, study: dict[str, Any]) -> str:
         return "the scorecard is empty, for want of a noise ceiling or of two areas in a known order."
     if card.empty:
         return "the scorecard is empty, for no model is shown to match these data."
-    parts = []
-    if len(fits := card[card["measure"] == "fit"]):
-        best = fits.sort_values("rank").iloc[0]
-        interval = f" ({best['low']:.0%} to {best['high']:.0%})" if np.isfinite(best["low"]) else ""
-        parts.append(f"{best['model']} has the highest fit, {best['score']:.0%} of the ceiling{interval}")
-    for measure, followed in {"area_order": "area order", "time_order": "time"}.items():
-        orders = card[card["measure"] == measure].sort_values("rank")
-        if orders["low"].notna().any():
-            shown = style.in_words(list(orders[orders["low"] > 0]["model"])) or "no model"
-            parts.append(f"layer order is shown to follow {followed} in {shown}")
-        elif len(orders):
-            best = orders.iloc[0]
-            parts.append(
-                f"layer order follows {followed} best in {best['model']} ({best['score']:.2f}, with too few "
-                "data for an interval)"
-            )
+    leaders = card[card["rank"] == 1].groupby("measure")
+    parts = [
+        _leader(leaders.get_group(measure), *words)
+        for measure, words in _LEADS.items()
+        if measure in leaders.groups
+    ]
     return "; ".join(parts) + "."
+
+
+def _leader(tied: pd.DataFrame, claim: str, form: str) -> str:
+    score, low, high = (format(value, form) for value in tied.iloc[0][["score", "low", "high"]])
+    interval = f", 95% interval {low} to {high}" if len(tied) == 1 and tied["low"].notna().all() else ""
+    return f"{claim} {style.in_words(list(tied['model']))} ({score}{interval})"
 
 
 def _draw(cards: dict[str, pd.DataFrame]) -> Canvas:
@@ -117,8 +117,7 @@ def _draw_panel(ax: Axes, measure: str, card: pd.DataFrame, models: list[str]) -
         ax.text(0.5, 0.5, "not measured", ha="center", va="center", color="0.45", transform=ax.transAxes)
         ax.set_xticks([])
         return
-    low, high = (min(0, rows["score"].min()), max(1, rows["score"].max())) if measure == "fit" else (-1, 1)
-    ax.set_xlim(low - 0.05, high + 0.05)
+    ax.update_datalim([(0 if measure == "fit" else -1, 0), (1, 0)])
     ax.axvline(0, color=style.CEILING, zorder=0)
     colour = style.COLOURS[list(_PANELS).index(measure)]
     for row in rows.to_dict("records"):

@@ -13,11 +13,11 @@ from brainlayers.characters.design import FEATURES, feature_codes, make_design
 from brainlayers.characters.observer import behaviour_rows, draw_observer, respond
 from brainlayers.core.atomic import atomic_folder
 from brainlayers.core.progress import progress
+from brainlayers.core.threads import in_threads
 from brainlayers.examples.meg_sample import CREDIT, read_raw_cut
 from brainlayers.simulate.characters import physics
 from brainlayers.simulate.characters.codes import dipole_courses, plant_dipoles
 from brainlayers.simulate.characters.settings import SimulateCharacters
-from brainlayers.stats.threads import in_threads
 from brainlayers.study.parts import describe_study
 
 _BLOCKS_PER_RUN = 4

@@ -6,11 +6,11 @@ from scipy.signal import lfilter
 from scipy.spatial.transform import Rotation
 
 from brainlayers.core.arrays import Array
+from brainlayers.core.threads import in_threads
 from brainlayers.simulate.objects.design import Run
 from brainlayers.simulate.objects.head import VOXEL_MM, Head
 from brainlayers.simulate.objects.physiology import Physiology
 from brainlayers.simulate.objects.settings import ObjectStudySettings
-from brainlayers.stats.threads import in_threads
 
 BASELINE = 1000.0
 _READOUT_S = 1.25
