@@ -114,7 +114,9 @@ def test_time_order_uses_only_the_layers_that_match(rsa, tmp_path):
     assert dict(zip(orders["model"], orders["score"], strict=True)) == {"net": 1, "backwards": -1}
     section = build(card)
     assert "area order best in net and loop (1.00); " in section.findings[0]
-    assert "time best in net (1.00, 95% interval 0.67 to 1.00)." in section.findings[0]
+    assert (
+        "time best in net (1.00, 95% interval 0.67 to 1.00), then backwards (-1.00)." in section.findings[0]
+    )
     canvas = section.blocks[0].canvas
     canvas.savefig(BytesIO())
     labels = [label.get_text() for label in canvas.axes[0].get_yticklabels()]

@@ -71,19 +71,21 @@ def _finding(card: pd.DataFrame, study: dict[str, Any]) -> str:
         return "the scorecard is empty, for want of a noise ceiling or of two areas in a known order."
     if card.empty:
         return "the scorecard is empty, for no model is shown to match these data."
-    leaders = card[card["rank"] == 1].groupby("measure")
-    parts = [
-        _leader(leaders.get_group(measure), *words)
-        for measure, words in _LEADS.items()
-        if measure in leaders.groups
-    ]
-    return "; ".join(parts) + "."
+    ranked = dict(list(card.sort_values("rank", kind="stable").groupby("measure")))
+    return "; ".join(_leaders(ranked[name], *words) for name, words in _LEADS.items() if name in ranked) + "."
 
 
-def _leader(tied: pd.DataFrame, claim: str, form: str) -> str:
+def _leaders(ranked: pd.DataFrame, claim: str, form: str) -> str:
+    """The best model with its interval and the runner-up, or else those that tie for the best."""
+    tied = ranked[ranked["rank"] == 1]
     score, low, high = (format(value, form) for value in tied.iloc[0][["score", "low", "high"]])
-    interval = f", 95% interval {low} to {high}" if len(tied) == 1 and tied["low"].notna().all() else ""
-    return f"{claim} {style.in_words(list(tied['model']))} ({score}{interval})"
+    if len(tied) > 1:
+        return f"{claim} {style.in_words(list(tied['model']))} ({score})"
+    interval = f", 95% interval {low} to {high}" if tied["low"].notna().all() else ""
+    second = "".join(
+        f", then {row['model']} ({row['score']:{form}})" for row in ranked[1:2].to_dict("records")
+    )
+    return f"{claim} {tied['model'].item()} ({score}{interval}){second}"
 
 
 def _draw(cards: dict[str, pd.DataFrame]) -> Canvas:
