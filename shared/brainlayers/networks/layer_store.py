@@ -49,10 +49,13 @@ class Layer:
         n_stimuli, n_channels = self.values.shape[:2]
         chunk = self.values.chunks[1]
         fitting = max(1, max_values // (n_stimuli * prod(self.shape[1:])))
-        step = fitting // chunk * chunk or fitting
+        # Whole chunks are read, or each would be decoded again for every block within it.
+        step = max(fitting // chunk, 1) * chunk
         for start in range(0, n_channels, step):
-            block = np.asarray(self.values[:, start : start + step])
-            yield block.reshape(n_stimuli, block.shape[1], -1)[self.rows]
+            read = np.asarray(self.values[:, start : start + step])
+            for first in range(0, read.shape[1], fitting):
+                block = read[:, first : first + fitting]
+                yield block.reshape(n_stimuli, block.shape[1], -1)[self.rows]
 
 
 class LayerStore(Store):
