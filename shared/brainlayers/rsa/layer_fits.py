@@ -70,8 +70,7 @@ class Fitter:
 
     def _fit_layer(self, job: tuple[str, Layer]) -> LayerFit:
         (model, layer), design, lbfgs = job, self._brain.design, self._settings.lbfgs
-        # A block of less than a chunk would read that chunk many times over.
-        blocks = layer.blocks(max(_BLOCK_VALUES, layer.values.shape[0] * prod(layer.values.chunks[1:])))
+        blocks = layer.blocks(_BLOCK_VALUES)
         if self.fit == "lbfgs":
             units = UnitSample(prod(layer.shape), lbfgs, self._settings.seed)
             blocks = units.watch(blocks)
