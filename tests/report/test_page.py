@@ -8,6 +8,7 @@ from playwright.sync_api import sync_playwright
 from brainlayers.report.chapters import Chapter
 from brainlayers.report.page import write_report
 from brainlayers.report.parts import Figure, Section, Table
+from brainlayers.report.references import cited
 from brainlayers.report.style import panels
 
 LABEL = "<script>document.title = 'ran'</script>"
@@ -47,7 +48,7 @@ def report(tmp_path):
     axes.set_title(LABEL)
     rows = pd.DataFrame({"roi": [LABEL, "=1+1"], "score": [-0.25, None], "p": [0.00012, 0.5]})
     blocks = [LABEL, Figure("../plot", canvas, LABEL), Table("scores", rows, LABEL)]
-    section = Section(LABEL, [LABEL], blocks, [LABEL], LABEL, [LABEL])
+    section = Section(LABEL, [LABEL], blocks, [LABEL], LABEL)
     write_report([Chapter("toy", simulated=True, sections={"toy-rsa": section})], tmp_path / "report")
     return tmp_path / "report"
 
@@ -78,3 +79,8 @@ def test_the_real_report_leads_with_real_data_and_resnet18(browser, root, tmp_pa
     assert set(studies[-2:]) == {"characters_sim (simulated)", "objects_sim (simulated)"}
     assert "resnet18" in page.locator("#findings li").first.inner_text()
     assert "two-minute demonstration" in page.locator("body").inner_text()
+
+
+def test_references_are_the_works_that_the_methods_name_by_their_first_author():
+    works = cited("After Gwilliams and King (2017), Steiger (1980) and Kay et al. 2013, on a Song.")
+    assert [work.split()[0] for work in works] == ["Gwilliams", "Kay", "Steiger"]

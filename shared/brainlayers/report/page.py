@@ -8,11 +8,13 @@ from typing import Any
 
 import jinja2
 import matplotlib
+from matplotlib.figure import Figure as Canvas
 
 from brainlayers.core.atomic import atomic_folder
 from brainlayers.core.version import __version__
 from brainlayers.report.chapters import Chapter
 from brainlayers.report.parts import Figure, Table
+from brainlayers.report.references import cited
 from brainlayers.report.style import RC
 from brainlayers.report.tables import cells, write_tsv
 
@@ -38,13 +40,11 @@ def write_report(chapters: Sequence[Chapter], out: Path, *, shuffled: bool = Fal
             for chapter in chapters
             for name, section in chapter.sections.items()
         }
-        references = {
-            work for chapter in chapters for s in chapter.sections.values() for work in s.references
-        }
+        methods = " ".join(s.methods for chapter in chapters for s in chapter.sections.values())
         page = template.render(
             chapters=chapters,
             blocks=blocks,
-            references=sorted(references),
+            references=cited(methods),
             leading=_LEADING_FINDINGS,
             warning=SHUFFLED if shuffled else "",
             release=__version__,
@@ -68,10 +68,7 @@ def _export(block: str | Figure | Table, section: str, simulated: bool, folder: 
         }
         return {"kind": "table", "caption": block.caption, "file": file, **shown}
     file = f"figures/{name}.svg"
-    with matplotlib.rc_context(RC):
-        if simulated:
-            block.canvas.text(1, 0, "simulated data", ha="right", va="top", color="0.35", style="italic")
-        block.canvas.savefig(folder / file, dpi=150, bbox_inches="tight", metadata={"Date": None})
+    _save(block.canvas, simulated, folder / file)
     return {
         "kind": "figure",
         "caption": block.caption,
@@ -79,6 +76,17 @@ def _export(block: str | Figure | Table, section: str, simulated: bool, folder: 
         "svg": b64encode((folder / file).read_bytes()).decode(),
         "width": round(block.canvas.get_figwidth() * _PIXELS_PER_INCH),
     }
+
+
+@matplotlib.rc_context(RC)
+def _save(canvas: Canvas, simulated: bool, path: Path) -> None:
+    if simulated:
+        canvas.text(1, 0, "simulated data", ha="right", va="top", color="0.35", style="italic")
+    # Left to lay the figure out and crop it, savefig would draw it twice.
+    if engine := canvas.get_layout_engine():
+        engine.execute(canvas)
+    canvas.set_layout_engine(None)
+    canvas.savefig(path, dpi=150, bbox_inches=canvas.get_tightbbox().padded(0.1), metadata={"Date": None})
 
 
 def _findings(chapters: Sequence[Chapter], shuffled: bool) -> str:

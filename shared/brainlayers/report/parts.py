@@ -34,6 +34,4 @@ class Section:
     exclusions: list[str] = field(default_factory=list)
     """What was left out or could not be computed, and why."""
     methods: str = ""
-    """A paragraph built from the settings that ran."""
-    references: list[str] = field(default_factory=list)
-    """The works that `methods` cites."""
+    """A paragraph built from the settings that ran. `references.py` lists the works that it may cite."""

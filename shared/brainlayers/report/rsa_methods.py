@@ -1,6 +1,5 @@
 """The methods paragraph of the RSA section, built from the settings that ran."""
 
-import re
 from collections.abc import Iterator
 
 import pandas as pd
@@ -9,25 +8,6 @@ from brainlayers.core.store import Store
 from brainlayers.report.style import in_words
 from brainlayers.stats.bootstrap import generalises_over
 
-_KRIEGESKORTE = (
-    "Kriegeskorte N, Mur M, Bandettini P (2008). Representational "
-    "similarity analysis: connecting the branches "
-    "of systems neuroscience. Frontiers in Systems Neuroscience 2."
-)
-_NILI = (
-    "Nili H et al. (2014). A toolbox for representational similarity analysis. PLoS Comput Biol 10:e1003553."
-)
-_SCHUETT = "Schütt HH et al. (2023). Statistical inference on representational geometries. eLife 12:e82566."
-_SEIBERT = (
-    "Seibert D et al. A performance-optimized model of neural responses across the ventral visual stream."
-)
-_STEIGER = "Steiger JH (1980). Tests for comparing elements of a correlation matrix. Psychol Bull 87:245–251."
-_WALTHER = (
-    "Walther A et al. (2016). Reliability of dissimilarity measures for multi-voxel pattern analysis. "
-    "NeuroImage 137:188–200."
-)
-_KORNBLITH = "Kornblith S et al. (2019). Similarity of neural network representations revisited. ICML."
-_SONG = "Song L et al. (2012). Feature selection via dependence maximization. J Mach Learn Res 13:1393–1434."
 _NOISE = {
     "multivariate": "normalised by the shrunken noise covariance of the other runs",
     "univariate": "normalised by each unit's noise variance in the other runs",
@@ -35,8 +15,7 @@ _NOISE = {
 }
 
 
-def methods(store: Store, rois: pd.DataFrame, scores: pd.DataFrame) -> tuple[str, list[str]]:
-    """The paragraph, and the works that it cites."""
+def methods(store: Store, rois: pd.DataFrame, scores: pd.DataFrame) -> str:
     settings = store.settings["fit_rsa"]
     sentences = [
         store.attrs["selection"],
@@ -57,13 +36,7 @@ def methods(store: Store, rois: pd.DataFrame, scores: pd.DataFrame) -> tuple[str
             "Linear centred kernel alignment (CKA; Kornblith et al. 2019) compared each layer with each "
             "subject's object-averaged patterns, by the unbiased estimator of Song et al. (2012)."
         )
-    text = " ".join(filter(None, sentences))
-    return text, cited(text)
-
-
-def cited(text: str) -> list[str]:
-    works = (_KRIEGESKORTE, _WALTHER, _NILI, _SCHUETT, _SEIBERT, _STEIGER, _KORNBLITH, _SONG)
-    return [work for work in works if re.search(rf"\b{work.split()[0]} (et al|\()", text)]
+    return " ".join(filter(None, sentences))
 
 
 def distances(rois: pd.DataFrame, pooled: bool) -> Iterator[str]:
@@ -95,8 +68,8 @@ def _ceilings(store: Store, rois: pd.DataFrame) -> list[str]:
     sentences = []
     if (rois["subjects"] > 1).any():
         sentences.append(
-            "Noise ceilings compared each subject with the mean ranks of the "
-            "others, and of all (Nili et al. 2014)."
+            "Noise ceilings compared each subject with the mean ranks of the others, and of all (Nili et "
+            "al. 2014)."
         )
     if ((rois["subjects"] == 1) & rois["split_half"].notna()).any():
         sentences.append(
@@ -117,10 +90,9 @@ def _ridge(store: Store, scores: pd.DataFrame) -> list[str]:
     within = ", both freely and within categories" if scores["p_within_category"].notna().any() else ""
     return [
         "For the weighted score, ridge regression combined one Euclidean RDM per channel, with its penalty "
-        "chosen on inner folds. It was tested on held-out objects "
-        f"({settings['ridge']['repeats']} repeats of "
-        f"{store.attrs['n_folds'] // settings['ridge']['repeats']} folds) and, where there were several, on "
-        "each subject left out in turn.",
+        f"chosen on inner folds. It was tested on held-out objects ({settings['ridge']['repeats']} repeats "
+        f"of {store.attrs['n_folds'] // settings['ridge']['repeats']} folds) and, where there were several, "
+        "on each subject left out in turn.",
         f"Its p-value came from refitting to {settings['permutations']} permutations of the objects{within}, "
         "corrected over all layers and ROIs by the largest statistic.",
     ]
@@ -129,9 +101,8 @@ def _ridge(store: Store, scores: pd.DataFrame) -> list[str]:
 def _lbfgs(store: Store) -> list[str]:
     fit = store.settings["fit_rsa"]["lbfgs"]
     return [
-        f"For the weighted score, up to {fit['features']} random units "
-        "were reweighted by L-BFGS-B (iterations: "
-        f"{fit['iterations']}; Seibert et al.), in {fit['draws']} draws that divided the "
+        f"For the weighted score, up to {fit['features']} random units were reweighted by L-BFGS-B "
+        f"(iterations: {fit['iterations']}; Seibert et al.), in {fit['draws']} draws that divided the "
         f"{store.attrs['held_out']} {fit['train']}:{fit['test']} into a training and a test set."
     ]
 
@@ -146,7 +117,7 @@ def _inference(store: Store, rois: pd.DataFrame) -> list[str]:
         "over a model's pairs of layers, and over the pairs of models."
     )
     return [
-        f"95% intervals came from {settings['bootstraps']} bootstrap "
-        f"samples over {over} (Schütt et al. 2023).",
+        f"95% intervals came from {settings['bootstraps']} bootstrap samples over {over} (Schütt et al. "
+        "2023).",
         test,
     ]

@@ -19,6 +19,8 @@ RC: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 10,
+    # Left to find a title's height, matplotlib measures the whole panel several times over.
+    "axes.titley": 1.0,
     "font.size": 9,
     "legend.frameon": False,
     "image.cmap": SEQUENTIAL,

@@ -11,7 +11,6 @@ from matplotlib.axes import Axes
 from brainlayers.core.store import Store
 from brainlayers.report import style
 from brainlayers.report.parts import Figure, Section, Table
-from brainlayers.report.sections.sensors import GWILLIAMS
 
 _SENTENCES = {
     "slope": "The log odds of a choice change by {mean:.3g} per unit of evidence",
@@ -34,9 +33,7 @@ _METHODS = {
 
 def build(store: Store) -> Section:
     effects, subjects = store.table("effects"), store.table("subjects")
-    section = Section(
-        "Behaviour", exclusions=store.attrs["notes"], methods=_methods(effects), references=[GWILLIAMS]
-    )
+    section = Section("Behaviour", exclusions=store.attrs["notes"], methods=_methods(effects))
     section.findings = [_finding(row, store.attrs["min_subjects"]) for row in effects.to_dict("records")]
     section.blocks = [
         _figure(store.table("curves"), store.table("reports"), subjects),

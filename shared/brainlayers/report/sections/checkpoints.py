@@ -8,7 +8,7 @@ from matplotlib.figure import Figure as Canvas
 
 from brainlayers.core.store import Store
 from brainlayers.report.parts import Figure, Section, Table
-from brainlayers.report.rsa_methods import cited, distances
+from brainlayers.report.rsa_methods import distances
 from brainlayers.report.style import colour, p_text, panels
 from brainlayers.stats.significance import ALPHA
 
@@ -37,7 +37,6 @@ def build(store: Store) -> Section:
     ]
     brain = distances(store.table("rois"), settings["pool_subjects"])
     section.methods = " ".join([*brain, _methods(scores["step"].nunique(), attrs, settings)])
-    section.references = cited(section.methods)
     return section
 
 

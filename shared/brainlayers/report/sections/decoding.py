@@ -12,12 +12,6 @@ from brainlayers.report.parts import Section, Table
 from brainlayers.report.style import in_words, p_text
 from brainlayers.stats.significance import ALPHA
 
-_REFERENCES = {
-    "King and Dehaene 2014": "King J-R, Dehaene S (2014). Trends Cogn. Sci. 18(4):203–210.",
-    "Maris and Oostenveld 2007": "Maris E, Oostenveld R (2007). J. Neurosci. Methods 164(1):177–190.",
-    "Westfall and Young 1993": "Westfall PH, Young SS (1993). Resampling-based multiple testing. Wiley.",
-}
-
 
 def build(store: Store) -> Section:
     features, subjects, order = store.table("features"), store.table("subjects"), store.table("order")
@@ -31,9 +25,8 @@ def build(store: Store) -> Section:
         *_before_the_stimulus(features),
     ]
     methods = _methods(store, subjects, regression)
-    references = [work for citation, work in _REFERENCES.items() if citation in methods]
     exclusions = [*store.attrs["exclusions"], *_below_minimum(subjects, store.attrs)]
-    section = Section("Decoding over time", findings, [], exclusions, methods, references)
+    section = Section("Decoding over time", findings, [], exclusions, methods)
     section.blocks += [
         figures.time_courses(curves, features),
         Table("features", features, "Each feature's scores and latencies, with 95% intervals."),

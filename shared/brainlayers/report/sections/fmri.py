@@ -18,12 +18,6 @@ _LOOKS: dict[str, tuple[str, dict[str, Any]]] = {
     "eccentricity": ("Eccentricity (°)", {}),
     "coherence": ("Coherence", {"vmin": 0, "vmax": 1}),
 }
-_REFERENCES = {
-    "Glover": "Glover, Li and Ress (2000). Magnetic Resonance in Medicine 44:162.",
-    "Nestares": "Nestares and Heeger (2000). Magnetic Resonance in Medicine 43:705.",
-    "Esteban": "Esteban et al. (2019). Nature Methods 16:111.",
-    "Kay": "Kay, Rokem, Winawer, Dougherty and Wandell (2013). Frontiers in Neuroscience 7:247.",
-}
 
 
 def build(store: Store) -> Section:
@@ -47,7 +41,6 @@ def build(store: Store) -> Section:
         ],
         exclusions=store.attrs["notes"],
         methods=methods,
-        references=[reference for author, reference in _REFERENCES.items() if author in methods],
     )
 
 

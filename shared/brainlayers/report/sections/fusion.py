@@ -12,18 +12,13 @@ from matplotlib.lines import Line2D
 from brainlayers.core.store import Store
 from brainlayers.report import style
 from brainlayers.report.parts import Figure, Section, Table
+from brainlayers.stats.latency import sample_spacing
 from brainlayers.stats.significance import ALPHA
 
 _MOST_NAMED = 8
 _MOST_LAYERS_DRAWN = 8
 _BARS = "Bars underneath mark the significant times."
 _LATENCIES = "Dots mark the latencies, with their 95% intervals."
-_REFERENCES = [
-    "Cichy RM, Pantazis D, Oliva A (2014). Resolving human object recognition in space and time. Nature "
-    "Neuroscience 17:455–462.",
-    "Hebart MN et al. (2018). The representational dynamics of task and object processing in humans. eLife "
-    "7:e32816.",
-]
 
 
 def build(store: Store) -> Section:
@@ -32,7 +27,7 @@ def build(store: Store) -> Section:
     model = layers["model"].iloc[0]
     best = shared[shared["distinct"] > 0].sort_values("distinct", ascending=False, kind="stable")
     best = best.drop_duplicates(["model", "layer"]).sort_index()
-    section = Section("Fusion: where and when", exclusions=store.attrs["notes"], references=_REFERENCES)
+    section = Section("Fusion: where and when", exclusions=store.attrs["notes"])
     section.findings = _findings(matches, best[best["model"] == model], model)
     timed = "distinct" if store.settings["fuse_modalities"]["latency"] == "distinct" else "scores"
     over = "objects and subjects" if store.attrs["tests_subjects"] else "objects, for these subjects"
@@ -188,7 +183,7 @@ def _draw(axes: Axes, values: xr.DataArray, colours: Any, p: xr.DataArray | None
         for number, curve in enumerate(values.values)
     ]
     if p is not None:
-        half_sample = np.ptp(ms) / max(len(ms) - 1, 1) / 2
+        half_sample = sample_spacing(ms) / 2
         for number, (line, own) in enumerate(zip(lines, p.values, strict=True)):
             edges = np.flatnonzero(np.diff(own <= ALPHA, prepend=False, append=False))
             height = 0.2 * (1 - (number + 0.5) / max(len(lines), 5))

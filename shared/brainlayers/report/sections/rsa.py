@@ -18,7 +18,6 @@ Tables = dict[str, pd.DataFrame]
 
 def build(store: Store) -> Section:
     tables = {name: store.table(name) for name in _TABLES if name in store}
-    text, references = methods(store, tables["rois"], tables["scores"])
     return Section(
         "Representational similarity",
         [
@@ -30,8 +29,7 @@ def build(store: Store) -> Section:
         ],
         [*_descriptions(store), *_figures(store, tables), *_tables(store, tables)],
         store.attrs["notes"],
-        text,
-        references,
+        methods(store, tables["rois"], tables["scores"]),
     )
 
 
@@ -76,8 +74,8 @@ def _ties(best: pd.DataFrame) -> Iterator[str]:
     tied = best.dropna(subset="tied_layers")
     if len(tied) > 2:
         yield (
-            f"In {in_words(list(tied['roi']))} it cannot be told from one "
-            "or more other layers; see the tables."
+            f"In {in_words(list(tied['roi']))} it cannot be told from one or more other layers; see the "
+            "tables."
         )
     elif len(tied):
         places = [f"{layers} in {roi}" for roi, layers in zip(tied["roi"], tied["tied_layers"], strict=True)]
@@ -143,18 +141,18 @@ def _cautions(store: Store, tables: Tables) -> Iterator[str]:
         yield f"With one RDM{where}, intervals and tests generalise over objects only, not to other people."
     if subjects.max() == 2:
         yield (
-            "Intervals and comparisons generalise to other people as well as "
-            "other objects, so two subjects make them wide."
+            "Intervals and comparisons generalise to other people as well as other objects, so two "
+            "subjects make them wide."
         )
     if len(above := scores[scores["above_ceiling"]]):
         yield (
-            f"Some scores in {in_words(list(above['roi'].unique()))} lie above the "
-            "noise ceiling; the table of scores flags them."
+            f"Some scores in {in_words(list(above['roi'].unique()))} lie above the noise ceiling; the table "
+            "of scores flags them."
         )
     if store.attrs["held_out"] == "images":
         yield (
-            "Weights were tested on other images of the training objects, where "
-            "even an unrelated model scores above zero."
+            "Weights were tested on other images of the training objects, where even an unrelated model "
+            "scores above zero."
         )
     if store.settings["fit_rsa"]["comparison"] == "steiger":
         yield (
@@ -205,9 +203,8 @@ def _figures(store: Store, tables: Tables) -> Iterator[Figure]:
         yield Figure(
             "percent_explained",
             rsa_figures.percent_explained(explained, best[best["model"] == best["model"].iloc[0]]),
-            "The squared unweighted score, as a percentage of the reliable "
-            "variance. Boxes mark the best layer "
-            f"of {best['model'].iloc[0]}.",
+            "The squared unweighted score, as a percentage of the reliable variance. Boxes mark the best "
+            f"layer of {best['model'].iloc[0]}.",
         )
 
 
@@ -215,12 +212,10 @@ def _tables(store: Store, tables: Tables) -> Iterator[Table]:
     paper = store.settings["fit_rsa"]["comparison"] == "steiger"
     test = "Steiger's test, uncorrected" if paper else "bootstrap, Holm-corrected"
     captions = {
-        "best": "Each model's best layer, and the layers that cannot be "
-        "told from it. Having been chosen, its "
-        "score is a little optimistic.",
-        "scores": "Every score, with its 95% interval. p and p_within_category "
-        "are corrected over all layers and "
-        "ROIs; the second asks for a fit beyond the categories.",
+        "best": "Each model's best layer, and the layers that cannot be told from it. Having been chosen, "
+        "its score is a little optimistic.",
+        "scores": "Every score, with its 95% interval. p and p_within_category are corrected over all layers "
+        "and ROIs; the second asks for a fit beyond the categories.",
         "layer_comparisons": f"Pairs of layers: the first less the second ({test}). "
         "p_these_subjects is from the bootstrap over objects alone, and says nothing of other people.",
         "model_comparisons": f"Pairs of models at their best layers, allowing for that choice ({test}).",

@@ -22,21 +22,11 @@ _TESTS = {
     "projections": "P-values come from a cluster test that treats the projections as subjects. That is the "
     "paper's test, and it gives many false positives.",
 }
-GWILLIAMS = (
-    "Gwilliams L, King J-R (2017). Performance-optimized hierarchical models only partially predict neural "
-    "responses during perceptual decision making."
-)
-REFERENCES = [
-    GWILLIAMS,
-    "Nadeau C, Bengio Y (2003). Inference for the generalization error. Machine Learning 52, 239–281.",
-]
 
 
 def build(store: Store) -> Section:
     model, results = store.attrs["model"], store.read("layers")
-    section = Section(
-        f"{model} through virtual sensors", exclusions=store.attrs["notes"], references=REFERENCES
-    )
+    section = Section(f"{model} through virtual sensors", exclusions=store.attrs["notes"])
     section.methods = methods(store.settings["project_sensors"])
     section.findings = findings(store, model)
     by_module = np.argsort(pd.factorize(results["module"].values)[0], kind="stable")
@@ -106,11 +96,10 @@ def tables(store: Store, results: xr.Dataset) -> list[Table]:
 def methods(settings: dict[str, Any]) -> str:
     return (
         "Each layer was projected {n_projections} times onto {n_sensors} Gaussian sensors (Gwilliams and "
-        "King, 2017), with noise added at a signal-to-noise variance ratio of {snr:g}. Features were "
+        "King 2017), with noise added at a signal-to-noise variance ratio of {snr:g}. Features were "
         "decoded in {n_folds} folds of stimuli by logistic regression (C = {c:g}; AUC) or ridge regression "
         "(α = {alpha:g}; Spearman's r). Intervals come from the spread over folds, corrected for their "
-        "overlap (Nadeau and "
-        "Bengio, 2003). " + _TESTS[settings["test"]]
+        "overlap (Nadeau and Bengio 2003). " + _TESTS[settings["test"]]
     ).format(**settings)
 
 

@@ -48,7 +48,6 @@ def build(store: Store) -> Section:
         ],
         store.attrs["exclusions"],
         _methods(store, tested=bool(summary["p"].notna().any())),
-        ["Dale et al. 2000, Neuron 26:55", "Maris and Oostenveld 2007, J. Neurosci. Methods 164:177"],
     )
 
 

@@ -32,7 +32,6 @@ def build(store: Store) -> Section:
         ],
         exclusions=store.attrs["notes"],
         methods=_METHODS.format(**settings) + sensors.methods(settings),
-        references=sensors.REFERENCES,
     )
 
 
