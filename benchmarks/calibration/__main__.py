@@ -13,6 +13,7 @@ from benchmarks.calibration.verdict import failures, rate
 
 FAMILIES = {
     "rsa": "RSA",
+    "baselines": "Images that share their runs",
     "encoding": "Encoding",
     "searchlight": "Searchlight",
     "categories": "Category decoding",

@@ -17,4 +17,4 @@ class Cell:
     hits: int
     n_sets: int
     method: str = "default"
-    """`default`, or what stands beside it on the same test and design: `paper`, `rsatoolbox` or `MNE`."""
+    """`default`, or the name of what stands beside it on the same test and design, such as `paper`."""

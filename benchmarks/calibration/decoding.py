@@ -18,14 +18,14 @@ from benchmarks.calibration.decoding_subjects import BATCH, N_FOLDS, N_SENSORS, 
 from brainlayers.core.arrays import Array
 from brainlayers.decoding.decoder import Decoders
 from brainlayers.decoding.dynamics import distant_scores, linear_and_categorical
-from brainlayers.decoding.estimates import Estimate, Sample, describe_curve, describe_matrices, sample_spacing
+from brainlayers.decoding.estimates import Estimate, Sample, describe_curve, describe_matrices
 from brainlayers.decoding.folds import label_codes, persists, stratified_splits
 from brainlayers.decoding.permutation import label_orders, max_over_time, permuted_scores
 from brainlayers.decoding.solvers import sigmoid
 from brainlayers.decoding.targets import to_target
-from brainlayers.stats.clusters import MIN_SUBJECTS, cluster_masses, cluster_test, sign_flips, step_down
-from brainlayers.stats.latency import order_p
-from brainlayers.stats.significance import ALPHA
+from brainlayers.stats.clusters import cluster_masses, cluster_test, sign_flips, step_down
+from brainlayers.stats.latency import order_p, sample_spacing
+from brainlayers.stats.significance import ALPHA, MIN_SUBJECTS
 from brainlayers.stats.skew import less_skew_bias
 
 SMOOTH = Design("smooth noise", (1, 5, 20))

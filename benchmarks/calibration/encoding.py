@@ -36,7 +36,7 @@ class Scenario:
     n_subjects: int
     n_units: int
     n_voxels: int
-    noise: Literal["white", "heavy", "shared"] = "white"
+    noise: Literal["white", "heavy", "shared", "runs"] = "white"
 
 
 SCENARIOS = (
@@ -44,6 +44,7 @@ SCENARIOS = (
     Scenario("24 objects in 3 views, 2 subjects, shared noise", 24, 3, 2, 8, 20, "shared"),
     Scenario("40 objects, 4 subjects, 100 units, heavy tails", 40, 1, 4, 100, 20, "heavy"),
     Scenario("92 objects, 1 subject, 4 voxels", 92, 1, 1, 10, 4),
+    Scenario("24 objects in 4 views, 2 subjects, 4 sets of runs with baselines", 24, 4, 2, 8, 20, "runs"),
 )
 _FAMILY = Scenario("10 layers of 1 to 512 units, 3 ROIs, 40 objects, 1 subject", 40, 1, 1, 2, 20)
 
@@ -142,13 +143,19 @@ def _targets(scenario: Scenario, object_of: Array, signal: Array, rng: np.random
     voxels, rows = [], np.arange(len(signal))
     for subject in range(scenario.n_subjects):
         noise = rng.normal(size=(2, *signal.shape))
+        shown = None
         match scenario.noise:
+            case "runs":
+                shown = rng.permutation(rows) % 4 == np.arange(4)[:, None]
+                noise += (
+                    shown.T @ (rng.normal(size=(2, 4, 1)) + rng.normal(size=(2, 4, scenario.n_voxels))) / 2
+                )
             case "heavy":
                 noise /= np.sqrt(rng.chisquare(3, size=(2, len(signal), 1)))
             case "shared":
                 noise += rng.normal(size=(2, len(signal), 1))
         halves = signal + 1.5 * noise
         responses = halves.mean(axis=0)
-        reliability = measure_reliability(responses, halves, object_of, scenario.n_objects)
+        reliability = measure_reliability(responses, halves, object_of, scenario.n_objects, shown)
         voxels.append(Voxels("roi", str(subject), np.arange(scenario.n_voxels), rows, responses, reliability))
     return Targets(list(map(str, rows)), object_of, voxels, [])

@@ -12,10 +12,13 @@ from brainlayers.fusion.distances import rdms_over_time, whitener, without_drift
 from brainlayers.fusion.inference import match_p, peak_latencies, shared_p
 from brainlayers.fusion.matching import commonality, distinct_parts, unit_ranks
 from brainlayers.fusion.settings import FusionSettings
+from brainlayers.scorecard.estimates import Estimate, estimate_order
+from brainlayers.scorecard.measures import order_agreement
 from brainlayers.stats.significance import ALPHA
 
 _MATCH, _SHARED = "MEG or EEG matches an ROI or layer", "A layer shares variance with an ROI and MEG or EEG"
 _LATENCY = "The latency of a layer's match"
+_ORDER = "Layer order follows time"
 _DEFAULTS = FusionSettings()
 _N_SENSORS, _N_UNITS, _N_RUNS, _N_PERMUTATIONS = 16, 12, 3, 199
 _TIMES = np.arange(0, 140, 10.0)
@@ -56,6 +59,12 @@ def cells(n_sets: int = 400) -> list[Cell]:
         matched, covered = np.sum([_planted(design, seed) for seed in range(n_sets // 2)], axis=0).tolist()
         found.append(Cell(_MATCH, f"{design}, two planted layers", "power", matched, n_sets))
         found.append(Cell(_LATENCY, str(design), "coverage", covered, matched))
+    for design in (Design(20, 2), Design(32, 3, wild=True), Design(24, 6)):
+        together, in_turn = ([_time_order(design, lag, seed) for seed in range(n_sets)] for lag in (0, 35))
+        hits = sum(bool(abs(order.score) > order.margin) for order in together)
+        found.append(Cell(_ORDER, str(design), "false positives", hits, n_sets))
+        hits = sum(bool(order.score > order.margin) for order in in_turn)
+        found.append(Cell(_ORDER, str(design), "power", hits, n_sets))
     return found
 
 
@@ -91,6 +100,17 @@ def _planted(design: Design, seed: int) -> tuple[int, int]:
     timed = distinct_parts(targets, np.zeros(2))
     _, low, high = peak_latencies(recorded, targets, timed, _TIMES, 200, seed).of_mean.T
     return int(matched.sum()), int(np.sum(matched & (low <= latencies) & (latencies <= high)))
+
+
+def _time_order(design: Design, lag: float, seed: int) -> Estimate:
+    """The scorecard's order of three correlated layers, each of which peaks `lag` ms after the one before."""
+    rng, steps = np.random.default_rng([seed, design.n_objects, 3]), np.arange(3)
+    shared, *own = rng.standard_normal((4, design.n_objects, _N_UNITS))
+    layers = [0.7 * (shared + each) for each in own]
+    recorded, targets = _record(design, layers, rng, 65 + lag * (steps - 1)), _ranks(*layers)
+    timed = distinct_parts(targets, np.zeros(3))
+    peaks = peak_latencies(recorded, targets, timed, _TIMES, 200, seed).by_subject
+    return estimate_order(order_agreement(peaks, steps)[None], len(steps), design.n_objects)
 
 
 def _ranks(*codes: Array) -> Array:

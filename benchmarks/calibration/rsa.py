@@ -46,6 +46,7 @@ class Design:
     n_objects: int
     n_subjects: int
     noise: Literal["white", "smooth", "heavy-tailed", "only outlying"] = "white"
+    """The last only labels the design of `outlier_trial`, which makes its own noise."""
     clustered: bool = False
 
     def __str__(self) -> str:

@@ -18,7 +18,6 @@ from brainlayers.rsa.ridge import ChannelRidge, draw_splits, held_out_pairs
 from brainlayers.rsa.scoring import FITTED_INFLATION, bootstrap_fitted_scores, bootstrap_scores, whole
 from brainlayers.rsa.weighted import ridge_folds
 from brainlayers.scorecard.estimates import (
-    MIN_SUBJECTS_FOR_ORDER,
     Estimate,
     estimate_gain,
     estimate_order,
@@ -26,6 +25,7 @@ from brainlayers.scorecard.estimates import (
 )
 from brainlayers.scorecard.measures import best_depths, fit_share, order_agreement
 from brainlayers.stats.bootstrap import object_counts
+from brainlayers.stats.significance import MIN_SUBJECTS
 
 _LEVELS = np.arange(3)
 _LAYER = (8, 3)
@@ -91,7 +91,7 @@ def _trial(design: Design, seed: int) -> dict[str, Estimate]:
 
 def _area(layers: Array, typical: Array, design: Design, rng: np.random.Generator) -> Array:
     """subjects × pairs. Subjects who are too few to generalise an order over differ only in noise."""
-    spread = 0.5 * (design.n_subjects >= MIN_SUBJECTS_FOR_ORDER)
+    spread = 0.5 * (design.n_subjects >= MIN_SUBJECTS)
     rdms = []
     for _ in range(design.n_subjects):
         gains = (0.6 + 0.6 * typical) * rng.lognormal(0, spread, len(typical))

@@ -20,7 +20,7 @@ def rate(cells: Iterable[Cell]) -> float:
 
 
 def failures(cells: Sequence[Cell]) -> list[str]:
-    return [*_pooled_excess(cells), *_worse_than_nominal(cells), *_weaker_than_peers(cells)]
+    return [*_pooled_excess(cells), *worse_than_nominal(cells), *_weaker_than_peers(cells)]
 
 
 def _pooled_excess(cells: Sequence[Cell]) -> list[str]:
@@ -35,7 +35,7 @@ def _pooled_excess(cells: Sequence[Cell]) -> list[str]:
     ]
 
 
-def _worse_than_nominal(cells: Sequence[Cell]) -> list[str]:
+def worse_than_nominal(cells: Sequence[Cell]) -> list[str]:
     tested = [cell for cell in cells if cell.method == "default" and cell.measure != "power"]
     errors = [cell.hits if cell.measure == "false positives" else cell.n_sets - cell.hits for cell in tested]
     p = [binomtest(k, cell.n_sets, ALPHA, "greater").pvalue for k, cell in zip(errors, tested, strict=True)]

@@ -1,6 +1,7 @@
 """The error that users see."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -21,14 +22,21 @@ def refuse(problems: Iterable[str]) -> None:
         raise InputError(*found)
 
 
+@contextmanager
+def noting(problems: list[str]) -> Iterator[None]:
+    """Add whatever the block refuses to `problems`, and go on."""
+    try:
+        yield
+    except InputError as error:
+        problems += error.problems
+
+
 def gather(checks: Iterable[Callable[[], object]]) -> list[str]:
     """The problems of all of `checks`, so that one does not hide the next."""
     problems: list[str] = []
     for check in checks:
-        try:
+        with noting(problems):
             check()
-        except InputError as error:
-            problems += error.problems
     return problems
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from brainlayers.core.arrays import Array
 from brainlayers.stats.bootstrap import Scores
+from brainlayers.stats.moments import correlation_of_sums
 
 MIN_OBJECTS_TESTED = 20
 _FLAT = 1e-9
@@ -23,10 +24,10 @@ def correlations(first: Array, second: Array, object_of: Array, n_objects: int) 
     x, y = _standard(first[order], known), _standard(second[order], known)
     parts = np.array([np.add.reduceat(p, starts, dtype=float) for p in (known, x, y, x * x, y * y, x * y)])
     total = parts.sum(axis=1, keepdims=True)
-    without = _pearson(total - parts).sum(axis=1)
+    without = correlation_of_sums(total - parts).sum(axis=1)
     influence = np.zeros(n_objects)
     influence[objects] = (without.mean() - without) * np.sqrt(1 - 1 / len(objects))
-    return _pearson(total)[0], influence
+    return correlation_of_sums(total)[0], influence
 
 
 def resampled(
@@ -53,9 +54,3 @@ def _standard(values: Array, known: Array) -> Array:
     spread = np.sqrt((centred**2).sum(axis=0) / count)
     # Rounding error must not pass for variation.
     return centred / np.where(spread > _FLAT * np.abs(values).max(axis=0), spread, np.inf)
-
-
-def _pearson(sums: Array) -> Array:
-    n, x, y, xx, yy, xy = sums
-    spread = (n * xx - x * x) * (n * yy - y * y)
-    return (n * xy - x * y) / np.sqrt(np.where(spread > _FLAT * n**4, spread, np.inf))

@@ -8,9 +8,12 @@ import pandas as pd
 import xarray as xr
 
 from brainlayers.core.arrays import Array
-from brainlayers.core.errors import InputError, listing
+from brainlayers.core.errors import InputError
 from brainlayers.encoding.correlation import correlations
+from brainlayers.fmri.design import project_out
+from brainlayers.fmri.reliability import run_baselines
 from brainlayers.study.response_store import ResponseStore
+from brainlayers.study.stimuli import require_listed
 
 OBJECTS_PER_FOLD = 4
 MIN_OBJECTS = 2 * OBJECTS_PER_FOLD
@@ -65,8 +68,7 @@ def read_targets(store: ResponseStore, objects: pd.Series, *, shuffle: bool = Fa
     if not any(patterns.values()):
         raise InputError(f"{store.study or store.path} {ONLY_RDMS}")
     shown = {str(s) for roi in patterns.values() for data in roi.values() for s in data["stimulus"].values}
-    if unknown := sorted(shown - set(objects.index)):
-        raise InputError(f"The brain data name {listing(unknown)}, which stimuli.tsv lacks. Add them there.")
+    require_listed(shown, objects.index)
     stimuli = pd.Index(sorted(shown))
     object_of = pd.factorize(objects[stimuli], sort=True)[0]
     notes = [f"{roi} is left out: it has only RDMs." for roi, subjects in patterns.items() if not subjects]
@@ -80,11 +82,12 @@ def read_targets(store: ResponseStore, objects: pd.Series, *, shuffle: bool = Fa
 
 
 def measure_reliability(
-    responses: Array, halves: Array, object_of: Array, n_objects: int
+    responses: Array, halves: Array, object_of: Array, n_objects: int, shown: Array | None = None
 ) -> Reliability | None:
     """From stimuli × voxels and its 2 halves, in which NaN is missing. None if too little was repeated.
 
-    The halves' covariance is the signal's variance, also where they hold unequal numbers of repeats.
+    The halves' covariance is the signal's variance, also where they hold unequal numbers of repeats. Given
+    the runs × stimuli `shown`, their correlation leaves out what the runs' baselines could explain.
     """
     known = np.isfinite(halves[0] + halves[1])
     count, repeated = known.sum(axis=0), known.any(axis=1)
@@ -93,8 +96,15 @@ def measure_reliability(
     first, second = (np.where(known, h - h.mean(axis=0, where=known, dtype=float), 0) for h in halves)
     signal = (first * second).sum(axis=0) / (count - 1)
     ceilings = np.sqrt(np.clip(signal / responses.var(axis=0, ddof=1, dtype=float), 0, 1))
-    r, influence = correlations(halves[0, repeated], halves[1, repeated], object_of[repeated], n_objects)
-    return Reliability(ceilings, r.mean(), influence / len(r), len(np.unique(object_of[repeated])))
+    halves, object_of = halves[:, repeated], object_of[repeated]
+    n_free = len(object_of) - 1
+    if shown is not None:
+        baselines = run_baselines(shown[:, repeated])
+        halves, n_free = project_out(baselines, halves), n_free - baselines.shape[1]
+    r, influence = correlations(halves[0], halves[1], object_of, n_objects)
+    # The jackknife takes the stimuli to be as free as they were before.
+    influence *= np.sqrt((len(object_of) - 1) / n_free) / len(r)
+    return Reliability(ceilings, r.mean(), influence, len(np.unique(object_of)))
 
 
 def _without_repeats(patterns: Mapping[str, xr.Dataset]) -> dict[str, xr.Dataset]:
@@ -123,6 +133,8 @@ def _usable(
             data = data.isel(stimulus=order).transpose(..., "stimulus", "unit")
             responses, reliability = data["responses"].values, None
             if "halves" in data:
-                halves = data["halves"].values
-                reliability = measure_reliability(responses, halves, object_of[rows], object_of.max() + 1)
+                halves, shown = data["halves"].values, data["shown"].values if "shown" in data else None
+                reliability = measure_reliability(
+                    responses, halves, object_of[rows], object_of.max() + 1, shown
+                )
             yield Voxels(roi, subject, data["unit"].values, rows, responses, reliability)

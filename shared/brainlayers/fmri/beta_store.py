@@ -26,9 +26,10 @@ class BetaStore(Store):
         - `repeats`, repeat × stimulus × unit, fitted run by run without denoising, which would tie the runs
           together; NaN where a repeat lacks the stimulus. A repeat is one run, or several whole runs with no
           stimulus in common, and is labelled with them.
+        - `shown`, run × stimulus: whether the run shows it.
         - `reliability`, by unit: the correlation of the halves over stimuli.
 
-        Where no stimulus is shown in two runs, there is only `responses`.
+        Where no stimulus is shown in two runs, there are only `responses` and `shown`.
         """
         return self.read(f"roi{self.rois.index(roi)}")
 

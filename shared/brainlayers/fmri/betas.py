@@ -130,7 +130,7 @@ def _denoise(
 def _fit_all(
     runs: list[StoredRun], designs: list[Array], voxels: Array, denoise: _Denoiser
 ) -> tuple[xr.Dataset, dict[str, object]]:
-    """`responses` and `repeats` of `voxels`, the whole `brain`'s responses, and how the denoising went."""
+    """`responses` and `repeats` of `voxels`, `shown`, the whole `brain`'s responses, and how it went."""
     groups = pack_runs(_shown(designs))
     shape = (len(groups), designs[0].shape[1], len(voxels))
     require_memory(
@@ -139,6 +139,7 @@ def _fit_all(
     fit = denoise(runs, designs)
     data = xr.Dataset({"responses": (("stimulus", "unit"), fit.betas[:, voxels])})
     data["brain"] = ("stimulus", "voxel"), fit.betas
+    data["shown"] = ("run", "stimulus"), _shown(designs)
     if has_repeats(designs):
         repeats = np.full(shape, np.nan, np.float32)
         for repeat, group in zip(repeats, groups, strict=True):

@@ -6,7 +6,7 @@ import nibabel as nib
 import numpy as np
 
 from brainlayers.core.arrays import Array
-from brainlayers.core.errors import InputError, listing, refuse
+from brainlayers.core.errors import InputError, listing, noting, refuse
 from brainlayers.fmri.bids import reading_nifti
 from brainlayers.fmri.grid import Grid, nearest
 from brainlayers.study.tables import numbers, read_table
@@ -30,13 +30,11 @@ def _read_folder(folder: Path, grid: Grid) -> dict[str, Array]:
     masks: dict[str, Array] = {}
     problems: list[str] = []
     for path in sorted([*folder.glob("[!.]*.nii"), *folder.glob("[!.]*.nii.gz")]):
-        try:
+        with noting(problems):
             found = _read_image(path, grid)
-        except InputError as error:
-            problems += error.problems
-            continue
-        problems += [f"{path}: another file defines {roi} too. Keep one." for roi in found if roi in masks]
-        masks |= found
+            twice = [roi for roi in found if roi in masks]
+            problems += [f"{path}: another file defines {roi} too. Keep one." for roi in twice]
+            masks |= found
     refuse(problems)
     return masks
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from brainlayers.core.arrays import Array
-from brainlayers.core.errors import InputError, refuse
+from brainlayers.core.errors import InputError, noting, refuse
 from brainlayers.fmri.bids import BoldFile, find_runs, reading_nifti
 from brainlayers.fmri.bold_settings import BoldStudy, PreprocessSettings
 from brainlayers.fmri.confounds import Confounds, read_confounds
@@ -44,10 +44,8 @@ def describe_runs(folder: Path, subject: str, study: BoldStudy, settings: Prepro
     runs = []
     problems: list[str] = []
     for file, role in find_runs(folder, subject, study).items():
-        try:
+        with noting(problems):
             runs.append(_describe(file, role, stimuli, settings))
-        except InputError as error:
-            problems += error.problems
     refuse(dict.fromkeys(problems))
     first = runs[0]
     if first.file.preprocessed or not settings.motion_correction:

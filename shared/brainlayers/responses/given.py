@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from brainlayers.core.arrays import Array
-from brainlayers.core.errors import InputError, listing, refuse
+from brainlayers.core.errors import InputError, listing, noting, refuse
 from brainlayers.core.limits import require_memory
 from brainlayers.responses.array_files import RDM_SUFFIXES, RdmFile, open_numbers, read_rdm_file
 from brainlayers.responses.rdm_layout import are_similarities, as_square
@@ -51,10 +51,8 @@ def read_given(folder: Path) -> Given:
     given = Given()
     problems: list[str] = []
     for file in _files(folder):
-        try:
+        with noting(problems):
             _add_file(given, folder, file, stimuli)
-        except InputError as error:
-            problems += error.problems
     problems += [
         f"{folder} gives {roi} both under rdms/ and under responses/. Keep one, or rename one."
         for roi in given.rdms

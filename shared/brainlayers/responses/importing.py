@@ -9,6 +9,7 @@ from brainlayers.core.errors import InputError, listing
 from brainlayers.core.store import write_store
 from brainlayers.responses.given import GivenRdms, read_given
 from brainlayers.responses.patterns import from_repeats, usable
+from brainlayers.rsa.rdms import varies
 from brainlayers.study.parts import Part
 from brainlayers.study.response_store import KIND, write_patterns, write_rdms
 
@@ -46,14 +47,13 @@ def _usable_rdms(given: GivenRdms, roi: str, notes: list[str]) -> xr.DataArray |
         # Sessions of one person are not independent subjects.
         notes.append(f"{roi}: RDMs of the same subject were averaged.")
         rdms = rdms.groupby("subject").mean()
-    cells = rdms.values.reshape(len(rdms), -1)
-    varies = np.fmax.reduce(cells, axis=1) > np.fmin.reduce(cells, axis=1)
-    if not varies.all():
-        flat = listing(rdms["subject"].values[~varies])
+    varying = varies(rdms.values.reshape(len(rdms), -1))
+    if not varying.all():
+        flat = listing(rdms["subject"].values[~varying])
         notes.append(f"{roi} of {flat} is left out: the RDM is constant or NaN.")
-    if not varies.any():
+    if not varying.any():
         return None
-    rdms = rdms[varies]
+    rdms = rdms[varying]
     known = ~np.isnan(rdms.values)
     shown = known.any(axis=(0, 1))
     if not shown.all():

@@ -1,11 +1,10 @@
 """Bringing a user's RDMs to one layout: subjects × n × n, symmetric, with zeros on the diagonal."""
 
-from math import isqrt
-
 import numpy as np
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError, listing
+from brainlayers.rsa.rdms import count_objects, square
 
 # As a share of the largest value. It lets single precision through.
 _ROUNDING = 1e-5
@@ -77,12 +76,9 @@ def _condensed_readings(values: Array, n_stimuli: int | None) -> list[Array]:
         return []
     readings = []
     for rows in [values[None]] if values.ndim == 1 else [values, values.T]:
-        n = n_stimuli or (1 + isqrt(1 + 8 * rows.shape[1])) // 2
+        n = n_stimuli or count_objects(rows.shape[1])
         if n * (n - 1) // 2 == rows.shape[1]:
-            stack = np.zeros((len(rows), n, n))
-            first, second = np.triu_indices(n, 1)
-            stack[:, first, second] = stack[:, second, first] = rows
-            readings.append(stack)
+            readings.append(square(rows))
     return readings
 
 

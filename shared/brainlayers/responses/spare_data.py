@@ -11,6 +11,8 @@ import pandas as pd
 import xarray as xr
 
 from brainlayers.core.arrays import Array
+from brainlayers.fmri.design import project_out
+from brainlayers.fmri.reliability import run_baselines
 from brainlayers.responses.patterns import from_repeats
 from brainlayers.responses.selection_settings import SelectionSettings
 
@@ -27,7 +29,10 @@ class SpareImages:
 
     def split(self, data: xr.Dataset) -> tuple[Array, xr.Dataset]:
         """The spare halves, 2 × stimuli × units, and the remaining data."""
-        return data["halves"].sel(stimulus=self.stimuli).values, data.drop_sel(stimulus=self.stimuli)
+        spare = data.sel(stimulus=self.stimuli)
+        # The remaining images come from the same runs, so their baselines must not sway the selection.
+        halves = project_out(run_baselines(spare["shown"].values), spare["halves"].values)
+        return halves, data.drop_sel(stimulus=self.stimuli)
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,7 @@ class SpareRepeats:
         halves = np.array([repeats.sum(axis=0, where=turn == number) for number in (1, 2)])
         remaining = np.where(turn > 2, repeats, np.nan)[(turn > 2).any(axis=(1, 2))]
         rest = from_repeats(np.moveaxis(remaining, 0, 2), list(data["stimulus"].values))
-        return halves, rest.assign_coords(unit=data["unit"].values)
+        return halves, rest.assign(shown=data["shown"]).assign_coords(unit=data["unit"].values)
 
 
 Spare = SpareImages | SpareRepeats

@@ -9,10 +9,18 @@ import xarray as xr
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError, listing, refuse
-from brainlayers.rsa.patterns import Patterns, Pool, crossnobis_halves, pattern_rdm, possible_noise
+from brainlayers.rsa.patterns import (
+    Patterns,
+    Pool,
+    crossnobis_halves,
+    pattern_rdm,
+    possible_noise,
+    run_overlap,
+)
 from brainlayers.rsa.rdms import average_objects, condensed, varies
-from brainlayers.rsa.settings import Distance, Normalisation
+from brainlayers.rsa.settings import BrainSettings, Normalisation
 from brainlayers.study.response_store import ResponseStore
+from brainlayers.study.stimuli import require_listed
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,8 @@ class Region:
     """2 × subjects × pairs, from independent halves of each subject's data."""
     patterns: tuple[Pool, ...] = ()
     """For each RDM, the subjects whose units it is made from; empty if the study gives RDMs."""
+    run_overlap: Array | None = None
+    """subjects × pairs: how far the two objects were shown in the same runs, where that is known."""
 
     @property
     def distance(self) -> str:
@@ -64,13 +74,7 @@ def distance_table(regions: Sequence[Region]) -> pd.DataFrame:
 
 
 def read_brain(
-    store: ResponseStore,
-    stimuli: pd.DataFrame | None,
-    *,
-    pool_subjects: bool = False,
-    shuffle: bool = False,
-    distance: Distance = "correlation",
-    noise_normalisation: Normalisation = "multivariate",
+    store: ResponseStore, stimuli: pd.DataFrame | None, settings: BrainSettings, *, shuffle: bool = False
 ) -> Brain:
     """Every ROI's RDMs. `shuffle` relabels each subject's objects at random, for the null check.
 
@@ -79,11 +83,12 @@ def read_brain(
     given = {roi: store.patterns(roi) or store.rdms(roi) for roi in store.rois}
     arrays = [a for data in given.values() for a in (data.values() if isinstance(data, dict) else [data])]
     design = _design({str(name) for a in arrays if a is not None for name in a["stimulus"].values}, stimuli)
-    reader = _Reader(design, shuffle, noise_normalisation if distance == "crossnobis" else None)
+    noise = settings.noise_normalisation if settings.distance == "crossnobis" else None
+    reader = _Reader(design, shuffle, noise)
     regions = []
     for roi, data in given.items():
         if isinstance(data, dict):
-            regions.append(reader.from_patterns(roi, data, pool_subjects))
+            regions.append(reader.from_patterns(roi, data, settings.pool_subjects))
         elif data is not None:
             regions.append(reader.from_rdms(roi, data))
     usable = [region for region in regions if region is not None]
@@ -95,8 +100,7 @@ def read_brain(
 def _design(shown: set[str], stimuli: pd.DataFrame | None) -> Design:
     if stimuli is None:
         stimuli = pd.DataFrame({"object": sorted(shown)}, index=sorted(shown))
-    if unknown := sorted(shown - set(stimuli.index)):
-        raise InputError(f"The brain data name {listing(unknown)}, which stimuli.tsv lacks. Add them there.")
+    require_listed(shown, stimuli.index)
     table = stimuli.loc[sorted(shown)]
     object_of, objects = pd.factorize(table["object"], sort=True)
     if len(objects) < 3:
@@ -149,7 +153,10 @@ class _Reader:
             halves = self._halves([{subject: data[subject] for subject in pools[name]} for name in rdms])
         else:
             halves = crossnobis_halves(kept, self._n, roi, self.notes)
-        return Region(roi, list(rdms), np.stack(list(rdms.values())), halves, kept)
+        overlap = None
+        if all("shown" in own for own in data.values()):
+            overlap = np.array([np.mean([self._overlap(s, data[s]) for s in pools[n]], axis=0) for n in rdms])
+        return Region(roi, list(rdms), np.stack(list(rdms.values())), halves, kept, overlap)
 
     def from_rdms(self, roi: str, data: xr.DataArray) -> Region | None:
         if self._noise:
@@ -192,6 +199,11 @@ class _Reader:
             )
 
         return np.array([[rdm(pool, half) for pool in pools] for half in (0, 1)])
+
+    def _overlap(self, subject: str, data: xr.Dataset) -> Array:
+        # A stimulus that the subject lacks is NaN.
+        shown = np.nan_to_num(data["shown"].transpose("run", "stimulus").values.astype(float))
+        return run_overlap(shown, self._object_of(subject), self._n)
 
     def _object_rdm(self, subject: str, rdm: Array) -> Array:
         """The mean of the cells between two objects' images."""

@@ -15,6 +15,7 @@ from brainlayers.rsa.scoring import (
     mean_of_others,
     spearman,
     standard_ranks,
+    standardised,
     whole,
 )
 
@@ -79,11 +80,22 @@ def split_half(halves: Array | None, counts: Array) -> Array:
     return np.full(3, np.nan) if halves is None else _estimates([whole(halves[0], halves[1])], counts)[0][0]
 
 
-def ceiling_p(rdms: Array, halves: Array | None, n_permutations: int, seed: int) -> float:
-    """One-sided p that the lower ceiling is zero; NaN where there is no ceiling."""
-    if len(rdms) > 1:
-        return agreement_p(standard_ranks(rdms), n_permutations, seed)
-    return np.nan if halves is None else agreement_p(standard_ranks(halves[:, 0]), n_permutations, seed)
+def ceiling_p(
+    rdms: Array, halves: Array | None, n_permutations: int, seed: int, run_overlap: Array | None = None
+) -> float:
+    """One-sided p that the lower ceiling is zero; NaN where there is no ceiling.
+
+    Objects of the same runs share their baselines' noise, so what follows `run_overlap` is no agreement.
+    """
+    if len(rdms) == 1:
+        if halves is None:
+            return np.nan
+        rdms = halves[:, 0]
+    ranks = np.nan_to_num(standard_ranks(rdms))
+    if run_overlap is not None:
+        overlap = np.nan_to_num(standardised(run_overlap))
+        ranks -= overlap * np.vecdot(ranks, overlap)[:, None] / np.vecdot(overlap, overlap).clip(1)[:, None]
+    return agreement_p(ranks, n_permutations, seed)
 
 
 def _folds(reference: Array, rdms: Array, test_sets: Sequence[Array]) -> list[Fold]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from brainlayers.core.arrays import Array
 from brainlayers.rsa.crossnobis import cross_validated_rdm, runs_needed
-from brainlayers.rsa.rdms import average_objects, correlation_rdm
+from brainlayers.rsa.rdms import average_objects, condensed, correlation_rdm
 from brainlayers.rsa.settings import Normalisation
 
 
@@ -39,6 +39,13 @@ def object_means(pool: Pool, n_objects: int, images: Array | bool = True) -> Arr
     """objects × the units of all of `pool`; NaN where a subject saw none of an object's `images`."""
     means = [average_objects(p.responses, np.where(images, p.object_of, -1), n_objects) for p in pool]
     return np.hstack(means)
+
+
+def run_overlap(shown: Array, object_of: Array, n_objects: int) -> Array:
+    """pairs: how far two objects' images were in the same runs, from runs × stimuli `shown`."""
+    n_runs = shown.sum(axis=0)
+    shares = average_objects((shown / n_runs.clip(1)).T, np.where(n_runs > 0, object_of, -1), n_objects)
+    return condensed(shares @ shares.T).round(10)
 
 
 def possible_noise(

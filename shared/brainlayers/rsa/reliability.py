@@ -1,7 +1,7 @@
 """How far each ROI's data agree with themselves, and so whether models are ranked there."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -53,7 +53,8 @@ def judge_regions(
     regions: Sequence[Region], test_sets: list[Array], counts: Array, settings: RsaSettings
 ) -> list[Reliability]:
     """`test_sets` holds the pairs of the weighted fit's folds, and `counts` the bootstrap samples."""
-    jobs = [(region.rdms, region.halves, region.distance) for region in regions]
+    # Workers need no patterns.
+    jobs = [(replace(region, patterns=()), region.distance) for region in regions]
     return spread(partial(_judge, test_sets, counts, settings), jobs, "Noise ceilings")
 
 
@@ -78,9 +79,10 @@ def ceiling_table(regions: Sequence[Region], reliability: Sequence[Reliability])
 
 
 def _judge(
-    test_sets: list[Array], counts: Array, settings: RsaSettings, job: tuple[Array, Array | None, str]
+    test_sets: list[Array], counts: Array, settings: RsaSettings, job: tuple[Region, str]
 ) -> Reliability:
-    rdms, halves, distance = job
+    region, distance = job
+    rdms, halves = region.rdms, region.halves
     step_up: StepUp = spearman_brown
     if distance == "crossnobis" and halves is not None:
         step_up = cross_validated_step_up(rdms, halves)
@@ -89,6 +91,6 @@ def _judge(
     return Reliability(
         half,
         step_up(half)[0],
-        ceiling_p(rdms, halves, settings.permutations, settings.seed),
+        ceiling_p(rdms, halves, settings.permutations, settings.seed, region.run_overlap),
         {measure: sampled_ceilings(rdms, halves, own, counts, step_up) for measure, own in pairs.items()},
     )

@@ -13,7 +13,7 @@ import xarray as xr
 
 from brainlayers.core.store import Store, StoreWriter
 from brainlayers.core.trees import Tree, branch
-from brainlayers.networks.layer_store import LayerStore
+from brainlayers.networks.layer_store import SKIPPED_FILE, LayerStore
 from brainlayers.rsa.analysis import Analysis
 from brainlayers.rsa.brain import Brain, Design, Region
 from brainlayers.rsa.cka import MIN_OBJECTS_CKA
@@ -93,7 +93,7 @@ def summarise(tables: dict[str, pd.DataFrame]) -> tuple[Tree, Tree]:
 
 def _skipped(models: Sequence[LayerStore]) -> list[str]:
     """The controls that extraction could not make, which it lists beside the others."""
-    lists = sorted({path for model in models for path in model.path.parent.glob("skipped.json")})
+    lists = sorted({path for model in models for path in model.path.parent.glob(SKIPPED_FILE)})
     reasons = [entry for path in lists for entry in json.loads(path.read_text(encoding="utf-8")).items()]
     return [f"The control {name} was left out: {reason.rstrip('.')}." for name, reason in reasons]
 

@@ -9,6 +9,7 @@ from scipy.stats import kendalltau
 from brainlayers.core.arrays import Array
 from brainlayers.rsa.rdms import pair_objects
 from brainlayers.stats.bootstrap import Scores
+from brainlayers.stats.moments import correlation_of_sums
 
 MIN_OBJECTS_FIXED = 8
 MIN_OBJECTS_FITTED = 20
@@ -80,7 +81,7 @@ def spearman(folds: Sequence[Fold]) -> Array:
     A fold in which either RDM is constant is left out, and a subject with no other fold scores zero.
     """
     n_pairs = max(fold.pairs.max() for fold in folds) + 1
-    return _correlation(_moments(folds, n_pairs).sum(axis=0))
+    return correlation_of_sums(_moments(folds, n_pairs).sum(axis=0))
 
 
 def bootstrap_scores(models: Sequence[Sequence[Fold]], counts: Array) -> Scores:
@@ -101,8 +102,8 @@ def bootstrap_scores(models: Sequence[Sequence[Fold]], counts: Array) -> Scores:
         moments = np.stack([_moments(folds, len(first)) for folds in models[start : start + step]], axis=2)
         rows = moments.reshape(len(first), -1).T
         sums = np.hstack([rows @ (batch[first] * batch[second]).astype(float) for batch in batches])
-        scores.extend(_correlation(moments.sum(axis=0)))
-        resampled.extend(_correlation(sums.reshape(*moments.shape[1:], -1)))
+        scores.extend(correlation_of_sums(moments.sum(axis=0)))
+        resampled.extend(correlation_of_sums(sums.reshape(*moments.shape[1:], -1)))
     return Scores(np.array(scores), np.array(resampled), n_objects, MIN_OBJECTS_FIXED)
 
 
@@ -146,10 +147,3 @@ def _moments(folds: Sequence[Fold], n_pairs: int) -> Array:
         parts = np.array([used, x, y, x * x, y * y, x * y]) / np.maximum(used.sum(axis=1, keepdims=True), 1)
         moments[fold.pairs] += parts.transpose(2, 0, 1)
     return moments
-
-
-def _correlation(sums: Array) -> Array:
-    n, x, y, xx, yy, xy = sums
-    spread = (n * xx - x * x) * (n * yy - y * y)
-    defined = spread > 1e-10 * n**4
-    return np.where(defined, n * xy - x * y, 0) / np.sqrt(np.where(defined, spread, 1))

@@ -33,13 +33,20 @@ class LbfgsSettings(Settings):
     zero. Objects are held out all the same where the study gives RDMs, or an object has a single image."""
 
 
-class RsaSettings(Settings):
+class BrainSettings(Settings):
+    """How responses become RDMs."""
+
     distance: Distance = "correlation"
     """Between the brain's patterns. `crossnobis` is cross-validated over runs; an ROI without repeats keeps
     `correlation`, given RDMs stay as they are, and the report says so."""
     noise_normalisation: Normalisation = "multivariate"
     """Used when `distance` is `crossnobis`: divide by the noise's shrunken covariance, by each unit's
     variance (`univariate`), or by nothing. It needs three runs, and is left out with two."""
+    pool_subjects: bool = False
+    """Join all subjects' voxels into one RDM, as the paper does, so that results hold for them alone."""
+
+
+class RsaSettings(BrainSettings):
     cka: bool = False
     """Add debiased linear CKA between each layer and each subject's patterns. Given RDMs have none."""
     fit: Literal["ridge", "lbfgs"] = "ridge"
@@ -48,8 +55,6 @@ class RsaSettings(Settings):
     """Used when `fit` is `ridge`."""
     lbfgs: LbfgsSettings = LbfgsSettings()
     """Used when `fit` is `lbfgs`."""
-    pool_subjects: bool = False
-    """Join all subjects' voxels into one RDM, as the paper does, so that results hold for them alone."""
     comparison: Literal["bootstrap", "steiger"] = "bootstrap"
     """The test between layers and models. The paper's `steiger` is uncorrected, and far too liberal."""
     kendall_tau: bool = False

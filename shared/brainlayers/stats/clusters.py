@@ -12,9 +12,8 @@ from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.core.limits import require_memory
 from brainlayers.core.threads import in_threads
+from brainlayers.stats.significance import MIN_SUBJECTS
 
-# With fewer, not even the most extreme of the 2ⁿ patterns of signs has p below 0.05.
-MIN_SUBJECTS = 5
 _BLOCK_VALUES, _FLIPS_AT_ONCE = 250_000, 64
 
 
@@ -74,7 +73,7 @@ def cluster_masses(effects: Array, flips: Array) -> MaxTest:
 
     sums = unit.sum(axis=0)
     labels = ndimage.label(sums > threshold)[0]
-    t_values = _t_value.py_func(sums.astype(float), n) * (labels > 0)
+    t_values = t_value(sums.astype(float), n) * (labels > 0)
     masses = np.bincount(labels.ravel(), t_values.ravel())[labels]
     null[(flips > 0).all(axis=1)] = masses.max()
     return MaxTest(masses.reshape(effects.shape[1:]), null)
@@ -145,7 +144,10 @@ def _largest_masses(flips: Array, rows: Array, threshold: float) -> Array:
     return largest
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def _t_value(unit_sum: Array, n: int) -> Array:
+def t_value(unit_sum: Array, n: int) -> Array:
+    """Student's t of `n` values, from their sum once they are scaled to unit length."""
     # The floor keeps t finite where all subjects have the same score, as at an AUC of 1.
     return unit_sum * np.sqrt((n - 1) / np.maximum(n - unit_sum**2, 1e-4 * n))
+
+
+_t_value = numba.njit(cache=True, nogil=True, error_model="numpy")(t_value)

@@ -1,11 +1,12 @@
 """Time courses: their onsets and peaks, which comes first, and the samples that they share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from functools import reduce
 
 import numpy as np
 
 from brainlayers.core.arrays import Array
+from brainlayers.core.errors import InputError, listing
 
 
 def peak_samples(curves: Array, times: Array) -> Array:
@@ -46,9 +47,20 @@ def order_p(first: Array, second: Array, resolution: float) -> float:
     return min(1.0, float(2 * (against + 1) / (len(gaps) + 1)))
 
 
-def shared_times(grids: Sequence[Array]) -> Array | None:
-    """The samples that all `grids` have. None if there are none, or if one grid has more between them."""
-    common = reduce(np.intersect1d, grids)
-    if not len(common) or any(np.sum((g >= common[0]) & (g <= common[-1])) > len(common) for g in grids):
-        return None
-    return common
+def shared_times(grids: Mapping[str, Array], study: str | None) -> Array:
+    """The samples, in seconds, that all subjects' `grids` have. None of them may have more in between."""
+    common = reduce(np.intersect1d, grids.values())
+    if len(common) and all(
+        np.sum((g >= common[0]) & (g <= common[-1])) == len(common) for g in grids.values()
+    ):
+        return common
+    kinds = {f"every {1000 * sample_spacing(g):.4g} ms from {g[0]:g} s": name for name, g in grids.items()}
+    raise InputError(
+        f"The subjects of {study} have different time samples: "
+        f"{listing(f'{kind} in {subject}' for kind, subject in kinds.items())}. Resample their epochs to "
+        "one rate and window."
+    )
+
+
+def sample_spacing(times: Array) -> float:
+    return float(np.ptp(times) / max(len(times) - 1, 1))

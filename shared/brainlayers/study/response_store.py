@@ -23,6 +23,7 @@ class ResponseStore(Store):
 
         `responses` is stimulus × unit. Where there are repeats, `halves` is half × stimulus × unit, from
         independent data, and `repeats` is repeat × stimulus × unit, NaN where a run lacks the stimulus.
+        From BOLD, `shown` is run × stimulus: whether the run shows it.
         """
         number, entry = self._entries[roi]
         return {subject: self.read(f"roi{number}/{subject}") for subject in entry["subjects"]}

@@ -1,5 +1,6 @@
 """A study's stimuli.tsv, and finding the stimulus that an event names."""
 
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 import pandas as pd
@@ -29,6 +30,14 @@ def known_stimuli(folder: Path) -> pd.DataFrame | None:
     if not (folder / STIMULI_FILE).exists():
         return None
     return _by_id(_read_rows(folder).dropna(subset="stimulus_id").drop_duplicates("stimulus_id"))
+
+
+def require_listed(shown: Iterable[str], listed: pd.Index) -> None:
+    """Refuse brain data about stimuli that the table does not list."""
+    if unknown := sorted(set(shown) - set(listed)):
+        raise InputError(
+            f"The brain data name {listing(unknown)}, which {STIMULI_FILE} lacks. Add them there."
+        )
 
 
 def image_paths(stimuli: pd.DataFrame, folder: Path) -> list[Path]:
