@@ -43,10 +43,7 @@ stages:
         - shared/brainlayers/characters/drawing.py
         - shared/brainlayers/characters/segments.py
         - shared/brainlayers/core
-        - shared/brainlayers/rendering/archive.py
-        - shared/brainlayers/rendering/font_files.py
-        - shared/brainlayers/rendering/font_settings.py
-        - shared/brainlayers/rendering/fonts.py
+        - shared/brainlayers/rendering
       params:
         - render_fonts.${key}
       outs:
@@ -60,9 +57,7 @@ stages:
         - stages/render_characters.py
         - shared/brainlayers/characters
         - shared/brainlayers/core
-        - shared/brainlayers/study/parts.py
-        - shared/brainlayers/study/stimuli.py
-        - shared/brainlayers/study/tables.py
+        - shared/brainlayers/study
       params:
         - render_characters.${key}
       outs:
@@ -80,7 +75,7 @@ stages:
         - shared/brainlayers/core
         - shared/brainlayers/networks
         - shared/brainlayers/rendering
-        - shared/brainlayers/simulate
+        - shared/brainlayers/simulate/objects
         - shared/brainlayers/study
       params:
         - simulate_objects.${key}
@@ -93,9 +88,7 @@ stages:
       cmd: ${python} stages/simulate_characters.py --name ${key} --out data/raw/${key}
       deps:
         - stages/simulate_characters.py
-        - shared/brainlayers/characters/design.py
-        - shared/brainlayers/characters/observer.py
-        - shared/brainlayers/characters/segments.py
+        - shared/brainlayers/characters
         - shared/brainlayers/core
         - shared/brainlayers/examples/archives.py
         - shared/brainlayers/examples/meg_sample.py
@@ -145,17 +138,7 @@ stages:
       deps:
         - stages/load_model.py
         - shared/brainlayers/core
-        - shared/brainlayers/networks/architectures.py
-        - shared/brainlayers/networks/layer_store.py
-        - shared/brainlayers/networks/model_settings.py
-        - shared/brainlayers/networks/model_store.py
-        - shared/brainlayers/networks/named_models.py
-        - shared/brainlayers/networks/paper_models.py
-        - shared/brainlayers/networks/recurrent.py
-        - shared/brainlayers/networks/saving.py
-        - shared/brainlayers/networks/taps.py
-        - shared/brainlayers/networks/timm_models.py
-        - shared/brainlayers/networks/unrolling_settings.py
+        - shared/brainlayers/networks
         - shared/brainlayers/study/images.py
       params:
         - models.${key}
@@ -171,13 +154,7 @@ stages:
         - ${item.weights}
         - stages/load_own_model.py
         - shared/brainlayers/core
-        - shared/brainlayers/networks/layer_store.py
-        - shared/brainlayers/networks/model_settings.py
-        - shared/brainlayers/networks/model_store.py
-        - shared/brainlayers/networks/own_models.py
-        - shared/brainlayers/networks/saving.py
-        - shared/brainlayers/networks/taps.py
-        - shared/brainlayers/networks/unrolling_settings.py
+        - shared/brainlayers/networks
       params:
         - own_models.${key}
       outs:
@@ -214,6 +191,7 @@ stages:
         - stages/extract_controls.py
         - shared/brainlayers/controls
         - shared/brainlayers/core
+        - shared/brainlayers/networks/extraction_settings.py
         - shared/brainlayers/networks/layer_store.py
         - shared/brainlayers/study
       params:
@@ -234,25 +212,8 @@ stages:
         - ${index}/${item.study}/${item.subject}/bold.json
         - stages/preprocess_fmri.py
         - shared/brainlayers/core
-        - shared/brainlayers/fmri/artefacts.py
-        - shared/brainlayers/fmri/bids.py
-        - shared/brainlayers/fmri/bold_settings.py
-        - shared/brainlayers/fmri/bold_store.py
-        - shared/brainlayers/fmri/cleaning.py
-        - shared/brainlayers/fmri/confounds.py
-        - shared/brainlayers/fmri/design.py
-        - shared/brainlayers/fmri/events.py
-        - shared/brainlayers/fmri/grid.py
-        - shared/brainlayers/fmri/motion.py
-        - shared/brainlayers/fmri/normal_equations.py
-        - shared/brainlayers/fmri/physio.py
-        - shared/brainlayers/fmri/preprocess.py
-        - shared/brainlayers/fmri/run_threads.py
-        - shared/brainlayers/fmri/runs.py
-        - shared/brainlayers/fmri/spline.py
-        - shared/brainlayers/study/parts.py
-        - shared/brainlayers/study/stimuli.py
-        - shared/brainlayers/study/tables.py
+        - shared/brainlayers/fmri
+        - shared/brainlayers/study
       params:
         - preprocess_fmri
         - studies.${item.study}.bold
@@ -271,21 +232,8 @@ stages:
         - ${index}/${item.study}/${item.subject}/rois.json
         - stages/define_rois.py
         - shared/brainlayers/core
-        - shared/brainlayers/fmri/bids.py
-        - shared/brainlayers/fmri/bold_settings.py
-        - shared/brainlayers/fmri/bold_store.py
-        - shared/brainlayers/fmri/design.py
-        - shared/brainlayers/fmri/events.py
-        - shared/brainlayers/fmri/grid.py
-        - shared/brainlayers/fmri/localizer.py
-        - shared/brainlayers/fmri/masks.py
-        - shared/brainlayers/fmri/retinotopy.py
-        - shared/brainlayers/fmri/roi_settings.py
-        - shared/brainlayers/fmri/roi_store.py
-        - shared/brainlayers/fmri/rois.py
-        - shared/brainlayers/study/parts.py
-        - shared/brainlayers/study/stimuli.py
-        - shared/brainlayers/study/tables.py
+        - shared/brainlayers/fmri
+        - shared/brainlayers/study
       params:
         - define_rois
         - studies.${item.study}.rois
@@ -304,20 +252,7 @@ stages:
         - ${derived}/define_rois/${item.study}/${item.subject}.zarr
         - stages/estimate_betas.py
         - shared/brainlayers/core
-        - shared/brainlayers/fmri/beta_settings.py
-        - shared/brainlayers/fmri/beta_store.py
-        - shared/brainlayers/fmri/betas.py
-        - shared/brainlayers/fmri/bold_store.py
-        - shared/brainlayers/fmri/cross_validation.py
-        - shared/brainlayers/fmri/design.py
-        - shared/brainlayers/fmri/glmdenoise.py
-        - shared/brainlayers/fmri/grid.py
-        - shared/brainlayers/fmri/normal_equations.py
-        - shared/brainlayers/fmri/reduction.py
-        - shared/brainlayers/fmri/reliability.py
-        - shared/brainlayers/fmri/roi_store.py
-        - shared/brainlayers/fmri/run_threads.py
-        - shared/brainlayers/fmri/splits.py
+        - shared/brainlayers/fmri
       params:
         - estimate_betas
       outs:
@@ -336,11 +271,7 @@ stages:
         - ${derived}/estimate_betas/${item}
         - stages/summarise_fmri.py
         - shared/brainlayers/core
-        - shared/brainlayers/fmri/beta_store.py
-        - shared/brainlayers/fmri/bold_store.py
-        - shared/brainlayers/fmri/grid.py
-        - shared/brainlayers/fmri/roi_store.py
-        - shared/brainlayers/fmri/summary.py
+        - shared/brainlayers/fmri
       params:
         - run.bold
       outs:
@@ -357,12 +288,8 @@ stages:
         - ${index}/${item}/stimuli.json
         - stages/select_voxels.py
         - shared/brainlayers/core
-        - shared/brainlayers/fmri/beta_store.py
-        - shared/brainlayers/fmri/reliability.py
-        - shared/brainlayers/responses/patterns.py
-        - shared/brainlayers/responses/selection.py
-        - shared/brainlayers/responses/selection_settings.py
-        - shared/brainlayers/responses/spare_data.py
+        - shared/brainlayers/fmri
+        - shared/brainlayers/responses
         - shared/brainlayers/study
       params:
         - run.bold
@@ -381,6 +308,7 @@ stages:
         - stages/import_responses.py
         - shared/brainlayers/core
         - shared/brainlayers/responses
+        - shared/brainlayers/rsa/rdms.py
         - shared/brainlayers/study
       outs:
         - ${derived}/responses/${item}.zarr
@@ -445,11 +373,10 @@ stages:
         - stages/fit_encoding.py
         - shared/brainlayers/core
         - shared/brainlayers/encoding
+        - shared/brainlayers/fmri/design.py
+        - shared/brainlayers/fmri/reliability.py
         - shared/brainlayers/networks/layer_store.py
-        - shared/brainlayers/stats/bootstrap.py
-        - shared/brainlayers/stats/corrections.py
-        - shared/brainlayers/stats/pairs.py
-        - shared/brainlayers/stats/significance.py
+        - shared/brainlayers/stats
         - shared/brainlayers/study
       params:
         - fit_encoding
@@ -474,16 +401,10 @@ stages:
         - ${index}/${item}/stimuli.json
         - stages/run_searchlight.py
         - shared/brainlayers/core
-        - shared/brainlayers/fmri/beta_store.py
-        - shared/brainlayers/fmri/bold_store.py
-        - shared/brainlayers/fmri/grid.py
-        - shared/brainlayers/rsa/permutation.py
-        - shared/brainlayers/rsa/rdms.py
-        - shared/brainlayers/rsa/scoring.py
+        - shared/brainlayers/fmri
+        - shared/brainlayers/rsa
         - shared/brainlayers/searchlight
-        - shared/brainlayers/stats/bootstrap.py
-        - shared/brainlayers/stats/shuffles.py
-        - shared/brainlayers/stats/significance.py
+        - shared/brainlayers/stats
         - shared/brainlayers/study
       params:
         - run.bold
@@ -508,10 +429,7 @@ stages:
         - shared/brainlayers/core
         - shared/brainlayers/networks
         - shared/brainlayers/rsa
-        - shared/brainlayers/stats/bootstrap.py
-        - shared/brainlayers/stats/corrections.py
-        - shared/brainlayers/stats/shuffles.py
-        - shared/brainlayers/stats/significance.py
+        - shared/brainlayers/stats
         - shared/brainlayers/study
       params:
         - track_checkpoints
@@ -556,9 +474,7 @@ stages:
         - shared/brainlayers/networks/layer_store.py
         - shared/brainlayers/stats/corrections.py
         - shared/brainlayers/stats/shuffles.py
-        - shared/brainlayers/study/parts.py
-        - shared/brainlayers/study/stimuli.py
-        - shared/brainlayers/study/tables.py
+        - shared/brainlayers/study
       params:
         - decode_categories
         - run.rsa_models
@@ -642,6 +558,7 @@ stages:
         - shared/brainlayers/decoding/targets.py
         - shared/brainlayers/meg
         - shared/brainlayers/stats/clusters.py
+        - shared/brainlayers/stats/significance.py
         - shared/brainlayers/study/parts.py
         - shared/brainlayers/study/tables.py
       params:
@@ -663,6 +580,7 @@ stages:
         - shared/brainlayers/behaviour
         - shared/brainlayers/core
         - shared/brainlayers/stats/corrections.py
+        - shared/brainlayers/stats/significance.py
         - shared/brainlayers/study/parts.py
         - shared/brainlayers/study/tables.py
       params:
@@ -707,10 +625,7 @@ stages:
       - shared/brainlayers/decoding
       - shared/brainlayers/networks/layer_store.py
       - shared/brainlayers/sensors
-      - shared/brainlayers/stats/clusters.py
-      - shared/brainlayers/stats/latency.py
-      - shared/brainlayers/stats/shuffles.py
-      - shared/brainlayers/stats/significance.py
+      - shared/brainlayers/stats
       - shared/brainlayers/study
     params:
       - project_sensors
@@ -733,10 +648,7 @@ stages:
         - shared/brainlayers/decoding
         - shared/brainlayers/networks/layer_store.py
         - shared/brainlayers/sensors
-        - shared/brainlayers/stats/clusters.py
-        - shared/brainlayers/stats/latency.py
-        - shared/brainlayers/stats/shuffles.py
-        - shared/brainlayers/stats/significance.py
+        - shared/brainlayers/stats
         - shared/brainlayers/study
       params:
         - run_toy_models
@@ -756,11 +668,7 @@ stages:
         - stages/score_order.py
         - shared/brainlayers/core
         - shared/brainlayers/decoding
-        - shared/brainlayers/sensors/features.py
-        - shared/brainlayers/sensors/inference.py
-        - shared/brainlayers/sensors/order.py
-        - shared/brainlayers/sensors/order_results.py
-        - shared/brainlayers/sensors/persistence.py
+        - shared/brainlayers/sensors
         - shared/brainlayers/stats
       params:
         - run.sensor_models
@@ -786,14 +694,9 @@ stages:
         - shared/brainlayers/decoding/estimates.py
         - shared/brainlayers/fusion
         - shared/brainlayers/meg/epoch_store.py
-        - shared/brainlayers/rsa/ceilings.py
-        - shared/brainlayers/rsa/permutation.py
-        - shared/brainlayers/rsa/rdms.py
-        - shared/brainlayers/rsa/scoring.py
+        - shared/brainlayers/rsa
         - shared/brainlayers/stats
-        - shared/brainlayers/study/parts.py
-        - shared/brainlayers/study/stimuli.py
-        - shared/brainlayers/study/tables.py
+        - shared/brainlayers/study
       params:
         - fuse_modalities
         - run.meg
@@ -809,17 +712,14 @@ stages:
       - ${results}
       - stages/score_models.py
       - shared/brainlayers/core
-      - shared/brainlayers/networks/model_settings.py
-      - shared/brainlayers/networks/train_settings.py
-      - shared/brainlayers/networks/unrolling_settings.py
+      - shared/brainlayers/networks
       - shared/brainlayers/results/planned.py
       - shared/brainlayers/results/settings.py
       - shared/brainlayers/rsa/rdms.py
       - shared/brainlayers/rsa/scoring.py
       - shared/brainlayers/scorecard
       - shared/brainlayers/sensors/timeline.py
-      - shared/brainlayers/stats/bootstrap.py
-      - shared/brainlayers/stats/significance.py
+      - shared/brainlayers/stats
     params:
       - score_models
       - models
@@ -857,9 +757,9 @@ stages:
       - shared/brainlayers/characters/segments.py
       - shared/brainlayers/core
       - shared/brainlayers/report
+      - shared/brainlayers/report/sections
       - shared/brainlayers/results
-      - shared/brainlayers/stats/bootstrap.py
-      - shared/brainlayers/stats/significance.py
+      - shared/brainlayers/stats
     params:
       - run
       - shuffle_labels

@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.params import read_settings
 from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.core.params import read_settings
 from brainlayers.core.store import Store
 from brainlayers.results.metrics import write_metrics
 from brainlayers.results.planned import open_results

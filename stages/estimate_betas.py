@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.params import read_settings
 from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.core.params import read_settings
 from brainlayers.core.store import write_store
 from brainlayers.fmri.beta_settings import BetaSettings
 from brainlayers.fmri.beta_store import KIND

@@ -3,10 +3,11 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.controls.extraction import write_controls
-from brainlayers.controls.settings import ControlSettings, GreyLevel
-from brainlayers.core.params import read_settings
 from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.controls.extraction import write_controls
+from brainlayers.controls.settings import ControlSettings
+from brainlayers.core.params import read_settings
+from brainlayers.networks.extraction_settings import Background
 from brainlayers.study.parts import read_part
 
 
@@ -17,7 +18,7 @@ def main(
 ) -> None:
     """Run the control models on a study's stimuli, and write one layer store for each into a folder."""
     settings = read_settings(params, "extract_controls", ControlSettings)
-    background = read_settings(params, "extract_layers.background", GreyLevel).root
+    background = read_settings(params, "extract_layers.background", Background).root
     for model, reason in write_controls(read_part(stimuli), settings, background, out).items():
         print(f"Skipped the {model} model: {reason}.")
 

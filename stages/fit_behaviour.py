@@ -4,10 +4,10 @@ from typing import Annotated
 import numpy as np
 import typer
 
+from brainlayers.core.stage import PARAMS, Out, Params, run
 from brainlayers.behaviour.group import shuffle_evidence, write_behaviour
 from brainlayers.behaviour.table import read_behaviour
 from brainlayers.core.plan import shuffles_labels
-from brainlayers.core.stage import PARAMS, Out, Params, run
 from brainlayers.core.store import write_store
 from brainlayers.study.parts import read_part
 

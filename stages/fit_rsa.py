@@ -3,9 +3,9 @@ from typing import Annotated
 
 import typer
 
+from brainlayers.core.stage import PARAMS, Out, Params, run
 from brainlayers.core.params import read_settings
 from brainlayers.core.plan import planned_models, shuffles_labels
-from brainlayers.core.stage import PARAMS, Out, Params, run
 from brainlayers.core.store import write_store
 from brainlayers.networks.layer_store import open_models
 from brainlayers.rsa.analysis import analyse
@@ -31,14 +31,7 @@ def main(
     part, source = read_part(stimuli), ResponseStore(responses)
     models = open_models(layers, planned_models(params, "rsa_models")) if layers else []
     table = read_stimuli(part.folder) if (part.folder / STIMULI_FILE).exists() else None
-    brain = read_brain(
-        source,
-        table,
-        pool_subjects=settings.pool_subjects,
-        shuffle=shuffles_labels(params),
-        distance=settings.distance,
-        noise_normalisation=settings.noise_normalisation,
-    )
+    brain = read_brain(source, table, settings, shuffle=shuffles_labels(params))
     analysis = analyse(brain, models, settings)
     with write_store(out, KIND, [source, part, *models], {"fit_rsa": settings}) as store:
         write_results(store, source, models, brain, analysis)

@@ -2,8 +2,8 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.params import read_settings
 from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.core.params import read_settings
 from brainlayers.core.store import write_store
 from brainlayers.networks.model_settings import OwnModelSettings
 from brainlayers.networks.model_store import KIND

@@ -3,9 +3,9 @@ from typing import Annotated
 
 import typer
 
+from brainlayers.core.stage import PARAMS, Out, Params, run
 from brainlayers.core.params import read_settings
 from brainlayers.core.plan import planned_subjects, shuffles_labels
-from brainlayers.core.stage import PARAMS, Out, Params, run
 from brainlayers.decoding.result_store import DecodingStore
 from brainlayers.meg.epoch_store import EpochStore
 from brainlayers.meg.localize import localize

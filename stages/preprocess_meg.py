@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.params import read_settings
 from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.core.params import read_settings
 from brainlayers.meg.preprocess import preprocess
 from brainlayers.meg.settings import MegStudy, PreprocessMeg
 from brainlayers.study.parts import read_part

@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
+from brainlayers.core.stage import PARAMS, Out, Params, run
 from brainlayers.core.atomic import atomic_folder
 from brainlayers.core.params import read_settings
 from brainlayers.core.progress import progress
-from brainlayers.core.stage import PARAMS, Out, Params, run
 from brainlayers.rendering.archive import ARCHIVE_FILE, write_archive
 from brainlayers.rendering.font_files import find_families
 from brainlayers.rendering.font_settings import FontSettings

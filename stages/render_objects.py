@@ -2,10 +2,10 @@ from typing import Annotated
 
 import typer
 
+from brainlayers.core.stage import PARAMS, Out, Params, run
 from brainlayers.core.atomic import atomic_folder
 from brainlayers.core.params import read_settings
 from brainlayers.core.progress import progress
-from brainlayers.core.stage import PARAMS, Out, Params, run
 from brainlayers.rendering.archive import ARCHIVE_FILE, write_archive
 from brainlayers.rendering.object_settings import ObjectSettings
 from brainlayers.rendering.objects import CATEGORIES, training_pictures

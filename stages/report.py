@@ -3,9 +3,9 @@ from typing import Annotated
 
 import typer
 
+from brainlayers.core.stage import PARAMS, Out, Params, run
 from brainlayers.core.params import read_settings
 from brainlayers.core.plan import shuffles_labels
-from brainlayers.core.stage import PARAMS, Out, Params, run
 from brainlayers.core.store import Store
 from brainlayers.report.chapters import build_chapters
 from brainlayers.report.page import write_report

@@ -3,9 +3,9 @@ from typing import Annotated
 
 import typer
 
+from brainlayers.core.stage import PARAMS, Out, Params, run
 from brainlayers.core.params import read_settings
 from brainlayers.core.plan import planned_subjects, shuffles_labels
-from brainlayers.core.stage import PARAMS, Out, Params, run
 from brainlayers.core.store import Store, write_store
 from brainlayers.fmri.beta_store import BetaStore
 from brainlayers.fmri.bold_store import BoldStore

@@ -3,10 +3,10 @@ from typing import Annotated
 
 import typer
 
+from brainlayers.core.stage import PARAMS, Out, Params, run
 from brainlayers.characters.design import FEATURES
 from brainlayers.core.params import read_settings
 from brainlayers.core.plan import shuffles_labels
-from brainlayers.core.stage import PARAMS, Out, Params, run
 from brainlayers.core.store import write_store
 from brainlayers.sensors.feature_table import read_features, shuffle_rows
 from brainlayers.sensors.settings import ToySettings

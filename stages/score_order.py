@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.plan import planned_models
 from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.core.plan import planned_models
 from brainlayers.core.store import Store, write_store
 from brainlayers.decoding.result_store import DecodingStore
 from brainlayers.sensors.order_results import write_order

@@ -4,9 +4,9 @@ from typing import Annotated
 import pandas as pd
 import typer
 
+from brainlayers.core.stage import PARAMS, Out, Params, run
 from brainlayers.core.params import read_settings
 from brainlayers.core.plan import planned_subjects
-from brainlayers.core.stage import PARAMS, Out, Params, run
 from brainlayers.core.store import write_store
 from brainlayers.fmri.beta_store import BetaStore
 from brainlayers.responses.selection import write_selection

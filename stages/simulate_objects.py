@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.params import read_settings
 from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.core.params import read_settings
 from brainlayers.simulate.objects.settings import ObjectStudySettings
 from brainlayers.simulate.objects.study import write_study
 

@@ -3,9 +3,9 @@ from typing import Annotated
 
 import typer
 
+from brainlayers.core.stage import PARAMS, Out, Params, run
 from brainlayers.core.params import read_settings
 from brainlayers.core.plan import planned_subjects
-from brainlayers.core.stage import PARAMS, Out, Params, run
 from brainlayers.core.store import write_store
 from brainlayers.decoding.result_store import KIND
 from brainlayers.decoding.score_store import ScoreStore

@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.plan import planned_subjects
 from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.core.plan import planned_subjects
 from brainlayers.core.store import write_store
 from brainlayers.fmri.beta_store import BetaStore
 from brainlayers.fmri.bold_store import BoldStore

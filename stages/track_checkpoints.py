@@ -3,13 +3,14 @@ from typing import Annotated
 
 import typer
 
+from brainlayers.core.stage import PARAMS, Out, Params, run
 from brainlayers.checkpoints.fitting import fit_checkpoints
 from brainlayers.checkpoints.settings import CheckpointSettings
 from brainlayers.checkpoints.tracking import KIND, make_fitter, track, write_track
 from brainlayers.core.params import read_settings
 from brainlayers.core.plan import shuffles_labels
-from brainlayers.core.stage import PARAMS, Out, Params, run
 from brainlayers.core.store import write_store
+from brainlayers.networks.extraction_settings import Background
 from brainlayers.networks.model_store import ModelStore
 from brainlayers.rsa.brain import read_brain
 from brainlayers.study.parts import read_part
@@ -26,17 +27,10 @@ def main(
 ) -> None:
     """Follow each layer's fit to each ROI against the network's accuracy, over its checkpoints."""
     settings = read_settings(params, "track_checkpoints", CheckpointSettings)
-    background = read_settings(params, "extract_layers.background", int)
+    background = read_settings(params, "extract_layers.background", Background).root
     part, regions, network = read_part(stimuli), ResponseStore(responses), ModelStore(model)
     table = read_stimuli(part.folder)
-    brain = read_brain(
-        regions,
-        table,
-        pool_subjects=settings.pool_subjects,
-        shuffle=shuffles_labels(params),
-        distance=settings.distance,
-        noise_normalisation=settings.noise_normalisation,
-    )
+    brain = read_brain(regions, table, settings, shuffle=shuffles_labels(params))
     shown = table.loc[brain.design.stimuli]
     images = dict(zip(shown.index, image_paths(shown, part.folder), strict=True))
     fitter = make_fitter(brain, settings)

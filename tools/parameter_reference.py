@@ -33,14 +33,17 @@ def _rows(prefix: str, field: Schema) -> Iterator[str]:
     if not (group := _group(field)):
         return
     suffix, model = group
+    # A section's own default overrules its class's.
+    overruled = {} if suffix else field.get("default") or {}
     for name, member in model["properties"].items():
         path = f"{prefix}{suffix}.{name}"
         if _group(member):
             yield f"| `{path}` | section | | {_text(member)} |"
             yield from _rows(path, member)
         else:
-            default = f"`{json.dumps(member['default'])}`" if "default" in member else "empty"
-            default = "required" if name in model.get("required", []) else default
+            default = "required" if name in model.get("required", []) else "empty"
+            if name in overruled or "default" in member:
+                default = f"`{json.dumps(overruled.get(name, member.get('default')))}`"
             yield f"| `{path}` | {_values(member)} | {default} | {_text(member)} |"
 
 
@@ -62,7 +65,7 @@ def _values(field: Schema) -> str:
     if field["type"] == "array":
         count = field.get("prefixItems")
         return f"list of {len(count)}" if count else f"list ({_values(field['items'])})"
-    bounds = ", ".join(f"{sign} {field[key]:g}" for key, sign in _BOUNDS.items() if key in field)
+    bounds = ", ".join(f"{sign} {field[key]:,.10g}" for key, sign in _BOUNDS.items() if key in field)
     return f"{_TYPES.get(field['type'], field['type'])} {bounds}".strip()
 
 

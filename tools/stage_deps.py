@@ -6,6 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 LIBRARY = ROOT / "shared"
+_WHOLE_FOLDER = 3
 _SCRIPT_DEPS = re.compile(r"^( +- )(stages/\w+\.py)\n(?:\1shared/.*\n)*", re.MULTILINE)
 
 
@@ -28,20 +29,15 @@ def imported_files(script: Path) -> set[Path]:
 
 
 def library_deps(script: Path) -> list[str]:
-    """The imported files, with a folder in place of its modules where most of them are imported.
+    """The imported files, with a folder in place of its modules where several of them are imported.
 
     DVC rewrites its lock file after every stage, which takes a second for each 600 entries.
     """
     files = imported_files(script)
     deps = set()
     for file in files:
-        whole = [
-            folder
-            for folder in file.parents
-            if folder.parent.is_relative_to(LIBRARY / "brainlayers")
-            and (folder.name == "core" or 2 * len(_modules(folder) & files) > len(_modules(folder)))
-        ]
-        deps.add(whole[-1] if whole else file)
+        siblings = {other for other in files if other.parent == file.parent}
+        deps.add(file.parent if len(siblings) >= _WHOLE_FOLDER else file)
     return sorted(dep.relative_to(ROOT).as_posix() for dep in deps)
 
 
@@ -51,10 +47,6 @@ def with_current_deps(pipeline: str) -> str:
         return "".join(f"{bullet}{dep}\n" for dep in [script, *library_deps(ROOT / script)])
 
     return _SCRIPT_DEPS.sub(lines, pipeline)
-
-
-def _modules(folder: Path) -> set[Path]:
-    return {file for file in folder.rglob("*.py") if file.name != "__init__.py"}
 
 
 if __name__ == "__main__":

@@ -9,8 +9,8 @@ from brainlayers.behaviour.table import ANSWERS
 from brainlayers.core.arrays import Array
 from brainlayers.core.store import StoreWriter
 from brainlayers.stats.corrections import holm
+from brainlayers.stats.significance import MIN_SUBJECTS
 
-MIN_SUBJECTS = 5
 MEASURES = {"slope": "choice", "slowing_ms": "response_time", "pull": "report", "ambiguity_effect": "same"}
 # The tests are one-sided: reports that ignore the stimulus have a negative pull, which is no finding.
 _SIGNS = {"slope": 1, "slowing_ms": 1, "pull": 1, "ambiguity_effect": -1}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from brainlayers.core.errors import InputError, listing, refuse
+from brainlayers.core.errors import InputError, listing, noting, refuse
 from brainlayers.study.tables import numbers, read_table
 
 BEHAVIOUR_FILE = "behaviour.tsv"
@@ -34,10 +34,8 @@ def read_behaviour(folder: Path) -> pd.DataFrame:
     trials = text[["subject"]].reindex(columns=["subject", *_NUMBERS])
     problems = list(_title_problems(text.columns, path))
     for column in text.columns.intersection(_NUMBERS):
-        try:
+        with noting(problems):
             trials[column] = numbers(text, column, path)
-        except InputError as error:
-            problems += error.problems
     refuse([*problems, *_row_problems(trials, path), *_scale_problems(trials, path)])
     if trials.dropna(subset="evidence")[ANSWERS].isna().all(axis=None):
         raise InputError(f"{path} has no row with both evidence and one of {listing(ANSWERS)}.")

@@ -7,9 +7,9 @@ from brainlayers.categories.design import Design, make_design
 from brainlayers.categories.results import Results
 from brainlayers.categories.samples import decodable, has_objects_to_hold_out, roi_samples
 from brainlayers.categories.settings import CategorySettings, Units
-from brainlayers.core.errors import InputError, listing
 from brainlayers.core.parallel import spread
 from brainlayers.study.response_store import ResponseStore
+from brainlayers.study.stimuli import require_listed
 
 
 def decode_rois(
@@ -18,10 +18,7 @@ def decode_rois(
     """`stimuli` is the table of `read_categories`."""
     patterns = {roi: responses.patterns(roi) for roi in responses.rois}
     shown = {name for roi in patterns.values() for data in roi.values() for name in data["stimulus"].values}
-    if unknown := shown.difference(stimuli.index):
-        raise InputError(
-            f"{responses.path} has {listing(sorted(unknown))}, which stimuli.tsv lacks. Add them there."
-        )
+    require_listed(shown, stimuli.index)
     stimuli = stimuli.loc[sorted(shown)]
     units = _units(stimuli, settings)
     results = Results("ROI", units, responses.attrs.get("methods", ""), list(responses.attrs["notes"]))

@@ -78,8 +78,3 @@ def button_for(is_letter: pd.Series, design: pd.DataFrame) -> pd.Series:
 def feature_codes(design: pd.DataFrame) -> pd.DataFrame:
     """The seven features as floats: `right` and `letter` are 1, their opposites 0, and missing is NaN."""
     return design[list(FEATURES)].map(lambda value: _CODES.get(value, value)).astype(float)
-
-
-def feature_correlations(design: pd.DataFrame) -> pd.DataFrame:
-    """Pearson's r between every two of the seven features, on the trials that have both."""
-    return feature_codes(design).corr()

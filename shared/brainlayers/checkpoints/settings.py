@@ -4,21 +4,14 @@ from typing import Literal
 
 from pydantic import Field
 
-from brainlayers.core.params import Settings
-from brainlayers.rsa.settings import Distance, LbfgsSettings, Normalisation
+from brainlayers.rsa.settings import BrainSettings, LbfgsSettings
 
 
-class CheckpointSettings(Settings):
-    distance: Distance = "correlation"
-    """Between the brain's patterns, as in `fit_rsa`."""
-    noise_normalisation: Normalisation = "multivariate"
-    """Used when `distance` is `crossnobis`, as in `fit_rsa`."""
+class CheckpointSettings(BrainSettings):
     fit: Literal["ridge", "lbfgs"] = "ridge"
     """The weighted fit, as in `fit_rsa`."""
     lbfgs: LbfgsSettings = LbfgsSettings(draws=10)
     """Used when `fit` is `lbfgs`. The paper makes 10 draws for each checkpoint."""
-    pool_subjects: bool = False
-    """Join all subjects' voxels into one RDM, as the paper does."""
     smoothing: float = Field(default=0.1, gt=0, le=1)
     """The curve at each accuracy is the mean of the checkpoints whose accuracy lies within this of it."""
     bootstraps: int = Field(default=1000, ge=100, le=100_000)

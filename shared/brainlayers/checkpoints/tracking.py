@@ -14,6 +14,7 @@ from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.core.parallel import spread, workers
 from brainlayers.core.store import StoreWriter
+from brainlayers.core.trees import Tree
 from brainlayers.rsa.brain import Brain, distance_table
 from brainlayers.rsa.layer_fits import Fitter, LayerFit, usable_fits
 from brainlayers.rsa.ridge import MIN_OBJECTS_RIDGE
@@ -83,8 +84,8 @@ def write_track(store: StoreWriter, result: Track, model: str, description: str,
     store.write_table("curves", result.curves)
     store.write_table("rois", result.rois)
     measure = "weighted" if (result.gains["measure"] == "weighted").any() else "unweighted"
-    metrics: dict[str, Any] = {}
-    intervals: dict[str, Any] = {}
+    metrics: Tree = {}
+    intervals: Tree = {}
     for row in result.gains[result.gains["measure"] == measure].itertuples():
         metrics.setdefault(row.roi, {})[row.layer] = {"gain": row.gain, "p": row.p}
         if pd.notna(row.low):
@@ -107,9 +108,8 @@ def _bootstrapped(fits: Sequence[LayerFit], brain: Brain, counts: Array) -> list
 
 def _bootstrap(counts: Array, job: tuple[Place, list[list[Fold]]]) -> tuple[Place, Scores]:
     place, folds = job
-    return place, (bootstrap_fitted_scores if place["measure"] == "weighted" else bootstrap_scores)(
-        folds, counts
-    )
+    bootstrap = bootstrap_fitted_scores if place["measure"] == "weighted" else bootstrap_scores
+    return place, bootstrap(folds, counts)
 
 
 def _gains(

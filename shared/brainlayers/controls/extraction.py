@@ -19,14 +19,13 @@ from brainlayers.core.limits import require_memory
 from brainlayers.core.progress import progress
 from brainlayers.core.store import write_store
 from brainlayers.core.threads import in_threads
-from brainlayers.networks.layer_store import KIND, LayerWriter
+from brainlayers.networks.layer_store import KIND, SKIPPED_FILE, LayerWriter
 from brainlayers.study.images import load_image
 from brainlayers.study.parts import Part
 from brainlayers.study.stimuli import image_paths, read_stimuli
 
 T = TypeVar("T")
 
-SKIPPED_FILE = "skipped.json"
 DESCRIPTIONS: dict[Control, str] = {
     "pixels": "the red, green and blue values of the image",
     "v1_like": "a V1-like bank of Gabor filters, after Pinto et al. 2008",

@@ -1,13 +1,12 @@
 """The `extract_controls` section."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import Field, RootModel
+from pydantic import Field
 
 from brainlayers.core.params import Settings
 
 Control = Literal["pixels", "v1_like", "v2_like", "hmax", "animacy"]
-GreyLevel = RootModel[Annotated[int, Field(ge=0, le=255)]]
 
 
 class ControlSettings(Settings):

@@ -11,6 +11,11 @@ import typer
 
 from brainlayers.core.errors import InputError
 
+# The libraries are a million objects that never die, and searching them for garbage takes a fifth of their
+# import. Scripts import this module first, and `run_app` ends the pause.
+_USUAL_THRESHOLDS = gc.get_threshold()
+gc.set_threshold(0)
+
 PARAMS = Path("params.yaml")
 Params = Annotated[Path, typer.Option(help="The parameter file.")]
 Out = Annotated[Path, typer.Option(help="Where to write the result.")]
@@ -18,15 +23,15 @@ Out = Annotated[Path, typer.Option(help="Where to write the result.")]
 
 def run(main: Callable[..., None]) -> None:
     """Run a function as a stage's command line."""
-    # The imported libraries are a million objects that never die. Searching them for garbage takes seconds.
-    gc.freeze()
-    atexit.register(gc.freeze)
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
     app.command()(main)
     run_app(app)
 
 
 def run_app(app: typer.Typer) -> None:
+    gc.freeze()
+    atexit.register(gc.freeze)
+    gc.set_threshold(*_USUAL_THRESHOLDS)
     try:
         app()
     except InputError as error:

@@ -8,11 +8,10 @@ import numpy as np
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError, listing, refuse, spelling_hint
-from brainlayers.decoding.estimates import sample_spacing
 from brainlayers.decoding.score_store import Decoded, ScoreStore
 from brainlayers.meg.epoch_store import Lock
-from brainlayers.stats.clusters import MIN_SUBJECTS
 from brainlayers.stats.latency import shared_times
+from brainlayers.stats.significance import MIN_SUBJECTS
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,8 @@ def line_up(stores: Sequence[ScoreStore], lock: Lock) -> list[Feature]:
     having = {place: store for place, store in enumerate(stores) if lock in store.decoded}
     if not having:
         return []
-    times, features = _common_times(list(having.values()), lock), []
+    grids = {store.subject: store.curves[lock]["time"].values for store in having.values()}
+    times, features = shared_times(grids, stores[0].study), []
     for name in dict.fromkeys(name for store in having.values() for name in store.decoded[lock]):
         measures = {n: s.decoded[lock][name].measure for n, s in having.items() if name in s.decoded[lock]}
         usual = Counter(measures.values()).most_common(1)[0][0]
@@ -106,18 +106,3 @@ def require_features(stores: Sequence[ScoreStore]) -> None:
             "events or to the epochs' metadata.",
             *exclusions(stores, []),
         )
-
-
-def _common_times(stores: Sequence[ScoreStore], lock: Lock) -> Array:
-    grids = [store.curves[lock]["time"].values for store in stores]
-    if (common := shared_times(grids)) is None:
-        kinds = {
-            f"{1000 * sample_spacing(g):.4g} ms from {g[0]:g} s": s.subject
-            for g, s in zip(grids, stores, strict=True)
-        }
-        raise InputError(
-            f"The subjects of {stores[0].study} have different time samples: "
-            f"{listing(f'every {kind} in {subject}' for kind, subject in kinds.items())}. Resample their "
-            "epochs to one rate and window."
-        )
-    return common

@@ -8,8 +8,8 @@ from scipy.special import stdtrit
 
 from brainlayers.core.arrays import Array
 from brainlayers.decoding.dynamics import distant_scores
-from brainlayers.stats.clusters import MIN_SUBJECTS
-from brainlayers.stats.latency import after_event, onset_times, peak_samples
+from brainlayers.stats.latency import after_event, onset_times, peak_samples, sample_spacing
+from brainlayers.stats.significance import MIN_SUBJECTS
 
 MIN_FOLDS = 3
 _TAILS = (0.025, 0.975)
@@ -121,10 +121,6 @@ def describe_matrices(effects: Array, decodable: Array, n_draws: int, seed: Sequ
     if draws is None or np.quantile(draws[:, 1], _TAILS[0]) <= 0:
         return Estimate(across / within)
     return _from_draws(across / within, draws[:, 0] / np.maximum(draws[:, 1], 1e-9))
-
-
-def sample_spacing(times: Array) -> float:
-    return float(np.ptp(times) / max(len(times) - 1, 1))
 
 
 def _from_draws(value: float | Array, draws: Array, margin: float = 0.0) -> Estimate:

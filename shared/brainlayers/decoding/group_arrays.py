@@ -8,13 +8,14 @@ import xarray as xr
 
 from brainlayers.core.arrays import Array
 from brainlayers.decoding.cohort import Feature
-from brainlayers.decoding.estimates import Estimate, Sample, describe_curve, sample_spacing
+from brainlayers.decoding.estimates import Estimate, Sample, describe_curve
 from brainlayers.decoding.inference import corrected, order_table
 from brainlayers.decoding.score_store import ScoreStore
 from brainlayers.decoding.summary_settings import SummarySettings
 from brainlayers.decoding.targets import to_target
-from brainlayers.stats.clusters import MIN_SUBJECTS, cluster_masses, sign_flips
-from brainlayers.stats.significance import ALPHA
+from brainlayers.stats.clusters import cluster_masses, sign_flips
+from brainlayers.stats.latency import sample_spacing
+from brainlayers.stats.significance import ALPHA, MIN_SUBJECTS
 
 
 def curves(features: Sequence[Feature], p: Mapping[str, Array]) -> xr.Dataset:

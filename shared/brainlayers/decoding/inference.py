@@ -15,9 +15,10 @@ from brainlayers.decoding.permutation import label_orders, max_over_time, permut
 from brainlayers.decoding.summary_settings import SummarySettings
 from brainlayers.decoding.targets import to_target
 from brainlayers.meg.epoch_store import EpochStore
-from brainlayers.stats.clusters import MIN_SUBJECTS, MaxTest, cluster_masses, sign_flips, step_down
+from brainlayers.stats.clusters import MaxTest, cluster_masses, sign_flips, step_down
 from brainlayers.stats.corrections import holm
 from brainlayers.stats.latency import order_p
+from brainlayers.stats.significance import MIN_SUBJECTS
 from brainlayers.stats.skew import less_skew_bias
 
 

@@ -10,8 +10,9 @@ from brainlayers.core.arrays import Array
 _TOLERANCE = 1e-4
 _MAX_STEPS = 1000
 _LINE_SEARCH_STEPS = 2
-# p(1 − p) of a typical training trial. It sets how fast the logistic fit converges, not where.
-_TYPICAL_CURVATURE = 0.05
+# p(1 − p) of a typical training trial. It sets how fast the logistic fit converges, not where. With few
+# trials for each sensor, the classes are nearly separable and the fit is surer.
+_TYPICAL_CURVATURE, _SEPARABLE_CURVATURE = 0.05, 0.01
 _TINY = np.float32(1e-30)
 
 
@@ -54,8 +55,9 @@ def _fit_logistic(z: Array, gram: Array, targets: Array, c: float) -> tuple[Arra
     """
     n_times, n_trials, n_sensors = z.shape
     z, y = z.astype(np.float32), targets.astype(np.float32)
+    curvature = _TYPICAL_CURVATURE if n_trials > 2 * n_sensors else _SEPARABLE_CURVATURE
     # The second term keeps the inverse within single precision, however weak the penalty.
-    ridge = max(1 / (c * _TYPICAL_CURVATURE), 1e-5 * n_trials * n_sensors)
+    ridge = max(1 / (c * curvature), 1e-5 * n_trials * n_sensors)
     inverse = linalg.inv(_plus_identity(gram, ridge, np.float32), check_finite=False, assume_a="pos")
 
     # The last of each target's coefficients is its intercept, which is not penalised.

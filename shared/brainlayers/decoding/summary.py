@@ -11,21 +11,13 @@ from brainlayers.core.errors import listing
 from brainlayers.core.store import StoreWriter
 from brainlayers.decoding import group_arrays
 from brainlayers.decoding.cohort import Feature, exclusions, line_up, require_features
-from brainlayers.decoding.estimates import (
-    MIN_FOLDS,
-    Estimate,
-    Sample,
-    describe_curve,
-    describe_matrices,
-    sample_spacing,
-)
+from brainlayers.decoding.estimates import MIN_FOLDS, Estimate, Sample, describe_curve, describe_matrices
 from brainlayers.decoding.inference import order_table, p_above_chance, p_over_matrices, p_over_time
 from brainlayers.decoding.score_store import ScoreStore
 from brainlayers.decoding.summary_settings import SummarySettings
 from brainlayers.meg.epoch_store import EpochStore
-from brainlayers.stats.clusters import MIN_SUBJECTS
-from brainlayers.stats.latency import after_event
-from brainlayers.stats.significance import ALPHA
+from brainlayers.stats.latency import after_event, sample_spacing
+from brainlayers.stats.significance import ALPHA, MIN_SUBJECTS
 
 _SUBJECT_DRAWS = 1000
 

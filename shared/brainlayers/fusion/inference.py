@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from brainlayers.core.arrays import Array
-from brainlayers.decoding.estimates import Sample, sample_spacing
+from brainlayers.decoding.estimates import Sample
 from brainlayers.fusion.matching import resampled_matches
 from brainlayers.rsa.permutation import draw_orders, permuted_pairs
 from brainlayers.rsa.rdms import count_objects
 from brainlayers.stats.bootstrap import object_counts
-from brainlayers.stats.clusters import MIN_SUBJECTS, MaxTest, cluster_masses, sign_flips, step_down
-from brainlayers.stats.latency import after_event, peak_samples
-from brainlayers.stats.significance import ALPHA
+from brainlayers.stats.clusters import MaxTest, cluster_masses, sign_flips, step_down
+from brainlayers.stats.latency import after_event, peak_samples, sample_spacing
+from brainlayers.stats.significance import ALPHA, MIN_SUBJECTS
 
 
 @dataclass(frozen=True)

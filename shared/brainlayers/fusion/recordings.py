@@ -67,7 +67,7 @@ def read_recordings(
         tables.append(table.assign(part=parts))
         kinds.append(kind)
     objects = _recurring(wanted, dict(zip([store.subject for store in stores], tables, strict=True)), notes)
-    times = _common_times(stores)
+    times = shared_times({s.subject: np.asarray(s.array("stimulus/time")) for s in stores}, stores[0].study)
     require_memory(
         20 * len(stores) * len(times) * len(objects) ** 2,
         f"Fusion of {len(stores)} subjects, {len(times)} times and {len(objects)} objects",
@@ -136,17 +136,3 @@ def _recurring(wanted: Sequence[str], tables: dict[str, pd.DataFrame], notes: li
             f"{len(wanted) - len(objects)} of {len(wanted)} objects were left out. {' '.join(reasons)}"
         )
     return objects
-
-
-def _common_times(stores: Sequence[EpochStore]) -> Array:
-    grids = {store.subject: np.asarray(store.array("stimulus/time")) for store in stores}
-    if (common := shared_times(list(grids.values()))) is None:
-        kinds = {
-            f"{len(grid)} from {grid[0]:g} to {grid[-1]:g} s": subject for subject, grid in grids.items()
-        }
-        raise InputError(
-            f"The subjects of {stores[0].study} have different time samples: "
-            f"{listing(f'{kind} in {subject}' for kind, subject in kinds.items())}. Resample their epochs to "
-            "one rate and window."
-        )
-    return common

@@ -17,9 +17,8 @@ from brainlayers.fusion.settings import FusionSettings
 from brainlayers.fusion.targets import Targets, measured_objects, read_targets
 from brainlayers.meg.epoch_store import EpochStore
 from brainlayers.rsa.rdms import square
-from brainlayers.stats.clusters import MIN_SUBJECTS
 from brainlayers.stats.latency import after_event, peak_samples
-from brainlayers.stats.significance import ALPHA
+from brainlayers.stats.significance import ALPHA, MIN_SUBJECTS
 
 KIND = "fusion"
 

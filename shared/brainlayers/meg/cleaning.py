@@ -4,6 +4,7 @@ from typing import Any
 
 import mne
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
@@ -53,14 +54,16 @@ def maxwell_filter(
     It removes outside fields, rebuilds bad MEG channels and moves the head to `destination`.
     """
     try:
-        # An identity matrix as the data turns MNE's filter into the matrix that it applies.
-        identity = mne.preprocessing.maxwell_filter(
-            mne.io.RawArray(np.eye(len(data)), info),
-            cross_talk=run.beside(CROSS_TALK),
-            destination=destination,
-            regularize="in" if settings.maxwell_regularize else None,
-            **_geometry(info, run),
-        )
+        # An identity matrix as the data turns MNE's filter into the matrix that it applies. Its many small
+        # SVDs are three times faster on one thread.
+        with threadpool_limits(1, "blas"):
+            identity = mne.preprocessing.maxwell_filter(
+                mne.io.RawArray(np.eye(len(data)), info),
+                cross_talk=run.beside(CROSS_TALK),
+                destination=destination,
+                regularize="in" if settings.maxwell_regularize else None,
+                **_geometry(info, run),
+            )
     except (RuntimeError, ValueError) as error:
         raise InputError(
             f"{run.path}: the Maxwell filter failed ({error}). Check the head position and the files "

@@ -18,7 +18,7 @@ from brainlayers.meg.epoch_store import EpochStore
 from brainlayers.meg.source_maps import source_cluster_test
 from brainlayers.meg.source_settings import LocalizeSources
 from brainlayers.meg.subject_sources import Job, SubjectSources, localize_subject, strongest
-from brainlayers.stats.clusters import MIN_SUBJECTS
+from brainlayers.stats.significance import MIN_SUBJECTS
 from brainlayers.study.parts import Part
 
 KIND = "sources"

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from brainlayers.core.arrays import Array
-from brainlayers.core.errors import InputError, listing, refuse
+from brainlayers.core.errors import InputError, listing, noting, refuse
 from brainlayers.core.limits import require_memory
 from brainlayers.core.progress import progress
 from brainlayers.meg import cleaning
@@ -48,13 +48,11 @@ def open_runs(folder: Path, subject: str, study: MegStudy) -> list[OpenRun]:
     opened: list[OpenRun] = []
     problems: list[str] = []
     for run in find_runs(folder, subject, study):
-        try:
+        with noting(problems):
             raw = open_raw(run, study)
             if not (table := run.sidecar("events.tsv")):
                 raise InputError(f"{run.path} has no *_events.tsv beside it. Add one, with a row per trial.")
             opened.append(OpenRun(run, raw, read_events(table, folder, raw.duration, study)))
-        except InputError as error:
-            problems += error.problems
     waiting = [each.run.path.name for each in opened if cleaning.awaits_maxwell(each.raw.info)]
     if 0 < len(waiting) < len(opened):
         problems.append(

@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 
 from brainlayers.core.arrays import Array
 from brainlayers.decoding.targets import Target
-from brainlayers.stats.clusters import MaxTest, sign_flips, step_down
+from brainlayers.stats.clusters import MaxTest, sign_flips, step_down, t_value
 
 _NEIGHBOURS = 6
 
@@ -81,7 +81,7 @@ def _regress(kernel: Array, epochs: Array, target: Target, trials: Array) -> Arr
 
 def _masses(unit_sums: Array, n: int, adjacency: sparse.csr_array) -> Array:
     """The sum of t over each point's cluster, or 0, from the sums of `n` values of unit length."""
-    t = unit_sums * np.sqrt((n - 1) / np.maximum(n - unit_sums**2, 1e-4 * n))
+    t = t_value(unit_sums, n)
     inside = np.flatnonzero(t > stdtrit(n - 1, 0.95))
     labels = sparse.csgraph.connected_components(adjacency[inside][:, inside], directed=False)[1]
     masses = np.zeros(len(t))

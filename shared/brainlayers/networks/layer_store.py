@@ -15,6 +15,8 @@ from brainlayers.core.errors import InputError, listing
 from brainlayers.core.store import Store, StoreWriter
 
 KIND = "layers"
+SKIPPED_FILE = "skipped.json"
+"""Beside the controls' stores: those that could not be made, with the reasons."""
 _CHUNK_POSITIONS = 2**14
 _BLOCK_VALUES = 2**25
 

@@ -105,9 +105,8 @@ def _study_checks(name: str, params: Parameters) -> Iterator[Check]:
         fmri = (study.bold, study.rois, params.preprocess_fmri, params.estimate_betas)
         yield from (partial(check_subject, folder, subject, *fmri) for subject in with_bold)
     if study.meg:
-        yield from (partial(read_trials, folder, subject, study.meg) for subject in with_meg)
-    if study.meg and name in run.fusion:
-        yield from (partial(check_fusion, folder, subject, study.meg) for subject in with_meg)
+        check_trials = check_fusion if name in run.fusion else read_trials
+        yield from (partial(check_trials, folder, subject, study.meg) for subject in with_meg)
 
 
 def _check_images(folder: Path) -> None:

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.errors import InputError, listing, refuse
 from brainlayers.core.stage import PARAMS, run_app
+from brainlayers.core.errors import InputError, listing, refuse
 
 app = typer.Typer(
     help="Which layer of which network matches which part of the brain, and when?",

@@ -10,10 +10,9 @@ from scipy.special import stdtrit
 from brainlayers.core.arrays import Array
 from brainlayers.rsa.scoring import MIN_OBJECTS_FITTED
 from brainlayers.stats.bootstrap import Scores
-from brainlayers.stats.significance import ALPHA
+from brainlayers.stats.significance import ALPHA, MIN_SUBJECTS
 
 MIN_OBJECTS = MIN_OBJECTS_FITTED
-MIN_SUBJECTS_FOR_ORDER = 5
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ def estimate_gain(trained: Array, untrained: Array, n_objects: int, inflation: f
 def estimate_order(agreements: Array, n_levels: int, n_objects: int) -> Estimate:
     """From seeds × subjects × samples of `order_agreement` over `n_levels`."""
     subjects = agreements.mean(axis=0)
-    few = len(subjects) < MIN_SUBJECTS_FOR_ORDER
+    few = len(subjects) < MIN_SUBJECTS
     estimate = _mean(subjects.mean(axis=0, keepdims=True) if few else subjects, n_objects)
     # Scores come in steps, so they may not vary at all. By the rule of three, subjects who all agree do not
     # rule out three in as many who swap two levels. For the subjects in hand, allow one swap.

@@ -7,12 +7,11 @@ from scipy.special import stdtrit
 
 from brainlayers.core.arrays import Array
 from brainlayers.sensors.inference import first_true, fold_deviations
-from brainlayers.stats.significance import ALPHA
+from brainlayers.stats.significance import ALPHA, MIN_SUBJECTS
 
 MIN_FEATURES = 2
 # The best of the 4! orders has p = 0.042.
 MIN_FEATURES_FOR_P = 4
-MIN_SUBJECTS = 5
 _DRAWS = 5000
 
 

@@ -11,11 +11,11 @@ from brainlayers.core.errors import listing
 from brainlayers.core.store import Store, StoreWriter
 from brainlayers.decoding.result_store import DecodingStore
 from brainlayers.sensors.features import RANDOM_LABEL
-from brainlayers.sensors.order import MIN_FEATURES, MIN_FEATURES_FOR_P, MIN_SUBJECTS, score_order
+from brainlayers.sensors.order import MIN_FEATURES, MIN_FEATURES_FOR_P, score_order
 from brainlayers.sensors.persistence import write_persistence
 from brainlayers.stats.corrections import holm
 from brainlayers.stats.latency import peak_samples
-from brainlayers.stats.significance import ALPHA
+from brainlayers.stats.significance import ALPHA, MIN_SUBJECTS
 
 _SCORES = ["model", "n_features", "n_subjects", "score", "low", "high", "p"]
 _ARRIVALS = ["model", "feature", "peak_ms", "first_layer", "depth", "n_layers"]
