@@ -30,7 +30,7 @@ def measure(n_images: int = 1785) -> Row:
     # In the working folder, because 12 GB are written and the system's temporary folder may be memory.
     with tempfile.TemporaryDirectory(prefix=".benchmark", dir=".") as name:
         folder = Path(name)
-        images, network = _images(folder, n_images), _resnet50(folder / "resnet50.zarr")
+        images, network = draw_images(folder, n_images), resnet50(folder / "resnet50.zarr")
         out = folder / "layers.zarr"
 
         def extract() -> None:
@@ -61,12 +61,12 @@ def measure(n_images: int = 1785) -> Row:
         f"the bare forward pass at its best batch size, on {len(shown)} images",
         seconds,
         peer_seconds * n_images / len(shown),
-        f"layer4 within {difference:.0e} of its range",
+        f"layer4 within {difference:.0e} of its range" if difference else "layer4 is identical",
         peak,
     )
 
 
-def _images(folder: Path, count: int) -> dict[str, Path]:
+def draw_images(folder: Path, count: int) -> dict[str, Path]:
     rng = np.random.default_rng(0)
     paths = [folder / f"{number}.png" for number in range(min(count, DISTINCT_IMAGES))]
     for number, path in enumerate(paths):
@@ -74,7 +74,7 @@ def _images(folder: Path, count: int) -> dict[str, Path]:
     return {str(number): paths[number % len(paths)] for number in range(count)}
 
 
-def _resnet50(path: Path) -> Network:
+def resnet50(path: Path) -> Network:
     # Untrained weights cost the same arithmetic, and need no download.
     with write_store(path, model_store.KIND) as store:
         write_model(store, *create_model(ModelSettings(architecture="resnet50", pretrained=False), ""), "")

@@ -20,7 +20,7 @@ N_SENSORS = 306
 
 
 def measure(n_trials: int = 1920, n_times: int = 451, peer_times: int = 45) -> Row:
-    data, targets = _simulate(n_trials, n_times)
+    data, targets = simulate(n_trials, n_times)
     folds = list(KFold(5, shuffle=True, random_state=0).split(data))
     temporal_generalization(data[:, :4, :2], targets, folds)  # Compiles, if this is the first run.
     scores, seconds = timed(lambda: temporal_generalization(data, targets, folds))
@@ -48,7 +48,7 @@ def measure(n_trials: int = 1920, n_times: int = 451, peer_times: int = 45) -> R
     )
 
 
-def _simulate(n_trials: int, n_times: int) -> tuple[Array, dict[str, Array]]:
+def simulate(n_trials: int, n_times: int) -> tuple[Array, dict[str, Array]]:
     """Correlated noise of full rank, which is the slower case, and one response to each feature."""
     rng = np.random.default_rng(0)
     targets: dict[str, Array] = {f"class{n}": rng.random(n_trials) < 0.5 for n in range(3)}

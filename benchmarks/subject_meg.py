@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 from benchmarks.stages import ROOT, StageClock
 from brainlayers.characters.design import FEATURES
 from brainlayers.core.store import Store
+from brainlayers.project.experiments import read_preset
 
 STUDY, SUBJECT = "paper", "sub-01"
 _SECTIONS = ("preprocess_meg", "decode_meg", "summarise_decoding")
@@ -48,7 +49,7 @@ def main(
 
 def _paper_settings() -> dict[str, dict[str, object]]:
     sections: dict[str, dict[str, object]] = {name: {} for name in _SECTIONS}
-    for line in (ROOT / "presets/paper.txt").read_text(encoding="utf-8").splitlines():
+    for line in read_preset(ROOT / "presets/paper.txt"):
         section, _, setting = line.partition(".")
         if section in sections:
             name, value = setting.split("=")

@@ -4,15 +4,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
 from ruamel.yaml import YAML
 
 from brainlayers.examples.studies import write_example
 
 ROOT = Path(__file__).parent.parent
-
-settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
-settings.load_profile("quick")
 
 
 @pytest.fixture(scope="session")

@@ -139,6 +139,6 @@ def test_all_problems_are_listed_at_once(tmp_path):
 
 
 def test_calibration_in_brief():
-    false_positives, _power, *coverages = behaviour_cells(5, 20)
-    assert false_positives.hits <= 3
+    false_positives, power, *coverages = behaviour_cells(5, 20)
+    assert false_positives.hits <= 3 and power.hits >= 18
     assert min(cell.hits for cell in coverages) >= 16

@@ -1,6 +1,5 @@
 import json
 
-import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,12 +20,11 @@ from brainlayers.categories.samples import read_categories
 from brainlayers.categories.settings import CategorySettings
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, write_store
-from brainlayers.networks.layer_store import LayerWriter
-from brainlayers.report import style
 from brainlayers.report.sections.categories import build
 from brainlayers.responses.patterns import from_repeats
 from brainlayers.study.index import write_index
 from brainlayers.study.response_store import ResponseStore, write_patterns, write_rdms
+from tests.helpers import drawn, save_layers
 
 
 def stimulus_table(objects_by_category, n_views=1):
@@ -200,10 +198,8 @@ def test_layers_and_rois_with_the_same_values_get_the_same_accuracy(run_stage, t
     stimuli.to_csv(tmp_path / "study/stimuli.tsv", sep="\t", index_label="stimulus_id")
     write_index("toy", tmp_path / "study", tmp_path / "index")
     save(tmp_path / "responses.zarr", {"<b>$V1$": [data]})
-    with write_store(tmp_path / "layers/net.zarr", "layers") as store:
-        writer = LayerWriter(store, "net", "a test network", list(stimuli.index[::-1]))
-        writer.append("dead", np.zeros((36, 3)))
-        writer.append("late", data["responses"].values[::-1].reshape(36, 10, 2, 2))
+    values = {"dead": np.zeros((36, 3)), "late": data["responses"].values[::-1].reshape(36, 10, 2, 2)}
+    save_layers(tmp_path / "layers/net.zarr", "net", stimuli.index[::-1], values)
     params = {"decode_categories": {}, "shuffle_labels": False, "run": {"rsa_models": ["net"]}}
     for stage, *source in (
         ("decode_categories", "--responses", "responses.zarr"),
@@ -214,9 +210,7 @@ def test_layers_and_rois_with_the_same_values_get_the_same_accuracy(run_stage, t
     rois, layers = (Store(tmp_path / name, KIND) for name in ("decode_categories", "decode_layer_categories"))
     assert layers.attrs["metrics"] == {"net/late": rois.attrs["metrics"]["<b>$V1$"]}
     assert layers.attrs["notes"] == ["net/dead is left out: all of its units are constant or NaN."]
-    with matplotlib.rc_context(style.RC):
-        section = build(rois)
-        section.blocks[0].canvas.savefig(tmp_path / "figure.svg")
+    section, _ = drawn(build, rois)
     assert "'<b>$V1$' decodes 3 categories on held-out objects" in section.findings[0]
     assert_allclose(section.blocks[1].rows["accuracy"], rois.attrs["metrics"]["<b>$V1$"]["accuracy"])
 

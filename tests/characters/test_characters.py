@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from brainlayers.characters import drawing
-from brainlayers.characters.design import FEATURES, feature_correlations, make_design
+from brainlayers.characters.design import FEATURES, feature_codes, make_design
 from brainlayers.characters.observer import Observer, respond
 from brainlayers.characters.segments import CHARACTERS, edges, morph
 from brainlayers.characters.settings import CharacterSettings
@@ -35,7 +35,7 @@ def test_the_papers_design_has_40_blocks_with_alternating_mappings_and_passive_t
 
 @pytest.mark.parametrize("n_trials", [64, 256, 320, 1920])
 def test_all_features_but_evidence_and_category_are_orthogonal(n_trials):
-    correlations = feature_correlations(make_design(n_trials, np.random.default_rng(1)))
+    correlations = feature_codes(make_design(n_trials, np.random.default_rng(1))).corr()
     expected = np.eye(7)
     # The correlation of eight even levels with their sign.
     expected[3, 4] = expected[4, 3] = 4 / np.sqrt(21)

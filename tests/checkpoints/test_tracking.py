@@ -1,6 +1,5 @@
 import json
 
-import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,17 +14,16 @@ from brainlayers.checkpoints.tracking import KIND, make_fitter, track, write_tra
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, write_store
 from brainlayers.networks.extraction import all_activations
-from brainlayers.networks.layer_store import LayerStore, LayerWriter
 from brainlayers.networks.model_store import ModelStore
 from brainlayers.networks.models import load_network
 from brainlayers.networks.train_settings import TrainSettings
 from brainlayers.networks.trained_models import write_trained_model
-from brainlayers.report import style
 from brainlayers.report.sections.checkpoints import build
 from brainlayers.responses.importing import import_responses
 from brainlayers.rsa.brain import Brain, Design, Region
 from brainlayers.study.index import write_index
 from brainlayers.study.parts import read_part
+from tests.helpers import drawn, save_layers
 
 CHECKPOINTS = pd.DataFrame({"step": [0, 10, 20], "accuracy": [0.1, 0.5, 0.55]})
 
@@ -59,11 +57,8 @@ def tracked(tmp_path):
                 "wakes": share * code,
             }
             values["forgets"] = values["fixed"] - values["learns"]
-            with write_store(tmp_path / "layers.zarr", "layers") as store:
-                writer = LayerWriter(store, "net", "a test network", names)
-                for layer in layers:
-                    writer.append(layer, values[layer])
-            return fitter.fit_models([LayerStore(tmp_path / "layers.zarr")])
+            chosen = {layer: values[layer] for layer in layers}
+            return fitter.fit_models([save_layers(tmp_path / "layers.zarr", "net", names, chosen)])
 
         result = track(CHECKPOINTS, map(fits, (0, 0.5, 1)), brain, settings)
         with write_store(tmp_path / "out.zarr", KIND, settings={"track_checkpoints": settings}) as store:
@@ -81,9 +76,7 @@ def test_planted_changes_are_found_in_both_directions(tracked, tmp_path, fit):
     assert max(found["learns"]["p"], found["forgets"]["p"]) < 0.01
     assert found["fixed"] == {"gain": 0, "p": 1}
     assert "wakes" not in found
-    with matplotlib.rc_context(style.RC):
-        section = build(store)
-        section.blocks[1].canvas.savefig(tmp_path / "figure.svg")
+    section, _ = drawn(build, store)
     assert "10% to 55% accuracy raised the weighted fit in 1 of 3" in section.findings[0]
     assert "lowered it in 1." in section.findings[0]
     assert "wakes: left out" in section.exclusions[0]

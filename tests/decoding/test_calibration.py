@@ -1,6 +1,5 @@
-from scipy.stats import binomtest
-
 from benchmarks.calibration import decoding
+from benchmarks.calibration.verdict import worse_than_nominal
 
 
 def test_a_quick_part_of_the_calibration_is_no_worse_than_nominal():
@@ -9,8 +8,6 @@ def test_a_quick_part_of_the_calibration_is_no_worse_than_nominal():
     )
     checked = [cell for cell in cells if cell.measure != "power" and cell.method == "default"]
     assert len(checked) == 10
-    for cell in checked:
-        errors = cell.hits if cell.measure == "false positives" else cell.n_sets - cell.hits
-        assert binomtest(errors, cell.n_sets, 0.05, "greater").pvalue > 0.05 / len(checked), cell
+    assert worse_than_nominal(cells) == []
     power = [cell for cell in cells if cell.measure == "power"]
     assert sum(cell.hits for cell in power) > 0.25 * sum(cell.n_sets for cell in power)

@@ -1,7 +1,5 @@
-import io
 from pathlib import Path
 
-import matplotlib
 import mne
 import numpy as np
 import pandas as pd
@@ -22,11 +20,10 @@ from brainlayers.decoding.summary_settings import SummarySettings
 from brainlayers.decoding.targets import to_target
 from brainlayers.meg import epoch_store
 from brainlayers.meg.epoch_store import EpochStore, Quality, labelled, write_epochs
-from brainlayers.report import style
-from brainlayers.report.parts import Figure
 from brainlayers.report.sections import decoding as section
 from brainlayers.stats.clusters import cluster_test
 from brainlayers.study.parts import Part
+from tests.helpers import drawn
 
 TIMES = np.arange(-5, 25) / 50
 PEAKS = {"=1+1": 0.1, "evidence": 0.2, "category": 0.36}
@@ -140,16 +137,19 @@ def test_the_papers_onset_is_the_first_significant_sample(group, tmp_path):
 
 
 def test_the_section_states_the_findings_and_draws(group):
-    with matplotlib.rc_context(style.RC):
-        built = section.build(group[2])
-        figures = {block.name: block.canvas for block in built.blocks if isinstance(block, Figure)}
-        figures["sequence"].savefig(io.BytesIO(), format="svg")
+    built, figures = drawn(section.build, group[2])
     text = " ".join(built.findings)
     assert "In 6 subjects, decoding is above chance and peaks for =1+1 at 100 ms" in text
     assert "not significantly above chance for random" in text
     assert "linear in evidence at 200 ms" in text
     assert "before the stimulus" not in text
-    assert {"time_courses", "generalization", "linear_and_categorical", "feature_correlations"} < set(figures)
+    assert {
+        "sequence",
+        "time_courses",
+        "generalization",
+        "linear_and_categorical",
+        "feature_correlations",
+    } <= set(figures)
     assert built.blocks[-1].rows["notes"].eq("A note.").all()
 
 

@@ -1,16 +1,15 @@
 """Encoding on simulated data, against scikit-learn and planted truth."""
 
-from io import BytesIO
-
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from scipy.stats import binomtest, pearsonr
+from scipy.stats import pearsonr
 from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.model_selection import LeaveOneGroupOut
 
 from benchmarks.calibration.encoding import SCENARIOS, scenario_cells
+from benchmarks.calibration.verdict import worse_than_nominal
 from brainlayers.core import limits
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, write_store
@@ -21,16 +20,17 @@ from brainlayers.encoding.fitting import cross_validate, draw_folds
 from brainlayers.encoding.results import KIND, write_encoding
 from brainlayers.encoding.ridge import PENALTIES, KernelRidge, layer_gram
 from brainlayers.encoding.settings import EncodingSettings
+from brainlayers.encoding.summary import judge_roi
 from brainlayers.encoding.voxels import Targets, Voxels, measure_reliability, read_targets
-from brainlayers.networks import layer_store
-from brainlayers.networks.layer_store import LayerStore, LayerWriter, open_models
-from brainlayers.report.parts import Figure
+from brainlayers.networks.layer_store import LayerStore, open_models
 from brainlayers.report.sections.encoding import build
 from brainlayers.responses.patterns import from_repeats
 from brainlayers.results.metrics import flatten
+from brainlayers.stats.bootstrap import object_counts
 from brainlayers.study import response_store
 from brainlayers.study.response_store import ResponseStore, write_patterns, write_rdms
 from brainlayers.study.stimuli import read_stimuli
+from tests.helpers import drawn, save_layers
 
 SETTINGS = EncodingSettings()
 NOISE = "../<noise> $é"
@@ -135,10 +135,8 @@ class Study:
         self.objects = pd.Series([f"object{o}" for o in objects], ids)
         early, late = rng.normal(size=(2, len(ids), 3, 2))
         early[5, 0, 0] = np.inf
-        with write_store(folder / "net.zarr", layer_store.KIND) as store:
-            writer = LayerWriter(store, "net", "a simulated model", list(ids[::-1]))
-            for name, values in {"early": early, "silent": 0 * late + 0.1, "late": late}.items():
-                writer.append(name, values[::-1])
+        layers = {"early": early[::-1], "silent": 0 * late + 0.1, "late": late[::-1]}
+        save_layers(folder / "net.zarr", "net", ids[::-1], layers)
         with write_store(folder / "responses.zarr", response_store.KIND) as store:
             for roi, gain in [("LOC", 0.5), (NOISE, 0)]:
                 signal = gain * late.reshape(len(ids), -1) @ rng.normal(size=(6, 20))
@@ -163,12 +161,9 @@ def study(tmp_path_factory):
     return Study(tmp_path_factory.mktemp("study"))
 
 
-def drawn(store):
-    section = build(store)
-    figures = [block for block in section.blocks if isinstance(block, Figure)]
-    for figure in figures:
-        figure.canvas.savefig(BytesIO(), format="svg")
-    return " ".join(section.findings), [figure.name for figure in figures]
+def told(store):
+    section, figures = drawn(build, store)
+    return " ".join(section.findings), list(figures)
 
 
 def test_the_planted_layer_reaches_the_ceiling_and_noise_is_not_ranked(study):
@@ -184,7 +179,7 @@ def test_the_planted_layer_reaches_the_ceiling_and_noise_is_not_ranked(study):
     assert low < mean == pytest.approx(metrics["LOC.models.net.layers.late.score"]) and mean < high
     notes = " ".join(store.attrs["notes"])
     assert all(part in notes for part in ("given is left out", "silent: left out", "early: 1 units"))
-    findings, figures = drawn(store)
+    findings, figures = told(store)
     assert "late in LOC" in findings and f"{NOISE} do not respond" in findings
     assert figures == ["layers", "voxels"]
 
@@ -200,7 +195,7 @@ def test_a_small_study_without_repeats_has_scores_only(tmp_path):
     scores = store.table("scores")
     assert scores[["low", "share_of_ceiling", "p"]].isna().all(axis=None) and scores["score"].max() > 0.4
     assert store.attrs["n_folds"] == 3 and "No ceiling" in " ".join(store.attrs["notes"])
-    assert drawn(store)[1] == ["layers"]
+    assert told(store)[1] == ["layers"]
 
 
 def test_too_few_objects_and_too_little_memory_are_refused(study, monkeypatch):
@@ -227,12 +222,22 @@ def test_a_study_with_only_rdms_is_refused(tmp_path):
         read_targets(ResponseStore(tmp_path / "responses.zarr"), read_stimuli(tmp_path)["object"])
 
 
+def test_the_baselines_of_runs_do_not_pass_for_reliability():
+    rng, objects = np.random.default_rng(0), np.arange(96)
+    shown, counts = objects % 4 == np.arange(4)[:, None], object_counts(96, 200, 0)
+    hits = {"ignored": 0, "known": 0}
+    for _ in range(200):
+        halves = rng.normal(size=(2, 96, 20)) + shown.T @ rng.normal(size=(2, 4, 20))
+        for name, runs in {"ignored": None, "known": shown}.items():
+            reliability = measure_reliability(halves.mean(axis=0), halves, objects, 96, runs)
+            voxels = Voxels("roi", "sub-01", np.arange(20), objects, halves.mean(axis=0), reliability)
+            hits[name] += judge_roi([voxels], counts)["p_ceiling"] <= 0.05
+    assert hits["ignored"] > 40 and hits["known"] <= 16
+
+
 def test_no_calibration_cell_is_worse_than_nominal():
     cells = scenario_cells((SCENARIOS[0], 40))
-    nulls = [cell for cell in cells if cell.measure != "power"]
-    for cell in nulls:
-        errors = cell.hits if cell.measure == "false positives" else cell.n_sets - cell.hits
-        assert binomtest(errors, cell.n_sets, 0.05, "greater").pvalue > 0.05 / len(nulls), cell
+    assert worse_than_nominal(cells) == []
 
 
 @pytest.fixture(scope="module")
@@ -259,3 +264,5 @@ def test_each_planted_layer_of_objects_sim_wins_in_its_area(objects_sim):
 @pytest.mark.pipeline
 def test_nothing_predicts_the_undriven_area_of_objects_sim(objects_sim):
     assert objects_sim.table("scores").query("roi == 'undriven'")["p"].min() > 0.05
+    undriven = objects_sim.table("rois").set_index("roi").loc["undriven"]
+    assert undriven["p_ceiling"] > 0.05 and np.isnan(undriven["ceiling"])

@@ -23,7 +23,7 @@ def test_real_heart_and_breathing_rates(reference):
         assert len(beats) == pytest.approx(
             len(find_peaks(pulse, distance=25, prominence=pulse.std())[0]), abs=3
         )
-        # The stated 61 to 64 is the commonest rate. Brief accelerations put the mean 1 or 2 above it.
+        # The commonest rate is 61 to 64. Brief accelerations put the mean 1 or 2 above it.
         wave = np.cos(cardiac_phase(beats, np.arange(len(pulse)) / file.frequency))
         frequencies, power = welch(wave, file.frequency, nperseg=2048)
         assert 61 <= round(60 * frequencies[np.argmax(power)]) <= 64

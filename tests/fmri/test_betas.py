@@ -1,6 +1,3 @@
-import io
-
-import matplotlib
 import nibabel as nib
 import numpy as np
 import pytest
@@ -13,9 +10,8 @@ from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, write_store
 from brainlayers.fmri.beta_store import BetaStore
 from brainlayers.fmri.summary import Subject, summarise
-from brainlayers.report import style
-from brainlayers.report.parts import Figure
 from brainlayers.report.sections.fmri import build
+from tests.helpers import drawn
 
 
 def analyse(lab, **settings):
@@ -91,12 +87,7 @@ def summary(lab, subjects):
     with write_store(lab.out / "fmri", "fmri", inputs, settings) as store:
         summarise(subjects, store)
     store = Store(lab.out / "fmri")
-    with matplotlib.rc_context(style.RC):
-        section = build(store)
-        for block in section.blocks:
-            if isinstance(block, Figure):
-                block.canvas.savefig(io.BytesIO(), dpi=20)
-    return store, section
+    return store, drawn(build, store)[0]
 
 
 def test_without_repeats_only_a_plain_glm_runs_and_is_reported(lab):
@@ -106,7 +97,7 @@ def test_without_repeats_only_a_plain_glm_runs_and_is_reported(lab):
         analyse(lab)
     betas = lab.estimate(max_components=0, hrf_delay=0)
     patterns = betas.patterns("brain")
-    assert list(patterns) == ["responses"]
+    assert set(patterns) == {"responses", "shown"}
     assert (patterns["responses"] - lab.planted(patterns)).std() < 0.1
     store, section = summary(lab, [Subject(lab.bold, lab.rois, betas)])
     assert store.attrs["metrics"]["sub-01"]["reliability"] is None

@@ -1,7 +1,5 @@
 """`fuse_modalities` on a simulated study, from users' files on: `early` peaks at 80 ms, `late` at 180."""
 
-from io import BytesIO
-
 import mne
 import numpy as np
 import pandas as pd
@@ -18,11 +16,11 @@ from brainlayers.fusion.settings import FusionSettings
 from brainlayers.meg.epoch_store import EpochStore
 from brainlayers.meg.preprocess import preprocess
 from brainlayers.meg.settings import MegStudy, PreprocessMeg
-from brainlayers.report.parts import Figure
 from brainlayers.report.sections.fusion import build
 from brainlayers.study.index import write_index
 from brainlayers.study.parts import read_part
 from brainlayers.study.stimuli import read_stimuli
+from tests.helpers import drawn
 
 QUICK = {"permutations": 199, "bootstraps": 200}
 N, N_SENSORS, TIMES = 24, 20, np.arange(-5, 26) / 100
@@ -182,13 +180,10 @@ def test_the_stage_recovers_the_latencies_of_a_group_and_reports_them(study, run
         spearmanr(squareform(rdm), pdist(planted, "correlation")).statistic, abs=1e-5
     )
 
-    section = build(store)
+    section, _ = drawn(build, store)
     assert "80 ms for a" in section.findings[1]
     assert "cluster test over subjects" in section.methods
     assert all(any(text in note for note in section.exclusions) for text in ("3 trials", "thing3, thing4"))
-    for block in section.blocks:
-        if isinstance(block, Figure):
-            block.canvas.savefig(BytesIO(), format="svg")
 
 
 @pytest.mark.parametrize(("subject", "has_ceiling"), [("sub-1", True), ("sub-3", False)])

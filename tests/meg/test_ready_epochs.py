@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from brainlayers.core.errors import InputError
-from brainlayers.meg.epoch_store import EpochStore
 from brainlayers.study.index import write_index
+from tests.helpers import contents
 
 
 @pytest.fixture
@@ -69,7 +69,9 @@ def test_a_misspelt_bad_channel_is_refused(save_epochs, data, process):
         process({"bad_channels": ["A"]})
 
 
-def test_the_stage_writes_the_same_bytes_twice(save_epochs, data, study, run_stage, process, tmp_path):
+def test_the_stage_writes_the_same_bytes_as_the_library(
+    save_epochs, data, study, run_stage, process, tmp_path
+):
     save_epochs(data)
     write_index("study", study, tmp_path / "index")
     shutil.copy(tmp_path / "index/sub-01/meg.json", tmp_path)
@@ -79,14 +81,7 @@ def test_the_stage_writes_the_same_bytes_twice(save_epochs, data, study, run_sta
     )
     assert done.returncode == 0, done.stderr
 
-    def contents(store):
-        return {
-            file.relative_to(store.path): file.read_bytes()
-            for file in store.path.rglob("*")
-            if file.is_file()
-        }
-
-    assert contents(EpochStore(tmp_path / "out.zarr")) == contents(process())
+    assert contents(tmp_path / "out.zarr") == contents(process().path)
 
 
 def test_metadata_name_their_stimuli_under_any_capitals(save_epochs, data, process, study):

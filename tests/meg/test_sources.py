@@ -1,5 +1,4 @@
 import shutil
-from io import BytesIO
 
 import mne
 import numpy as np
@@ -22,6 +21,7 @@ from brainlayers.meg.source_settings import LocalizeSources
 from brainlayers.report.sections.sources import build
 from brainlayers.simulate.characters import physics
 from brainlayers.study.parts import Part
+from tests.helpers import drawn
 
 XYZ = ["x_mm", "y_mm", "z_mm"]
 
@@ -65,8 +65,7 @@ def test_visual_responses_are_occipital_and_contralateral(reference, freesurfer,
         assert y < -65
         assert -20 < z < 40
     assert store.attrs["metrics"]["visual_field"]["p"] is None
-    section = build(store)
-    section.blocks[0].canvas.savefig(BytesIO(), format="svg")
+    section, _ = drawn(build, store)
     assert f"visual_field at {peak_ms} ms" in section.findings[0]
     assert "needs 5 subjects" in section.exclusions[0]
 

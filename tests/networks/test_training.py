@@ -18,6 +18,7 @@ from brainlayers.networks.models import load_network
 from brainlayers.networks.train_settings import TrainSettings
 from brainlayers.networks.training_images import hold_out
 from brainlayers.networks.training_runs import RUNS_KEPT, open_run
+from tests.helpers import contents
 
 VENTRAL = {"width": 0.125, "image_size": 44, "crop_size": 40, "batch_size": 8, "epochs": 6, "checkpoints": 4}
 CHARACTERS = {**VENTRAL, "architecture": "characters", "optimizer": "adam", "learning_rate": 0.001}
@@ -34,10 +35,8 @@ def train(stripes, tmp_path):
     return run
 
 
-def contents(store):
-    return {
-        path.relative_to(store.path): path.read_bytes() for path in store.path.rglob("*") if path.is_file()
-    }
+def files_of(store):
+    return contents(store.path)
 
 
 def test_it_learns_and_keeps_evenly_spaced_checkpoints(train, pictures):
@@ -88,7 +87,7 @@ def test_an_interrupted_run_resumes_to_the_same_bytes(
     with pytest.raises(KeyboardInterrupt):
         train(**recipe)
     assert not (tmp_path / "net.zarr").exists()
-    assert contents(train(**recipe)) == contents(unbroken)
+    assert files_of(train(**recipe)) == files_of(unbroken)
     assert steps[14] == resumed_at
 
 
@@ -96,7 +95,7 @@ def test_an_equal_run_is_reused_and_any_other_is_not(train, monkeypatch, stripes
     first = train(epochs=1)
     copy = shutil.copytree(stripes, tmp_path / "copy")
     monkeypatch.setattr(trained_models, "train", lambda *_: pytest.fail("trained again"))
-    assert contents(train("twin", epochs=1, images=str(copy))) == contents(first)
+    assert files_of(train("twin", epochs=1, images=str(copy))) == files_of(first)
     assert train("tapped", epochs=1, layers=["norm1"]).recipe.layers == ["norm1"]
     Image.new("L", (44, 44)).save(copy / "down/img0.png")
     for change in ({"images": str(copy)}, {"learning_rate": 0.02}):

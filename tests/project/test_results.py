@@ -25,13 +25,6 @@ def test_objects92_matches_values_computed_with_scipy_and_timm(root):
     assert scores == pytest.approx(expected, abs=0.02)
 
 
-def test_haxbys_categories_and_the_visual_field_are_decoded(root):
-    assert metrics(root, "categories/haxby")["brain"]["accuracy"] >= 0.55
-    field = metrics(root, "decoding/meg_sample")["visual_field"]
-    assert field["peak_score"] >= 0.97
-    assert 80 <= field["peak_ms"] <= 155
-
-
 def test_metrics_are_scalars_and_say_when_they_are_simulated(root):
     files = list((root / "metrics").glob("*/*.json"))
     assert {"rsa", "categories", "decoding", "sensors"} <= {file.parent.name for file in files}

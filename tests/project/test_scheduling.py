@@ -16,7 +16,7 @@ stages:
 """
 
 
-def test_subjects_run_side_by_side_and_only_when_outdated(tmp_path, monkeypatch):
+def test_subjects_share_a_wave_and_run_only_when_outdated(tmp_path, monkeypatch):
     subprocess.run([sys.executable, "-m", "dvc", "init", "--no-scm", "-q"], cwd=tmp_path, check=True)
     (tmp_path / ".dvc/config").write_text("[core]\nno_scm = True\nanalytics = false\ncheck_update = false\n")
     (tmp_path / "dvc.yaml").write_text(PIPELINE)

@@ -25,7 +25,8 @@ def simulate(n_objects, n_views, n_repeats, signal, seed=0):
     objects = pd.Series({f"o{o:02}v{v}": f"o{o:02}" for o in range(n_objects) for v in range(n_views)})
     tuning = np.repeat(rng.normal(size=(n_objects, len(signal))), n_views, axis=0) * signal
     trials = tuning[..., None] + rng.normal(size=(*tuning.shape, n_repeats))
-    return from_repeats(trials, list(objects.index)), objects
+    shown = ("run", "stimulus"), np.ones((n_repeats, len(objects)), bool)
+    return from_repeats(trials, list(objects.index)).assign(shown=shown), objects
 
 
 def save_betas(path, **rois):
@@ -65,6 +66,19 @@ def gains_in_noise(design, settings):
 @pytest.mark.parametrize("threshold", [0, 0.2])
 def test_pure_noise_gains_nothing_by_default(design, threshold):
     assert (np.abs(gains_in_noise(design, SelectionSettings(min_reliability=threshold))) < 3).all()
+
+
+def test_the_baselines_of_runs_do_not_sway_the_selection():
+    data, objects = simulate(64, 4, 2, np.zeros(20_000))
+    rng = np.random.default_rng(1)
+    shown = rng.permutation(256) % 4 == np.arange(4)[:, None]
+    data["halves"] += shown.T @ rng.normal(0, 0.3, (2, 4, 20_000))
+    gains = {}
+    for name, runs in {"ignored": np.ones_like(shown), "known": shown}.items():
+        own = data.assign(shown=(("run", "stimulus"), runs))
+        kept = select_units(own, find_spare([own], objects, DEFAULT), DEFAULT)
+        gains[name] = ttest_1samp(reliability(kept["halves"].values), 0).statistic
+    assert gains["ignored"] > 5 and abs(gains["known"]) < 3
 
 
 def test_pure_noise_is_reliable_and_identified_after_selection_on_all_data():

@@ -1,9 +1,10 @@
 """A quick part of `make calibrate`."""
 
 import pytest
-from scipy.stats import binomtest
 
+from benchmarks.calibration import baselines
 from benchmarks.calibration.rsa import Design, ceiling_trial, design_cells, fixed_trial, weighted_trial
+from benchmarks.calibration.verdict import worse_than_nominal
 
 
 @pytest.mark.parametrize(
@@ -18,10 +19,7 @@ from benchmarks.calibration.rsa import Design, ceiling_trial, design_cells, fixe
 )
 def test_no_cell_is_worse_than_nominal(trial, design, n_sets):
     cells = [cell for cell in design_cells(trial, design, n_sets) if cell.method == "default"]
-    nulls = [cell for cell in cells if cell.measure != "power"]
-    for cell in nulls:
-        errors = cell.hits if cell.measure == "false positives" else cell.n_sets - cell.hits
-        assert binomtest(errors, cell.n_sets, 0.05, "greater").pvalue > 0.05 / len(nulls), cell
+    assert worse_than_nominal(cells) == []
     assert max(cell.hits for cell in cells if cell.measure == "power") > n_sets / 4
 
 
@@ -32,3 +30,10 @@ def test_the_papers_test_is_liberal_and_rsatoolboxs_no_more_powerful():
     }
     assert hits["false positives", "paper"] > 15 and hits["false positives", "default"] <= 6
     assert hits["power", "default"] >= hits["power", "rsatoolbox"] > 0
+
+
+def test_the_baselines_of_shared_runs_do_not_pass_for_a_ceiling():
+    cells = baselines.design_cells(baselines.DESIGNS[0], 60)
+    assert worse_than_nominal(cells) == []
+    _, ignored, power, _ = (cell.hits for cell in cells)
+    assert min(ignored, power) > 15

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from io import BytesIO
 
 import numpy as np
 import pandas as pd
@@ -15,10 +14,9 @@ from brainlayers.core import limits
 from brainlayers.core.errors import InputError
 from brainlayers.core.parallel import WORKERS
 from brainlayers.core.store import Store, write_store
-from brainlayers.networks import layer_store
-from brainlayers.networks.layer_store import LayerStore, LayerWriter
-from brainlayers.report.parts import Figure
+from brainlayers.report.references import cited
 from brainlayers.report.sections.rsa import build
+from brainlayers.responses.patterns import from_repeats
 from brainlayers.rsa.analysis import analyse
 from brainlayers.rsa.brain import read_brain
 from brainlayers.rsa.cka import linear_cka
@@ -29,6 +27,7 @@ from brainlayers.rsa.settings import RsaSettings
 from brainlayers.stats.bootstrap import Scores
 from brainlayers.study import response_store
 from brainlayers.study.response_store import ResponseStore, write_patterns, write_rdms
+from tests.helpers import drawn, save_layers
 
 QUICK = {"bootstraps": 100, "permutations": 199, "ridge": {"repeats": 2}}
 PAPER = {
@@ -70,11 +69,8 @@ class Study:
         self.responses = ResponseStore(folder / "responses.zarr")
 
     def _model(self, name, file, layers):
-        with write_store(self.folder / file, layer_store.KIND) as store:
-            writer = LayerWriter(store, name, "a simulated model", list(self.ids[self.rows[::-1]]))
-            for layer, values in layers.items():
-                writer.append(layer, values[self.rows[::-1]])
-        return LayerStore(self.folder / file)
+        rows = self.rows[::-1]
+        return save_layers(self.folder / file, name, self.ids[rows], {k: v[rows] for k, v in layers.items()})
 
     def _subject(self, signal):
         halves = signal * self.late.reshape(len(self.ids), -1) + self.rng.normal(size=(2, len(self.ids), 24))
@@ -98,14 +94,7 @@ class Study:
 
     def fit(self, shuffle=False, **options):
         settings = RsaSettings.model_validate(QUICK | options)
-        brain = read_brain(
-            self.responses,
-            self.stimuli,
-            pool_subjects=settings.pool_subjects,
-            shuffle=shuffle,
-            distance=settings.distance,
-            noise_normalisation=settings.noise_normalisation,
-        )
+        brain = read_brain(self.responses, self.stimuli, settings, shuffle=shuffle)
         with write_store(self.folder / "rsa.zarr", "rsa", settings={"fit_rsa": settings}) as store:
             write_results(store, self.responses, self.models, brain, analyse(brain, self.models, settings))
         return Store(self.folder / "rsa.zarr")
@@ -137,6 +126,10 @@ def test_the_true_model_is_told_from_an_unrelated_one(result):
     rows = result.table("model_comparisons").set_index("measure")
     assert (result.table("layer_comparisons")["p_these_subjects"] < 0.05).all()
     assert (rows["difference"] > 0.4).all() and rows["p"]["unweighted"] < 0.05
+
+
+def test_the_findings_name_a_rival_as_beaten_only_by_the_weighted_test(result):
+    rows = result.table("model_comparisons").set_index("measure")
     assert ("net fits better than other in LOC." in findings(result)) == (rows["p"]["weighted"] <= 0.05)
 
 
@@ -160,14 +153,11 @@ def test_the_true_model_explains_most_of_the_reliable_variance(result):
 
 
 def test_the_section_leads_with_the_first_model_and_draws(result):
-    section = build(result)
+    section, figures = drawn(build, result)
     assert section.findings[0].startswith("The best layer of net, reweighted")
     assert "late in LOC" in section.findings[0]
     assert "a simulated model" in section.blocks[0]
-    figures = [block for block in section.blocks if isinstance(block, Figure)]
     assert len(figures) == 5
-    for figure in figures:
-        figure.canvas.savefig(BytesIO(), format="svg")
 
 
 @pytest.mark.parametrize("measure", ["unweighted", "weighted"])
@@ -244,7 +234,8 @@ def test_too_few_objects_give_estimates_and_the_minimum(tmp_path):
 def test_crossnobis_and_cka_find_the_planted_layer_and_are_named(tmp_path):
     study = Study(tmp_path, n_subjects=1, n_runs=6)
     store = study.fit(distance="crossnobis", cka=True)
-    loc, section = store.attrs["metrics"]["LOC"], build(store)
+    loc = store.attrs["metrics"]["LOC"]
+    section, figures = drawn(build, store)
     layers = loc["models"]["net"]["layers"]
     assert loc["models"]["net"]["best_layer"] == "late" and 0.4 < loc["ceiling_lower"] < loc["ceiling_upper"]
     assert store.attrs["metrics"][NOISE]["p_ceiling"] > 0.05
@@ -252,9 +243,9 @@ def test_crossnobis_and_cka_find_the_planted_layer_and_are_named(tmp_path):
     assert exported.dissimilarity_measure == "crossnobis"
     assert exported.descriptors["noise_normalisation"] == "multivariate"
     assert "crossnobis distances (Walther" in section.methods and "Song et al." in section.methods
-    assert {"Walther", "Kornblith", "Song"} < {work.split()[0] for work in section.references}
+    assert {"Walther", "Kornblith", "Song"} < {work.split()[0] for work in cited(section.methods)}
     assert "CKA of net is highest for late in LOC" in " ".join(section.findings)
-    next(block for block in section.blocks[1:] if block.name == "cka").canvas.savefig(BytesIO(), format="svg")
+    assert "cka" in figures
 
     responses = study.responses.patterns("LOC")["sub-00"]["responses"].sel(stimulus=study.ids).values
     x, y = (values.reshape(24, 3, 24).mean(axis=1) for values in (study.late, responses))
@@ -265,7 +256,7 @@ def test_crossnobis_and_cka_find_the_planted_layer_and_are_named(tmp_path):
 def test_the_papers_protocol_finds_the_layer_in_crossnobis_distances(tmp_path):
     study = Study(tmp_path, n_objects=12, n_subjects=2, n_runs=3)
     settings = RsaSettings.model_validate(QUICK | PAPER)
-    brain = read_brain(study.responses, study.stimuli, pool_subjects=True, distance="crossnobis")
+    brain = read_brain(study.responses, study.stimuli, RsaSettings(pool_subjects=True, distance="crossnobis"))
     analysis = analyse(brain, study.models[:1], settings)
     best = analysis.tables["best"].query("roi == 'LOC'")
     assert analysis.held_out == "images" and list(best["best_layer"]) == ["late", "late"]
@@ -276,12 +267,14 @@ def test_the_papers_protocol_finds_the_layer_in_crossnobis_distances(tmp_path):
 def test_crossnobis_rdms_are_over_objects_and_halves_over_alternate_runs(tmp_path):
     study = Study(tmp_path, n_objects=6, n_subjects=2, n_runs=4)
     options = {"distance": "crossnobis", "noise_normalisation": "none"}
-    loc = read_brain(study.responses, study.stimuli, **options).regions[0]
+    loc = read_brain(study.responses, study.stimuli, RsaSettings(**options)).regions[0]
     repeats = study.responses.patterns("LOC")["sub-01"]["repeats"].sel(stimulus=study.ids).values
     for ours, runs in [(loc.rdms, [0, 1, 2, 3]), (loc.halves[0], [0, 2]), (loc.halves[1], [1, 3])]:
         labels = np.arange(18 * len(runs)) // 3 % 6, np.repeat(runs, 18)
         np.testing.assert_allclose(squareform(ours[1]), crossnobis(repeats[runs].reshape(-1, 24), *labels))
-    shuffled = read_brain(study.responses, study.stimuli, shuffle=True, **options).regions[0].rdms
+    shuffled = (
+        read_brain(study.responses, study.stimuli, RsaSettings(**options), shuffle=True).regions[0].rdms
+    )
     np.testing.assert_allclose(np.sort(shuffled), np.sort(loc.rdms))
     assert not np.allclose(shuffled, loc.rdms)
 
@@ -299,7 +292,7 @@ def test_data_that_fall_short_of_crossnobis_get_the_nearest_distance_and_a_note(
     tmp_path, design, distance, noise, note
 ):
     study = Study(tmp_path, n_objects=4, n_subjects=1, **design)
-    brain = read_brain(study.responses, study.stimuli, distance="crossnobis")
+    brain = read_brain(study.responses, study.stimuli, RsaSettings(distance="crossnobis"))
     loc = brain.regions[0]
     assert (loc.distance, loc.noise_normalisation) == (distance, noise) and note in " ".join(brain.notes)
     assert (loc.halves is None) == (distance != "correlation")
@@ -307,7 +300,7 @@ def test_data_that_fall_short_of_crossnobis_get_the_nearest_distance_and_a_note(
 
 def test_workers_give_the_serial_results(study, result, monkeypatch):
     monkeypatch.setenv(WORKERS, "2")
-    brain = read_brain(study.responses, study.stimuli)
+    brain = read_brain(study.responses, study.stimuli, RsaSettings())
     analysis = analyse(brain, study.models, RsaSettings.model_validate(QUICK))
     for name, table in analysis.tables.items():
         numbers = table.select_dtypes("number")
@@ -318,15 +311,15 @@ def test_workers_give_the_serial_results(study, result, monkeypatch):
 
 def test_contradictory_stimuli_are_refused(study):
     with pytest.raises(InputError, match="img0, which stimuli"):
-        read_brain(study.responses, study.stimuli.drop("img0"))
+        read_brain(study.responses, study.stimuli.drop("img0"), RsaSettings())
     mixed = study.stimuli.copy()
     mixed.loc["img0", "category"] = "another"
     with pytest.raises(InputError, match="'object0' 2 categories"):
-        read_brain(study.responses, mixed)
+        read_brain(study.responses, mixed, RsaSettings())
 
 
 def test_too_few_permutations_for_the_number_of_rois_are_refused(study):
-    brain = read_brain(study.responses, study.stimuli)
+    brain = read_brain(study.responses, study.stimuli, RsaSettings())
     with pytest.raises(InputError, match=r"none of 12 ROIs .* at least 240"):
         analyse(replace(brain, regions=brain.regions * 6), [], RsaSettings.model_validate(QUICK))
 
@@ -352,3 +345,17 @@ def test_the_script_runs_with_and_without_models(study, result, run_stage, tmp_p
     assert run_stage("fit_rsa", *options, "--layers", study.folder).stderr == ""
     full = Store(tmp_path / "rsa.zarr")
     assert full.simulated and full.attrs["metrics"] == result.attrs["metrics"]
+
+
+def test_the_overlap_of_runs_reaches_the_ceilings_test(tmp_path):
+    rng, ids = np.random.default_rng(0), [f"img{n:02}" for n in range(48)]
+    shown = rng.permutation(48) % 4 == np.arange(4)[:, None]
+    trials = rng.normal(size=(48, 200, 2)) + np.tensordot(shown.T, rng.normal(0, 0.5, (4, 200, 2)), 1)
+    data = from_repeats(trials, ids).assign(shown=(("run", "stimulus"), shown))
+    with write_store(tmp_path / "responses.zarr", "responses") as store:
+        write_patterns(store, "known", {"sub-01": data})
+        write_patterns(store, "unknown", {"sub-01": data.drop_vars("shown")})
+        write_patterns(store, "incomplete", {"sub-01": data.isel(stimulus=slice(2, None))})
+    brain = read_brain(ResponseStore(tmp_path / "responses.zarr"), None, RsaSettings())
+    np.testing.assert_array_equal(brain.regions[0].run_overlap, [1 - pdist(shown.T, "chebyshev")])
+    assert list(analyse(brain, [], RsaSettings(**QUICK)).tables["rois"]["ranked"]) == [False, True, False]

@@ -1,7 +1,6 @@
 """The scorecard of a simulated study, in which the three layers of `net` drive V1, V4 and IT."""
 
 import json
-from io import BytesIO
 
 import numpy as np
 import pandas as pd
@@ -9,8 +8,7 @@ import pytest
 import xarray as xr
 
 from brainlayers.core.store import Store, write_store
-from brainlayers.networks import layer_store
-from brainlayers.networks.layer_store import Label, LayerStore, LayerWriter
+from brainlayers.networks.layer_store import Label, LayerStore
 from brainlayers.report.sections.scorecard import build
 from brainlayers.rsa.analysis import analyse
 from brainlayers.rsa.brain import read_brain
@@ -20,6 +18,7 @@ from brainlayers.scorecard.results import scored_results, write_scorecard
 from brainlayers.scorecard.settings import ScorecardSettings
 from brainlayers.study import response_store
 from brainlayers.study.response_store import ResponseStore, write_patterns
+from tests.helpers import drawn, save_layers
 
 IDS = [f"image{number}" for number in range(30)]
 SETTINGS = {"own_seeds": {"net": ["net1", "net2"]}, "own_twins": {"net": "blank"}}
@@ -35,10 +34,8 @@ def fit_rsa(folder, n_subjects=6, shuffle=False, n_views=1, with_halves=True, **
     networks["loop"] = [noise[0], layers[1], layers[2], layers[0], noise[1], noise[2]]
     labels = {"loop": [Label(f"layer{n}", f"area{n % 3}", 1 + n // 3) for n in range(6)]}
     for name, values in networks.items():
-        with write_store(folder / f"{name}.zarr", layer_store.KIND) as store:
-            writer = LayerWriter(store, name, "a simulated model", IDS, labels.get(name, ()))
-            for depth, layer in enumerate(values):
-                writer.append(f"layer{depth}", layer.astype(np.float32))
+        named = {f"layer{depth}": layer.astype(np.float32) for depth, layer in enumerate(values)}
+        save_layers(folder / f"{name}.zarr", name, IDS, named, labels.get(name, ()))
 
     def subject(signal):
         halves = signal.reshape(len(IDS), -1) + rng.normal(0, 0.7, (2, len(IDS), 24))
@@ -55,7 +52,7 @@ def fit_rsa(folder, n_subjects=6, shuffle=False, n_views=1, with_halves=True, **
     models = [LayerStore(folder / f"{name}.zarr") for name in networks]
     settings = RsaSettings(bootstraps=100, permutations=199, ridge={"repeats": 1}, **changes)
     stimuli = pd.DataFrame({"object": [f"object{number // n_views}" for number in range(len(IDS))]}, IDS)
-    brain = read_brain(responses, stimuli, pool_subjects=settings.pool_subjects, shuffle=shuffle)
+    brain = read_brain(responses, stimuli, settings, shuffle=shuffle)
     with write_store(folder / "rsa.zarr", "rsa", settings={"fit_rsa": settings}) as store:
         write_results(store, responses, models, brain, analyse(brain, models, settings))
     return Store(folder / "rsa.zarr")
@@ -112,14 +109,12 @@ def test_time_order_uses_only_the_layers_that_match(rsa, tmp_path):
     card = score(tmp_path, {"toy/rsa": rsa, "toy/fusion": Store(tmp_path / "fusion.zarr")})
     orders = card.table("scores").query("measure == 'time_order'")
     assert dict(zip(orders["model"], orders["score"], strict=True)) == {"net": 1, "backwards": -1}
-    section = build(card)
+    section, figures = drawn(build, card)
     assert "area order best in net and loop (1.00); " in section.findings[0]
     assert (
         "time best in net (1.00, 95% interval 0.67 to 1.00), then backwards (-1.00)." in section.findings[0]
     )
-    canvas = section.blocks[0].canvas
-    canvas.savefig(BytesIO())
-    labels = [label.get_text() for label in canvas.axes[0].get_yticklabels()]
+    labels = [label.get_text() for label in figures["ranking"].axes[0].get_yticklabels()]
     assert labels.index("blank") == labels.index("net (3 seeds)") + 1
 
 

@@ -1,7 +1,6 @@
 """The searchlight on simulated volumes, against rsatoolbox, a plain loop and planted truth."""
 
 import json
-from io import BytesIO
 
 import nibabel as nib
 import numpy as np
@@ -22,7 +21,6 @@ from brainlayers.fmri import beta_store, bold_store
 from brainlayers.fmri.beta_store import BetaStore, write_roi
 from brainlayers.fmri.bold_store import BoldStore
 from brainlayers.fmri.grid import Grid
-from brainlayers.report.parts import Figure
 from brainlayers.report.sections.searchlight import build
 from brainlayers.rsa.permutation import draw_orders
 from brainlayers.searchlight import search as search_module
@@ -37,6 +35,7 @@ from brainlayers.study import response_store
 from brainlayers.study.response_store import ResponseStore, write_patterns
 from brainlayers.study.stimuli import read_stimuli
 from stages.run_searchlight import main
+from tests.helpers import drawn
 
 # Unequal, oblique and mirrored.
 AFFINE = nib.affines.from_matvec(
@@ -176,12 +175,10 @@ def test_the_stage_maps_the_planted_layers(study, tmp_path):
     rois = store.attrs["metrics"]["sub-01"]["models"]["net"]["rois"]
     assert [rois[roi]["best_layer"] for roi in ("V1", "quiet", "LOC")] == ["early", None, LATE]
 
-    section = build(store)
+    section, figures = drawn(build, store)
     assert f"{LATE} in LOC, early in V1" in section.findings[1]
     assert "silent: left out" in section.exclusions[0] and "object16" in section.exclusions[1]
-    figures = [block for block in section.blocks if isinstance(block, Figure)]
     assert len(figures) == 2
-    figures[1].canvas.savefig(BytesIO(), format="svg")
 
 
 def test_shuffled_labels_leave_an_empty_map(study):

@@ -94,7 +94,7 @@ def test_a_brain_with_nothing_decodable_gives_no_score(tmp_path):
 def test_calibration_in_brief():
     hits = {cell.measure: cell.hits for cell in order_cells(6, 30, 60)}
     assert hits["false positives"] <= 6
-    assert hits["coverage"] >= 54
+    assert hits["coverage"] >= 54 and hits["power"] >= 54
 
 
 @pytest.mark.pipeline

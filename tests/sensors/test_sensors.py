@@ -6,12 +6,13 @@ import xarray as xr
 from benchmarks.calibration.sensors import DESIGNS, sensor_cells
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, write_store
-from brainlayers.networks.layer_store import Label, LayerStore, LayerWriter
+from brainlayers.networks.layer_store import Label, LayerStore
 from brainlayers.report.sections.sensors import build
 from brainlayers.sensors.feature_table import read_features, shuffle_rows
 from brainlayers.sensors.results import write_sensors
 from brainlayers.sensors.settings import SensorSettings
 from brainlayers.study.index import write_index
+from tests.helpers import save_layers
 
 SETTINGS = SensorSettings(n_sensors=24, n_projections=5, n_permutations=400)
 N_OBJECTS, N_IMAGES = 24, 5
@@ -51,10 +52,7 @@ def study(tmp_path_factory):
         "rotated": responses(40, category, unit=1),
         "last": responses(20, category) + np.outer(4 * size, np.arange(20) == 1),
     }
-    with write_store(folder / "layers.zarr", "layers") as store:
-        writer = LayerWriter(store, "net", "a planted network", ids, LABELS)
-        for name, values in layers.items():
-            writer.append(name, values)
+    save_layers(folder / "layers.zarr", "net", ids, layers, LABELS)
     return folder
 
 

@@ -1,6 +1,7 @@
 """The simulator against its own description, read back with other libraries than the pipeline's."""
 
 import json
+from pathlib import Path
 
 import mne
 import nibabel as nib
@@ -89,8 +90,7 @@ def test_nilearns_glm_finds_the_planted_responses_in_the_files(study):
 
 def test_the_physio_file_covers_its_run_at_plausible_rates(study):
     stem = str(next(study.glob("sub-01/*/func/*localizer*_physio.json"))).removesuffix("_physio.json")
-    with open(f"{stem}_physio.json") as file:  # noqa: PTH123
-        sidecar = json.load(file)
+    sidecar = json.loads(Path(f"{stem}_physio.json").read_text())
     traces = pd.read_csv(f"{stem}_physio.tsv.gz", sep="\t", names=sidecar["Columns"])
     seconds = len(traces) / sidecar["SamplingFrequency"]
     assert (

@@ -61,9 +61,7 @@ def test_a_layers_shared_variance_peaks_at_its_areas_latency(fusion, latencies, 
     assert most_shared(fusion, area)["peak_ms"] == pytest.approx(latencies[area], abs=BOUND_MS)
 
 
-BETWEEN = pytest.mark.xfail(reason="Little sets pool2 apart from its neighbours: see docs/objects_sim.md")
-
-
-@pytest.mark.parametrize("area", ["V1", pytest.param("V2", marks=BETWEEN), "LOC"])
-def test_a_layer_shares_most_variance_with_its_own_area(fusion, area):
-    assert most_shared(fusion, area)["roi"] == area
+# Little sets pool2 apart from pool3: see docs/objects_sim.md.
+@pytest.mark.parametrize(("area", "allowed"), [("V1", {"V1"}), ("V2", {"V2", "LOC"}), ("LOC", {"LOC"})])
+def test_a_layer_shares_most_variance_with_its_own_area(fusion, area, allowed):
+    assert most_shared(fusion, area)["roi"] in allowed

@@ -150,19 +150,18 @@ def beta_accuracy(root, tmp_path_factory):
     return pd.DataFrame(accuracies)
 
 
-REDUNDANT = pytest.mark.xfail(reason="GLMdenoise removes the same noise: see docs/objects_sim.md")
-
-
 @pytest.mark.parametrize(
     ("better", "worse"),
-    [
-        ("denoising", "neither"),
-        ("retroicor", "neither"),
-        ("both", "retroicor"),
-        pytest.param("both", "denoising", marks=REDUNDANT),
-    ],
+    [("denoising", "neither"), ("retroicor", "neither"), ("both", "retroicor")],
 )
 def test_denoising_and_retroicor_each_improve_the_betas(beta_accuracy, better, worse):
     gain = beta_accuracy[better] - beta_accuracy[worse]
     print(f"{better}: {beta_accuracy[better].mean():.3f}, {gain.mean():.3f} ± {gain.sem():.3f} over {worse}")
     assert gain.mean() > 5 * gain.sem()
+
+
+def test_retroicor_does_no_harm_on_top_of_denoising(beta_accuracy):
+    """Nor does it help reliably, since both remove the same noise."""
+    gain = (beta_accuracy["both"] - beta_accuracy["denoising"]).mean()
+    print(f"both: {gain:.3f} over denoising")
+    assert gain > -0.01

@@ -14,8 +14,8 @@ from brainlayers.networks.saving import write_model
 from brainlayers.simulate.objects.settings import ObjectStudySettings, PlantedArea
 from brainlayers.simulate.objects.study import write_study
 from brainlayers.simulate.objects.subject import TRUTH
-from brainlayers.study.index import list_files
 from brainlayers.study.stimuli import image_paths, read_stimuli
+from tests.helpers import contents
 
 TINY = ObjectStudySettings(subjects=1, exemplars=1, views=1, repeats=2, retinotopy_cycles=3)
 
@@ -33,10 +33,7 @@ def test_a_study_is_made_of_its_networks_units_and_is_the_same_every_time(model,
     for out in (first, second):
         write_study("mine", model, TINY, out)
     assert json.loads((first / "dataset_description.json").read_text())["Simulated"]
-    assert list_files(first) == list_files(second)
-    assert not [
-        file for file in list_files(first) if (first / file).read_bytes() != (second / file).read_bytes()
-    ]
+    assert contents(first) == contents(second)
 
     layers = all_activations(load_network(ModelStore(model)), image_paths(read_stimuli(first), first))
     for area, planted in TINY.planted.items():
