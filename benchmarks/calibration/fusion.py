@@ -9,8 +9,9 @@ from scipy.spatial.distance import pdist
 from benchmarks.calibration.cells import Cell
 from brainlayers.core.arrays import Array
 from brainlayers.fusion.distances import rdms_over_time, whitener, without_drift
+from brainlayers.fusion.distinct import distinct_parts
 from brainlayers.fusion.inference import match_p, peak_latencies, shared_p
-from brainlayers.fusion.matching import commonality, distinct_parts, unit_ranks
+from brainlayers.fusion.matching import commonality, unit_ranks
 from brainlayers.fusion.settings import FusionSettings
 from brainlayers.scorecard.estimates import Estimate, estimate_order
 from brainlayers.scorecard.measures import order_agreement
@@ -97,7 +98,7 @@ def _planted(design: Design, seed: int) -> tuple[int, int]:
     recorded, targets = _record(design, layers, rng, latencies), _ranks(*layers)
     with_roi = np.vstack([_ranks(new), targets])
     matched = match_p(recorded, with_roi, 1, _N_PERMUTATIONS, seed)[0][1:].min(axis=1) <= ALPHA
-    timed = distinct_parts(targets, np.zeros(2))
+    timed = distinct_parts(_rdms(*layers), np.zeros(2))
     _, low, high = peak_latencies(recorded, targets, timed, _TIMES, 200, seed).of_mean.T
     return int(matched.sum()), int(np.sum(matched & (low <= latencies) & (latencies <= high)))
 
@@ -108,13 +109,17 @@ def _time_order(design: Design, lag: float, seed: int) -> Estimate:
     shared, *own = rng.standard_normal((4, design.n_objects, _N_UNITS))
     layers = [0.7 * (shared + each) for each in own]
     recorded, targets = _record(design, layers, rng, 65 + lag * (steps - 1)), _ranks(*layers)
-    timed = distinct_parts(targets, np.zeros(3))
+    timed = distinct_parts(_rdms(*layers), np.zeros(3))
     peaks = peak_latencies(recorded, targets, timed, _TIMES, 200, seed).by_subject
     return estimate_order(order_agreement(peaks, steps)[None], len(steps), design.n_objects)
 
 
+def _rdms(*codes: Array) -> Array:
+    return np.array([pdist(code, "correlation") for code in codes])
+
+
 def _ranks(*codes: Array) -> Array:
-    return unit_ranks(np.array([pdist(code, "correlation") for code in codes]))
+    return unit_ranks(_rdms(*codes))
 
 
 def _record(

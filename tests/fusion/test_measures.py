@@ -6,13 +6,16 @@ import numpy as np
 import pytest
 from rsatoolbox.data import Dataset
 from rsatoolbox.rdm import calc_rdm
-from scipy.spatial.distance import pdist
+from scipy.linalg import helmert, sqrtm
+from scipy.spatial.distance import pdist, squareform
 from scipy.stats import rankdata, spearmanr, zscore
 from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.preprocessing import normalize
 
 from brainlayers.fusion.distances import rdms_over_time, share_lost_with_drift, whitener, without_drift
+from brainlayers.fusion.distinct import distinct_parts
 from brainlayers.fusion.inference import match_p, peak_latencies, shared_p
-from brainlayers.fusion.matching import ceilings, commonality, distinct_parts, resampled_matches, unit_ranks
+from brainlayers.fusion.matching import ceilings, commonality, resampled_matches, unit_ranks
 from brainlayers.rsa.ceilings import sampled_ceilings
 from brainlayers.rsa.scoring import bootstrap_scores, whole
 from brainlayers.stats.bootstrap import object_counts
@@ -114,12 +117,38 @@ def test_commonality_follows_from_scikit_learns_regressions(rng):
 
 
 def test_distinct_matches_follow_the_weights_of_scikit_learns_ridge(rng):
-    ranks = zscore(rankdata(related_rdms(9, rng), axis=1), axis=1)
-    recorded, targets = ranks[:5], ranks[5:]
-    ours = unit_ranks(recorded) @ distinct_parts(unit_ranks(targets), np.array(["a", "a", "a", "b"])).T
-    weights = Ridge(alpha=0.1 * ranks.shape[1]).fit(targets[:3].T, recorded.T).coef_
-    np.testing.assert_allclose(ours[:, :3] / ours[:1, :3], weights / weights[:1], rtol=1e-3)
-    np.testing.assert_allclose(ours[:, 3], recorded @ targets[3] / ranks.shape[1], atol=1e-5)
+    rdms = zscore(related_rdms(9, rng), axis=1)
+    parts = distinct_parts(rdms[5:], np.array(["a", "a", "a", "b"]))
+    np.testing.assert_allclose(parts.sum(axis=1), 0, atol=1e-5)
+    np.testing.assert_allclose(parts[3:], distinct_parts(rdms[8:], np.zeros(1)))
+
+    n = len(squareform(rdms[0]))
+    basis = helmert(n)
+    products = np.array([-basis @ squareform(rdm) @ basis.T for rdm in rdms])
+    mean = products[5:8].mean(axis=0)
+    positive = (mean + sqrtm(mean @ mean).real) / 2
+    white = np.linalg.inv(np.linalg.cholesky(np.eye(n - 1) + positive * n / np.trace(positive) / 10))
+    columns, constant = (white @ products @ white.T).reshape(9, -1).T, (white @ white.T).reshape(-1, 1)
+    columns -= LinearRegression(fit_intercept=False).fit(constant, columns).predict(constant)
+    weights = Ridge(0.1, fit_intercept=False).fit(normalize(columns[:, 5:8], axis=0), columns[:, :5]).coef_
+    ours = rdms[:5] @ parts[:3].T
+    np.testing.assert_allclose(ours / ours[:1], weights / weights[:1], rtol=1e-3)
+
+
+def test_damping_tells_layers_apart_better_through_few_sensors(rng, monkeypatch):
+    strengths = 1 / np.arange(1, 41)
+    shared, *own = rng.normal(size=(3, 60, 40)) * np.sqrt(strengths)
+    layers = [shared + each / 2 for each in own]
+    rdms = np.array([pdist(layer, "sqeuclidean") for layer in layers])
+    seen = [[pdist(layer @ rng.normal(size=(40, 8)), "sqeuclidean") for _ in range(300)] for layer in layers]
+
+    def separation():
+        first, second = unit_ranks(np.array(seen)) @ distinct_parts(rdms, np.zeros(2))[0]
+        return (first.mean() - second.mean()) / np.sqrt(first.var() + second.var())
+
+    damped = separation()
+    monkeypatch.setattr("brainlayers.fusion.distinct._DOMINANT", np.inf)
+    assert damped > separation() > 0
 
 
 def test_a_lone_p_value_is_that_of_all_relabellings(rng):
@@ -165,7 +194,7 @@ def test_a_distinct_part_finds_a_weak_early_layer_that_the_whole_match_misses(rn
     recorded, targets = unit_ranks(courses.T @ zscore(codes, axis=1) + noise), unit_ranks(codes)
     plain, distinct = (
         peak_latencies(recorded, targets, timed, times, 50, 0)
-        for timed in (targets, distinct_parts(targets, np.zeros(2)))
+        for timed in (targets, distinct_parts(codes, np.zeros(2)))
     )
     assert plain.of_mean[:, 0].tolist() == [150, 150]
     assert distinct.of_mean[:, 0].tolist() == [50, 150]

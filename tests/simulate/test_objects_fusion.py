@@ -61,7 +61,6 @@ def test_a_layers_shared_variance_peaks_at_its_areas_latency(fusion, latencies, 
     assert most_shared(fusion, area)["peak_ms"] == pytest.approx(latencies[area], abs=BOUND_MS)
 
 
-# Little sets pool2 apart from pool3: see docs/objects_sim.md.
-@pytest.mark.parametrize(("area", "allowed"), [("V1", {"V1"}), ("V2", {"V2", "LOC"}), ("LOC", {"LOC"})])
-def test_a_layer_shares_most_variance_with_its_own_area(fusion, area, allowed):
-    assert most_shared(fusion, area)["roi"] in allowed
+@pytest.mark.parametrize("area", PLANTED)
+def test_a_layer_shares_most_variance_with_its_own_area(fusion, area):
+    assert most_shared(fusion, area)["roi"] == area

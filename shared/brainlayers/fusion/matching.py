@@ -7,27 +7,14 @@ from brainlayers.rsa.ceilings import spearman_brown
 from brainlayers.rsa.rdms import pair_objects
 from brainlayers.rsa.scoring import BATCH_VALUES, standard_ranks
 
-# Enough to steady the weights of layers that are nearly alike, and little beside an RDM's variance of 1.
-_RIDGE = 0.1
-
 
 def unit_ranks(rdms: Array) -> Array:
     """… × pairs of centred ranks with length 1, whose products are Spearman's r. A missing pair is 0."""
     ranks = np.empty(rdms.shape, np.float32)
     # One RDM, or one subject's, at a time: ranking takes several times the memory of its input.
     for number, own in enumerate(rdms):
-        ranks[number] = _unit_length(np.nan_to_num(standard_ranks(np.ascontiguousarray(own))))
+        ranks[number] = unit_length(np.nan_to_num(standard_ranks(np.ascontiguousarray(own))))
     return ranks
-
-
-def distinct_parts(targets: Array, families: Array) -> Array:
-    """What sets each of targets × pairs apart from the others in its family, with length 1.
-
-    An RDM's product with it is proportional to the target's weight in a ridge regression on the whole family.
-    """
-    likeness = (targets @ targets.T) * (families[:, None] == families)
-    parts = np.linalg.solve(likeness + _RIDGE * np.eye(len(targets)), targets)
-    return _unit_length(parts).astype(np.float32)
 
 
 def ceilings(recorded: Array, halves: Array | None) -> Array:
@@ -78,7 +65,7 @@ def commonality(recorded: Array, rois: Array, layers: Array) -> Array:
     return np.where(by_layer > 0, by_roi**2 - only_roi, 0)
 
 
-def _unit_length(rows: Array) -> Array:
+def unit_length(rows: Array) -> Array:
     """A row that is nothing but rounding error becomes 0."""
     lengths = np.linalg.norm(rows, axis=-1, keepdims=True)
     return rows / np.where(lengths > 1e-4, lengths, np.inf)

@@ -10,8 +10,9 @@ from brainlayers.core.arrays import Array
 from brainlayers.core.limits import require_memory
 from brainlayers.core.store import Store, StoreWriter
 from brainlayers.core.trees import Tree, branch
+from brainlayers.fusion.distinct import distinct_parts
 from brainlayers.fusion.inference import match_p, peak_latencies, shared_p
-from brainlayers.fusion.matching import ceilings, commonality, distinct_parts, unit_ranks
+from brainlayers.fusion.matching import ceilings, commonality, unit_ranks
 from brainlayers.fusion.recordings import Recordings, read_recordings
 from brainlayers.fusion.settings import FusionSettings
 from brainlayers.fusion.targets import Targets, measured_objects, read_targets
@@ -42,7 +43,7 @@ def fuse(
         "Lower fuse_modalities.permutations or bootstraps, or preprocess_meg.rate.",
     )
     recorded, ranks = unit_ranks(recordings.rdms), unit_ranks(targets.rdms)
-    distinct = distinct_parts(ranks, targets.labels["model"].to_numpy())
+    distinct = distinct_parts(targets.unranked, targets.labels["model"].to_numpy())
     p, p_between = match_p(recorded, ranks, n_rois, settings.permutations, settings.seed)
     timed = distinct if settings.latency == "distinct" else ranks
     peaks = peak_latencies(recorded, ranks, timed, 1000 * times, settings.bootstraps, settings.seed)

@@ -11,7 +11,7 @@ from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store
 from brainlayers.rsa.rdms import condensed, varies
-from brainlayers.rsa.scoring import mean_of, standard_ranks
+from brainlayers.rsa.scoring import mean_of, standard_ranks, standardised
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,8 @@ class Targets:
     """`roi`, `model` and `layer`, empty where they do not apply. The ROIs come first."""
     rdms: Array
     """targets × pairs. An ROI's is the mean of its subjects' ranks."""
+    unranked: Array
+    """The same, but an ROI's is the mean of its subjects' z-scores."""
     reliable: Array
     """False for an ROI whose subjects or halves do not agree, on which `fit_rsa` ranks no layer."""
     notes: list[str]
@@ -40,9 +42,11 @@ def read_targets(rsa: Store, objects: Sequence[str]) -> Targets:
     if "model_rdms" not in rsa:
         raise InputError(f"{rsa.path} holds no layers. Fusion needs the study under run.rsa, with images.")
     brain, models, rois = rsa.read("brain_rdms"), rsa.read("model_rdms"), rsa.table("rois")
-    ranks = standard_ranks(_pairs(brain, objects))
-    regions = [mean_of(ranks[brain["roi"].values == roi]) for roi in rois["roi"]]
-    rdms = np.vstack([*regions, _pairs(models, objects)])
+    regions = [_pairs(brain, objects)[brain["roi"].values == roi] for roi in rois["roi"]]
+    rdms, unranked = (
+        np.vstack([*(mean_of(scaled(own)) for own in regions), _pairs(models, objects)])
+        for scaled in (standard_ranks, standardised)
+    )
     layers = list(zip(models["model"].values, models["layer"].values, strict=True))
     labels = pd.DataFrame(
         [*((roi, "", "") for roi in rois["roi"]), *(("", *names) for names in layers)],
@@ -66,7 +70,9 @@ def read_targets(rsa: Store, objects: Sequence[str]) -> Targets:
                 f"{name} lacks {missing} of {len(rdm)} pairs. They count as average, which lowers its match."
             )
     reliable = np.append(rois["ranked"], [True] * len(layers))
-    return Targets(labels[usable].reset_index(drop=True), rdms[usable], reliable[usable], notes)
+    return Targets(
+        labels[usable].reset_index(drop=True), rdms[usable], unranked[usable], reliable[usable], notes
+    )
 
 
 def _pairs(rdms: xr.Dataset, objects: Sequence[str]) -> Array:

@@ -210,8 +210,8 @@ def _methods(store: Store) -> str:
         "crossnobis": "Mahalanobis distances",
     }
     latency = {
-        "distinct": "the peak of a layer's weight in a ridge regression on all its model's layers, or of an "
-        "ROI's among the ROIs, within the times when its whole match reached half its peak",
+        "distinct": "the peak of a layer's weight in a generalised ridge regression on its model's layers, "
+        "or of an ROI's among the ROIs, within the times when its whole match reached half its peak",
         "whole": "the peak of the match",
     }
     many = store.attrs["tests_subjects"]
