@@ -1,6 +1,7 @@
 """The searchlight on simulated volumes, against rsatoolbox, a plain loop and planted truth."""
 
 import json
+from itertools import permutations
 
 import nibabel as nib
 import numpy as np
@@ -11,7 +12,7 @@ from nilearn.image import load_img
 from rsatoolbox.util.searchlight import get_searchlight_RDMs, get_volume_searchlight
 from scipy.spatial.distance import pdist, squareform
 from scipy.spatial.transform import Rotation
-from scipy.stats import binomtest, rankdata, spearmanr
+from scipy.stats import binomtest, rankdata, spearmanr, zscore
 from sklearn.neighbors import NearestNeighbors
 
 from benchmarks.calibration.searchlight import SCENARIOS, scenario_cells
@@ -27,7 +28,7 @@ from brainlayers.searchlight import search as search_module
 from brainlayers.searchlight import subject as subject_module
 from brainlayers.searchlight.check import check_searchlight
 from brainlayers.searchlight.results import KIND, write_searchlight
-from brainlayers.searchlight.search import search
+from brainlayers.searchlight.search import chance_spread, object_share, search
 from brainlayers.searchlight.settings import SearchlightSettings
 from brainlayers.searchlight.spheres import Spheres
 from brainlayers.searchlight.subject import modelled_objects, read_model_rdms, read_subject
@@ -62,6 +63,7 @@ def test_maps_and_p_values_equal_a_plain_loop_on_an_oblique_grid(monkeypatch):
     rng = np.random.default_rng(0)
     mask = rng.random((8, 6, 4)) < 0.7
     patterns = rng.normal(size=(mask.sum(), 9)) + 100
+    patterns[:50] += rng.normal(size=(50, 3)) @ rng.normal(size=(3, 9))
     models = np.array([pdist(patterns[:25].T, "correlation"), pdist(np.arange(9)[:, None] % 2)])
     found = search(patterns, Spheres(Grid(mask, AFFINE), 6.5), models, QUICK)
 
@@ -70,14 +72,36 @@ def test_maps_and_p_values_equal_a_plain_loop_on_an_oblique_grid(monkeypatch):
     large = np.array([len(sphere) >= 10 for sphere in spheres])
     rdms = np.array([pdist(patterns[sphere].T, "correlation") for sphere in spheres[large]])
     r = np.array([[spearmanr(rdm, model).statistic for rdm in rdms] for model in models])
+    unit = chance_spread(
+        *(object_share(zscore(rankdata(own, axis=1), axis=1) / 6) for own in (models, rdms)), 9
+    )
     largest = []
     for order in draw_orders(np.zeros(9), 99, QUICK.seed):
         permuted = [squareform(squareform(model)[np.ix_(order, order)]) for model in models]
-        largest.append(np.corrcoef(rankdata(permuted, axis=1), rankdata(rdms, axis=1))[:2, 2:].max())
+        largest.append((np.corrcoef(rankdata(permuted, axis=1), rankdata(rdms, axis=1))[:2, 2:] / unit).max())
     assert not large.all() and np.isnan(found.r[:, ~large]).all() and np.isnan(found.p[:, ~large]).all()
     np.testing.assert_allclose(found.r[:, large], r, atol=1e-6)
-    np.testing.assert_allclose(found.p[:, large], (np.array(largest) >= r[..., None] - 1e-5).mean(axis=-1))
-    assert (found.p <= 0.05).any() and np.array_equal(found.p <= 0.05, found.r > found.threshold)
+    np.testing.assert_allclose(
+        found.p[:, large], (np.array(largest) >= (r / unit)[..., None] - 1e-4).mean(axis=-1)
+    )
+    assert (found.p <= 0.05).any() and np.array_equal(found.p <= 0.05, found.z > found.threshold)
+
+
+def test_the_chance_spread_is_that_over_all_orders():
+    rng = np.random.default_rng(0)
+    rdms = [
+        pdist(rng.normal(size=(6, 20)) * rng.exponential(size=(6, 1))),
+        rng.random(15),
+        pdist(np.arange(6)[:, None] % 2),
+    ]
+    ranks = zscore(rankdata(rdms, axis=1), axis=1) / np.sqrt(15)
+    reordered = [
+        [squareform(squareform(own)[np.ix_(order, order)]) for own in ranks]
+        for order in permutations(range(6))
+    ]
+    shares = object_share(ranks)
+    assert np.ptp(shares) > 0.5
+    np.testing.assert_allclose(chance_spread(shares, shares, 6), np.std(reordered @ ranks.T, axis=0))
 
 
 def test_a_sphere_with_a_constant_pattern_has_no_value():

@@ -41,7 +41,7 @@ def _write_subject(store: StoreWriter, subject: Subject, found: Search) -> Itera
     r, p, searched = found.r, found.p, np.isfinite(found.r[0])
     points = transformed(grid.affine, np.argwhere(grid.mask))
     labels = {name: ("entry", subject.layers[name].to_numpy(str)) for name in ("model", "layer")}
-    arrays = {"r": (("entry", "voxel"), r), "p": (("entry", "voxel"), p)}
+    arrays = {name: (("entry", "voxel"), values) for name, values in {"r": r, "z": found.z, "p": p}.items()}
     store.write(f"maps/{subject.name}", xr.Dataset(arrays, labels | {"voxel": np.flatnonzero(grid.mask)}))
     sizes = {"centres": searched.sum(), "sphere_voxels": int(np.median(subject.spheres.sizes[searched]))}
     yield (

@@ -8,6 +8,7 @@ import numpy as np
 from brainlayers.core.arrays import Array
 from brainlayers.core.parallel import spread
 from brainlayers.rsa.permutation import draw_orders, permuted_pairs
+from brainlayers.rsa.rdms import count_objects, square
 from brainlayers.rsa.scoring import standard_ranks
 from brainlayers.searchlight.settings import SearchlightSettings
 from brainlayers.searchlight.spheres import Spheres
@@ -19,25 +20,27 @@ _BLOCK_VALUES, _BLOCK_CENTRES = 2**25, 4096
 _BATCH_VALUES = 2**17
 _PERMUTED_VALUES, _PERMUTED_RDMS = 2**25, 2048
 # Rounding error must not turn a tie into a win.
-_ROUNDING = 1e-5
+_ROUNDING = 1e-4
 
 
 @dataclass(frozen=True)
 class Search:
     r: Array
     """layers × voxels; NaN where a voxel's sphere is too small, or has no RDM."""
+    z: Array
+    """r in units of its `chance_spread`. Otherwise the noisiest spheres would set the threshold."""
     largest: Array
-    """The largest r of all layers and centres: with the true order of objects, then with each other one."""
+    """The largest z of all layers and centres: with the true order of objects, then with each other one."""
 
     @property
     def p(self) -> Array:
         """layers × voxels: one-sided, and corrected for all of them."""
-        below = np.searchsorted(np.sort(self.largest), self.r - _ROUNDING)
+        below = np.searchsorted(np.sort(self.largest), self.z - _ROUNDING)
         return np.where(np.isnan(self.r), np.nan, (len(self.largest) - below) / len(self.largest))
 
     @property
     def threshold(self) -> float:
-        """The r above which p is significant."""
+        """The z above which p is significant."""
         return float(np.sort(self.largest)[::-1][int(ALPHA * len(self.largest))]) + _ROUNDING
 
 
@@ -48,27 +51,48 @@ def search(patterns: Array, spheres: Spheres, model_rdms: Array, settings: Searc
     centres = np.flatnonzero(spheres.sizes >= settings.min_voxels)
     blocks = _pieces(centres, min(_BLOCK_CENTRES, _BLOCK_VALUES // len(models)))
     job = partial(_search_block, np.ascontiguousarray(patterns, float), spheres, models, orders)
-    r, largest = np.full((len(model_rdms), len(patterns)), np.nan, np.float32), np.full(len(orders), -1.0)
-    for block, (own, own_largest) in zip(blocks, spread(job, blocks, "Searching"), strict=True):
-        r[:, block], largest = own, np.maximum(largest, own_largest)
-    return Search(r, largest)
+    r, z = np.full((2, len(model_rdms), len(patterns)), np.nan, np.float32)
+    largest = np.full(len(orders), -np.inf)
+    for block, (own_r, own_z, own_largest) in zip(blocks, spread(job, blocks, "Searching"), strict=True):
+        r[:, block], z[:, block], largest = own_r, own_z, np.maximum(largest, own_largest)
+    return Search(r, z, largest)
+
+
+def chance_spread(first: Array, second: Array, n_objects: int) -> Array:
+    """first × second: the standard deviation of r over all orders of the objects, from `object_share`s.
+
+    Reordering keeps the objects' own effects apart from the rest of an RDM, and within each of the two the
+    variance of r is 1 ÷ its dimensions.
+    """
+    n_other = n_objects * (n_objects - 3) / 2
+    variance = np.outer(first, second) / (n_objects - 1) + np.outer(1 - first, 1 - second) / n_other
+    return np.sqrt(np.maximum(variance, 1e-6))
+
+
+def object_share(ranks: Array) -> Array:
+    """The share of the variance of … × pairs of unit ranks that is due to each object's mean distance."""
+    return np.sum(square(ranks).sum(axis=-1) ** 2, axis=-1) / (count_objects(ranks.shape[-1]) - 2)
 
 
 def _search_block(
     patterns: Array, spheres: Spheres, models: Array, orders: Array, centres: Array
-) -> tuple[Array, Array]:
-    """layers × centres, and each order's largest r. `models` is pairs × layers."""
+) -> tuple[Array, Array, Array]:
+    """r and z, each layers × centres, and each order's largest z. `models` is pairs × layers."""
     n_pairs, n_layers = models.shape
     batches = _pieces(centres, _BATCH_VALUES // max(n_pairs, spheres.full_size * patterns.shape[1]))
-    ranks = np.concatenate([_unit_ranks(spheres.rdms(patterns, batch)) for batch in batches])
-    r = (ranks @ models).T
-    ranks = ranks[np.isfinite(r[0])]
+    batch_ranks = [_unit_ranks(spheres.rdms(patterns, batch)) for batch in batches]
+    ranks, shares = np.concatenate(batch_ranks), np.concatenate([object_share(own) for own in batch_ranks])
+    r, unit = ranks @ models, chance_spread(shares, object_share(models.T), patterns.shape[1])
+    z, usable = r / unit, np.isfinite(r[:, 0])
+    ranks, unit = ranks[usable], unit[usable]
     largest = []
     for some in _pieces(orders, min(_PERMUTED_RDMS, _PERMUTED_VALUES // n_pairs) // n_layers):
         for pairs in permuted_pairs(some):
             products = ranks @ models.take(pairs, axis=0).reshape(n_pairs, -1)
-            largest.append(products.max(axis=0, initial=-1).reshape(-1, n_layers).max(axis=1))
-    return r, np.concatenate(largest)
+            products = products.reshape(len(ranks), pairs.shape[1], n_layers)
+            products /= unit[:, None]
+            largest.append(products.max(axis=0, initial=-np.inf).max(axis=1))
+    return r.T, z.T, np.concatenate(largest)
 
 
 def _unit_ranks(rdms: Array) -> Array:

@@ -43,7 +43,7 @@ def build(store: Store) -> Section:
             Figure(
                 f"best_layer_{number}",
                 _best_layers(store, own),
-                f"The best layer of {model}, where it is significant. {slices}",
+                f"The best layer of {model}, where one is significant. {slices}",
             )
             for number, (model, own) in enumerate(models.items(), start=1)
             if own["layer"].nunique() > 1 and own["best"].any()
@@ -53,7 +53,7 @@ def build(store: Store) -> Section:
         Table(
             "subjects",
             subjects,
-            "The median voxels in a sphere, and the r above which a centre is significant.",
+            "The median voxels in a sphere, and the z above which a centre is significant.",
         ),
         Table(
             "rois",
@@ -144,6 +144,7 @@ def _methods(store: Store) -> str:
         f"least {settings['min_voxels']}) gave an RDM of 1 − Pearson's r between the objects' mean betas. It "
         "was compared with each layer's RDM by Spearman's r. One-sided p-values came from "
         f"{settings['permutations']:,} permutations of the objects, and were corrected within each subject "
-        "by the largest r of all centres and layers. The best layer at a centre is the one with the highest "
-        "r, and was not tested against the others."
+        "by the largest z of all centres and layers, z being r over its standard deviation under "
+        "permutation. The best layer at a centre is the one with the highest r, and was not tested against "
+        "the others."
     )
