@@ -120,7 +120,8 @@ def test_distinct_matches_follow_the_weights_of_scikit_learns_ridge(rng):
     rdms = zscore(related_rdms(9, rng), axis=1)
     parts = distinct_parts(rdms[5:], np.array(["a", "a", "a", "b"]))
     np.testing.assert_allclose(parts.sum(axis=1), 0, atol=1e-5)
-    np.testing.assert_allclose(parts[3:], distinct_parts(rdms[8:], np.zeros(1)))
+    whole_matches = [spearmanr(rdm, rdms[8]).statistic for rdm in rdms[:5]]
+    np.testing.assert_allclose(unit_ranks(rdms[:5]) @ parts[3], whole_matches, atol=1e-5)
 
     n = len(squareform(rdms[0]))
     basis = helmert(n)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from brainlayers.core.arrays import Array
-from brainlayers.fusion.matching import unit_length
+from brainlayers.fusion.matching import unit_length, unit_ranks
 from brainlayers.rsa.rdms import condensed, square
 from brainlayers.rsa.scoring import standardised
 
@@ -17,9 +17,11 @@ def distinct_parts(rdms: Array, families: Array) -> Array:
     """For unranked targets × pairs, as many contrasts of pairs, each with mean 0 and length 1.
 
     An RDM's product with one is proportional to that target's weight in a regression on its whole family.
+    A target with no family has nothing to be set apart from, and keeps its ranks.
     """
-    parts = np.empty(rdms.shape, np.float32)
-    for family in np.unique(families):
+    parts = unit_ranks(rdms)
+    names, sizes = np.unique(families, return_counts=True)
+    for family in names[sizes > 1]:
         own = families == family
         parts[own] = unit_length(_contrasts(np.nan_to_num(standardised(rdms[own].astype(float)))))
     return parts
