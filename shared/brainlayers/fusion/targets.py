@@ -42,9 +42,10 @@ def read_targets(rsa: Store, objects: Sequence[str]) -> Targets:
     if "model_rdms" not in rsa:
         raise InputError(f"{rsa.path} holds no layers. Fusion needs the study under run.rsa, with images.")
     brain, models, rois = rsa.read("brain_rdms"), rsa.read("model_rdms"), rsa.table("rois")
-    regions = [_pairs(brain, objects)[brain["roi"].values == roi] for roi in rois["roi"]]
+    measured, modelled = _pairs(brain, objects), _pairs(models, objects)
+    regions = [measured[brain["roi"].values == roi] for roi in rois["roi"]]
     rdms, unranked = (
-        np.vstack([*(mean_of(scaled(own)) for own in regions), _pairs(models, objects)])
+        np.vstack([*(mean_of(scaled(own)) for own in regions), modelled])
         for scaled in (standard_ranks, standardised)
     )
     layers = list(zip(models["model"].values, models["layer"].values, strict=True))
