@@ -9,7 +9,7 @@ import pytest
 from brainlayers.core.errors import InputError
 from brainlayers.examples.archives import PYMVPA, fetch
 from brainlayers.examples.meg_sample import ArrayUnpickler
-from brainlayers.study.index import find_parts
+from brainlayers.study.layout import find_parts
 from brainlayers.study.stimuli import read_stimuli
 
 

@@ -8,7 +8,8 @@ from brainlayers.core.store import Store
 from brainlayers.meg.epoch_store import EpochStore
 from brainlayers.simulate.characters.settings import SimulateCharacters
 from brainlayers.simulate.characters.study import write_study
-from brainlayers.study.index import find_parts, write_index
+from brainlayers.study.index import write_index
+from brainlayers.study.layout import find_parts
 from brainlayers.study.parts import read_part
 
 PEAKS_MS = dict(zip(FEATURES, [120, 250, 340, 370, 450, 590, 600], strict=True))

@@ -22,7 +22,7 @@ from brainlayers.simulate.objects.scanner import Scanner
 from brainlayers.simulate.objects.settings import EegSettings, ObjectStudySettings
 from brainlayers.simulate.objects.stimuli import vignette, write_stimuli
 from brainlayers.simulate.objects.subject import TRUTH, write_subject
-from brainlayers.study.index import find_parts
+from brainlayers.study.layout import find_parts
 from brainlayers.study.stimuli import read_stimuli
 
 QUIET = {"thermal_noise": 0, "shared_noise": 0, "physiological_noise": 0}

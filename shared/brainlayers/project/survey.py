@@ -9,7 +9,7 @@ import pandas as pd
 
 from brainlayers.categories.samples import has_objects_to_hold_out
 from brainlayers.core.errors import listing
-from brainlayers.study.index import find_parts, subjects_with
+from brainlayers.study.layout import find_parts, subjects_with
 from brainlayers.study.stimuli import STIMULI_FILE, known_stimuli
 
 _NEAR_MISSES = {
