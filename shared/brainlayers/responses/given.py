@@ -12,6 +12,7 @@ from brainlayers.core.limits import require_memory
 from brainlayers.responses.array_files import RDM_SUFFIXES, RdmFile, open_numbers, read_rdm_file
 from brainlayers.responses.rdm_layout import are_similarities, as_square
 from brainlayers.study.parts import SUBJECT_NAME
+from brainlayers.study.roi_table import RoiRow, read_roi_table
 from brainlayers.study.stimuli import STIMULI_FILE, read_stimuli
 
 # Bytes for each value in a file: a few working copies in double precision.
@@ -41,6 +42,7 @@ class Given:
 
     rdms: dict[str, GivenRdms] = field(default_factory=dict)
     responses: dict[str, dict[str, GivenResponses]] = field(default_factory=dict)
+    rois: dict[str, RoiRow] = field(default_factory=dict)
     unread: list[Path] = field(default_factory=list)
     """Files of other names or formats, relative to the study folder."""
 
@@ -48,7 +50,7 @@ class Given:
 def read_given(folder: Path) -> Given:
     """All that lies under rdms/ and responses/, or an error that lists the problem of every file."""
     stimuli = read_stimuli(folder) if (folder / STIMULI_FILE).exists() else None
-    given = Given()
+    given = Given(rois=read_roi_table(folder))
     problems: list[str] = []
     for file in _files(folder):
         with noting(problems):

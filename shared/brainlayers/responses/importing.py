@@ -11,7 +11,7 @@ from brainlayers.responses.given import GivenRdms, read_given
 from brainlayers.responses.patterns import from_repeats, usable
 from brainlayers.rsa.rdms import varies
 from brainlayers.study.parts import Part
-from brainlayers.study.response_store import KIND, write_patterns, write_rdms
+from brainlayers.study.response_store import KIND, describe_rois, write_patterns, write_rdms
 
 
 def import_responses(part: Part, out: Path) -> None:
@@ -31,6 +31,7 @@ def import_responses(part: Part, out: Path) -> None:
                 write_patterns(store, roi, patterns)
         if "rois" not in store.attrs:
             raise InputError(f"{part.folder} has no ROI with usable data.", *notes)
+        describe_rois(store, given.rois)
         store.attrs["notes"] = notes
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import xarray as xr
 
 from brainlayers.core.store import Store, StoreWriter
+from brainlayers.study.roi_table import Kind, RoiRow
 
 KIND = "responses"
 
@@ -17,13 +18,17 @@ class ResponseStore(Store):
         super().__init__(path, KIND)
         self._entries = {entry["roi"]: (number, entry) for number, entry in enumerate(self.attrs["rois"])}
         self.rois: list[str] = list(self._entries)
+        self.kinds: dict[str, Kind] = {e["roi"]: e.get("kind", "human") for e in self.attrs["rois"]}
+        """By ROI: `human` or `animal` for a brain area, or `behaviour`."""
+        self.descriptions: dict[str, str] = {e["roi"]: e.get("description", "") for e in self.attrs["rois"]}
+        """By ROI, in the user's words; empty where rois.tsv gives none."""
 
     def patterns(self, roi: str) -> dict[str, xr.Dataset]:
         """By subject; empty if the ROI has RDMs only. No unit is constant or NaN.
 
         `responses` is stimulus × unit. Where there are repeats, `halves` is half × stimulus × unit, from
         independent data, and `repeats` is repeat × stimulus × unit, NaN where a run lacks the stimulus.
-        From BOLD, `shown` is run × stimulus: whether the run shows it.
+        Where the runs are known, `shown` is run × stimulus: whether the run shows it.
         """
         number, entry = self._entries[roi]
         return {subject: self.read(f"roi{number}/{subject}") for subject in entry["subjects"]}
@@ -42,6 +47,13 @@ def write_patterns(store: StoreWriter, roi: str, patterns: Mapping[str, xr.Datas
 
 def write_rdms(store: StoreWriter, roi: str, rdms: xr.DataArray) -> None:
     store.write(_add_roi(store, roi, []), rdms.to_dataset(name="rdms"))
+
+
+def describe_rois(store: StoreWriter, rows: Mapping[str, RoiRow]) -> None:
+    """Say what each ROI that has been written is, from the study's rois.tsv."""
+    for entry in store.attrs["rois"]:
+        row = rows.get(entry["roi"], RoiRow())
+        entry.update(kind=row.kind, description=row.description)
 
 
 def _add_roi(store: StoreWriter, roi: str, subjects: list[str]) -> str:
