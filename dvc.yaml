@@ -7,7 +7,8 @@ vars:
   - results: data/results
 
 stages:
-  # Studies and training images
+  # Studies and training images. People keep their own data in data/raw too, so `persist` stops DVC from
+  # emptying these outputs: each stage replaces only what it wrote itself.
 
   download_example:
     foreach: ${run.examples}
@@ -19,7 +20,8 @@ stages:
         - shared/brainlayers/examples
         - shared/brainlayers/study/parts.py
       outs:
-        - data/raw/${item}
+        - data/raw/${item}:
+            persist: true
 
   render_objects:
     foreach: ${render_objects}
@@ -32,7 +34,8 @@ stages:
       params:
         - render_objects.${key}
       outs:
-        - data/raw/${key}
+        - data/raw/${key}:
+            persist: true
 
   render_fonts:
     foreach: ${render_fonts}
@@ -47,7 +50,8 @@ stages:
       params:
         - render_fonts.${key}
       outs:
-        - data/raw/${key}
+        - data/raw/${key}:
+            persist: true
 
   render_characters:
     foreach: ${render_characters}
@@ -61,7 +65,8 @@ stages:
       params:
         - render_characters.${key}
       outs:
-        - data/raw/${key}
+        - data/raw/${key}:
+            persist: true
 
   simulate_objects:
     foreach: ${simulate_objects}
@@ -80,7 +85,8 @@ stages:
       params:
         - simulate_objects.${key}
       outs:
-        - data/raw/${key}
+        - data/raw/${key}:
+            persist: true
 
   simulate_characters:
     foreach: ${simulate_characters}
@@ -98,7 +104,8 @@ stages:
       params:
         - simulate_characters.${key}
       outs:
-        - data/raw/${key}
+        - data/raw/${key}:
+            persist: true
 
   index_study:
     foreach: ${studies}

@@ -1,4 +1,3 @@
-import shutil
 import subprocess
 
 import mne
@@ -17,20 +16,6 @@ from brainlayers.project.studies import add_study, remove_study
 STAGE = "stages/index_study.py"
 STIMULI = "stimulus_id,stim_file,category\na,a.png,x\nb,b.png,y\nc,a.png,x\nd,b.png,y\n"
 IMAGES = ["stimuli.tsv", "a.png", "b.png"]
-
-
-@pytest.fixture(scope="module")
-def pristine(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("pristine") / "repo"
-    repository.create(folder)
-    return folder
-
-
-@pytest.fixture
-def repo(pristine, tmp_path, monkeypatch):
-    shutil.copytree(pristine, tmp_path / "repo", symlinks=True)
-    monkeypatch.chdir(tmp_path / "repo")
-    return tmp_path / "repo"
 
 
 def study(folder, *files):

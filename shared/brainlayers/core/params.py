@@ -1,6 +1,7 @@
 """Reading one section of params.yaml into validated settings."""
 
 import json
+import os
 from collections.abc import Iterator
 from copy import deepcopy
 from functools import lru_cache
@@ -24,6 +25,16 @@ class Settings(BaseModel):
     """Base of every section. The docstring under a field is its entry in docs/parameters.md."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+def user_path(text: str) -> Path:
+    """Where a path in the parameters leads, also from the temporary copy of `dvc exp run --temp`.
+
+    That copy lies elsewhere and has only tracked files, so all others are taken from the workspace.
+    """
+    path, workspace = Path(text), Path(os.environ.get("DVC_ROOT", "."))
+    in_a_copy = workspace.resolve() != Path.cwd()
+    return workspace / path if in_a_copy and (".." in path.parts or not path.exists()) else path
 
 
 def read_params(path: Path) -> dict[str, Any]:

@@ -17,12 +17,13 @@ from brainlayers.meg.preprocess import read_trials
 from brainlayers.networks.class_folders import find_class_folders
 from brainlayers.networks.model_settings import ModelSettings, OwnModelSettings
 from brainlayers.project.consistency import inconsistencies
+from brainlayers.project.raw_data import endangered_files
 from brainlayers.project.settings import Parameters
 from brainlayers.responses.given import read_given
 from brainlayers.searchlight.check import check_searchlight
 from brainlayers.sensors.feature_table import read_features
 from brainlayers.study.images import load_image
-from brainlayers.study.index import find_parts, subjects_with
+from brainlayers.study.layout import find_parts, subjects_with
 from brainlayers.study.stimuli import STIMULI_FILE, image_paths, read_stimuli
 
 Check = Callable[[], object]
@@ -36,7 +37,8 @@ def find_problems(path: Path) -> list[str]:
         return list(error.problems)
     if problems := [f"{path}: {problem}" for problem in inconsistencies(params)]:
         return problems
-    problems = gather(_model_checks(params, path))
+    problems = endangered_files(path.parent, map(Path, params.input_paths), params.generated_folders)
+    problems += gather(_model_checks(params, path))
     for name, study in params.studies.items():
         # What the pipeline makes from its parameters may be out of date; a download cannot be.
         downloaded = name in params.run.examples and Path(study.folder).exists()

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from brainlayers.core.errors import InputError
 from brainlayers.core.version import __version__
 from brainlayers.project import params_file
+from brainlayers.project.raw_data import protect_raw_data
 from brainlayers.project.release import LIBRARY, release_files
 from brainlayers.project.shell import dvc, git
 
@@ -40,8 +41,6 @@ def create(folder: Path, *, examples: bool = False) -> None:
     git(folder, "init", "--initial-branch=main")
     dvc(folder, "init")
     dvc(folder, "config", "core.analytics", "false")
-    # Stores are never edited in place, so a checkout, as for a preset, can link them.
-    dvc(folder, "config", "cache.type", "reflink,hardlink,copy")
     git(folder, "add", "--all")
     # Experiments need a commit to start from, and this one holds no work of the user's.
     author = ["-c", "user.name=brainlayers", "-c", "user.email=", "-c", "commit.gpgsign=false"]
@@ -66,6 +65,7 @@ def upgrade(folder: Path) -> Upgrade:
             clean = _merge(folder, name, old.get(name), new.get(name))
             (result.updated if clean else result.conflicts).append(name)
     _keep_pristine(folder, new)
+    protect_raw_data(folder)
     result.new_parameters = params_file.add_missing(params, params_file.without_studies())
     if result.new_parameters:
         params_file.save(params, folder / "params.yaml")

@@ -17,6 +17,7 @@ from brainlayers.meg.source_settings import LocalizeSources
 from brainlayers.networks.extraction_settings import ExtractionSettings
 from brainlayers.networks.model_settings import ModelSettings, OwnModelSettings
 from brainlayers.networks.train_settings import TrainSettings
+from brainlayers.project.raw_data import generated_folders
 from brainlayers.rendering.font_settings import FontSettings
 from brainlayers.rendering.object_settings import ObjectSettings
 from brainlayers.responses.selection_settings import SelectionSettings
@@ -109,14 +110,14 @@ class Parameters(Settings):
         return [*self.models, *self.own_models, *self.train_cnn]
 
     @property
-    def generated_folders(self) -> set[str]:
-        """Those that the pipeline writes itself, and that may therefore be absent or out of date."""
-        names = [
-            *self.run.examples,
-            *self.render_objects,
-            *self.render_fonts,
-            *self.render_characters,
-            *self.simulate_objects,
-            *self.simulate_characters,
+    def input_paths(self) -> list[str]:
+        """Every file and folder that the parameters name."""
+        return [
+            *(study.folder for study in self.studies.values()),
+            *(training.images for training in self.train_cnn.values()),
+            *(file for own in self.own_models.values() for file in (own.code, own.weights)),
         ]
-        return {f"data/raw/{name}" for name in names}
+
+    @property
+    def generated_folders(self) -> set[str]:
+        return generated_folders(self.model_dump())

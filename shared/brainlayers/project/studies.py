@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from brainlayers.core.errors import InputError, gather, listing, spelling_hint
+from brainlayers.core.errors import InputError, gather, listing, refuse, spelling_hint
 from brainlayers.core.params import NAME_PATTERN, Name, read_settings, validate
 from brainlayers.decoding.settings import StudyFeatures
 from brainlayers.fmri.bold_settings import BoldStudy
@@ -14,6 +14,7 @@ from brainlayers.fusion.check import check_fusion
 from brainlayers.meg.settings import MegStudy
 from brainlayers.project import params_file
 from brainlayers.project.params_file import on_one_line
+from brainlayers.project.raw_data import endangered_files, generated_folders
 from brainlayers.project.survey import Survey, survey
 from brainlayers.results.settings import RunSettings
 
@@ -48,6 +49,7 @@ def add_study(repository: Path, name: str, folder: Path) -> list[str]:
     for analysis, models in {"rsa": "rsa_models", "sensors": "sensor_models"}.items():
         if name in params["run"][analysis] and not params["run"][models]:
             params["run"][models] = on_one_line(_networks(params))
+    refuse(endangered_files(repository, [folder.absolute()], generated_folders(params)))
     params_file.save(params, repository / "params.yaml")
     return [
         f"Entered {name}, with:",
