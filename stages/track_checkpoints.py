@@ -6,13 +6,15 @@ import typer
 from brainlayers.core.stage import PARAMS, Out, Params, run
 from brainlayers.checkpoints.fitting import fit_checkpoints
 from brainlayers.checkpoints.settings import CheckpointSettings
-from brainlayers.checkpoints.tracking import KIND, make_fitter, track, write_track
+from brainlayers.checkpoints.tracking import KIND, shared_settings, track, write_track
 from brainlayers.core.params import read_settings
 from brainlayers.core.plan import shuffles_labels
 from brainlayers.core.store import write_store
 from brainlayers.networks.extraction_settings import Background
 from brainlayers.networks.model_store import ModelStore
 from brainlayers.rsa.brain import read_brain
+from brainlayers.rsa.layer_fits import Fitter
+from brainlayers.rsa.settings import RidgeSettings
 from brainlayers.study.parts import read_part
 from brainlayers.study.response_store import ResponseStore
 from brainlayers.study.stimuli import image_paths, read_stimuli
@@ -27,16 +29,20 @@ def main(
 ) -> None:
     """Follow each layer's fit to each ROI against the network's accuracy, over its checkpoints."""
     settings = read_settings(params, "track_checkpoints", CheckpointSettings)
+    centre = read_settings(params, "fit_rsa.centre", bool)
+    rsa = shared_settings(settings, centre, read_settings(params, "fit_rsa.ridge", RidgeSettings))
     background = read_settings(params, "extract_layers.background", Background).root
     part, regions, network = read_part(stimuli), ResponseStore(responses), ModelStore(model)
     table = read_stimuli(part.folder)
-    brain = read_brain(regions, table, settings, shuffle=shuffles_labels(params))
+    brain = read_brain(regions, table, rsa, shuffle=shuffles_labels(params))
     shown = table.loc[brain.design.stimuli]
     images = dict(zip(shown.index, image_paths(shown, part.folder), strict=True))
-    fitter = make_fitter(brain, settings)
+    fitter = Fitter(brain, rsa)
     result = track(network.checkpoints, fit_checkpoints(network, images, background, fitter), brain, settings)
-    with write_store(out, KIND, [part, regions, network], {"track_checkpoints": settings}) as store:
+    used = {"track_checkpoints": settings, "fit_rsa.ridge": rsa.ridge}
+    with write_store(out, KIND, [part, regions, network], used) as store:
         write_track(store, result, network.name, network.description, fitter.held_out)
+        store.attrs["centre"] = centre
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from brainlayers.core.parallel import spread, workers
 from brainlayers.core.store import StoreWriter
 from brainlayers.core.trees import Tree
 from brainlayers.rsa.brain import Brain, distance_table
-from brainlayers.rsa.layer_fits import Fitter, LayerFit, usable_fits
+from brainlayers.rsa.layer_fits import LayerFit, usable_fits
 from brainlayers.rsa.ridge import MIN_OBJECTS_RIDGE
 from brainlayers.rsa.scoring import (
     MIN_OBJECTS_FITTED,
@@ -26,7 +26,7 @@ from brainlayers.rsa.scoring import (
     bootstrap_scores,
     whole,
 )
-from brainlayers.rsa.settings import RsaSettings
+from brainlayers.rsa.settings import RidgeSettings, RsaSettings
 from brainlayers.stats.bootstrap import Scores, object_counts
 from brainlayers.stats.corrections import holm
 
@@ -48,10 +48,11 @@ class Track:
     notes: list[str]
 
 
-def make_fitter(brain: Brain, settings: CheckpointSettings) -> Fitter:
-    rsa = RsaSettings(fit=settings.fit, lbfgs=settings.lbfgs, seed=settings.seed)
+def shared_settings(settings: CheckpointSettings, centre: bool, ridge: RidgeSettings) -> RsaSettings:
+    """The settings that each checkpoint is fitted with. `centre` and `ridge` are those of `fit_rsa`."""
+    own = {name: value for name, value in settings if name in RsaSettings.model_fields}
     # No single checkpoint is tested against zero, so none needs permutations.
-    return Fitter(brain, rsa.model_copy(update={"permutations": 0}))
+    return RsaSettings(centre=centre, ridge=ridge, **own).model_copy(update={"permutations": 0})
 
 
 @workers()

@@ -18,7 +18,8 @@ from brainlayers.rsa.patterns import (
     run_overlap,
 )
 from brainlayers.rsa.rdms import average_objects, condensed, varies
-from brainlayers.rsa.settings import BrainSettings, Normalisation
+from brainlayers.rsa.settings import Normalisation, RsaSettings
+from brainlayers.stats.shuffles import null_order
 from brainlayers.study.response_store import ResponseStore
 from brainlayers.study.stimuli import require_listed
 
@@ -74,7 +75,7 @@ def distance_table(regions: Sequence[Region]) -> pd.DataFrame:
 
 
 def read_brain(
-    store: ResponseStore, stimuli: pd.DataFrame | None, settings: BrainSettings, *, shuffle: bool = False
+    store: ResponseStore, stimuli: pd.DataFrame | None, settings: RsaSettings, *, shuffle: bool = False
 ) -> Brain:
     """Every ROI's RDMs. `shuffle` relabels each subject's objects at random, for the null check.
 
@@ -83,8 +84,7 @@ def read_brain(
     given = {roi: store.patterns(roi) or store.rdms(roi) for roi in store.rois}
     arrays = [a for data in given.values() for a in (data.values() if isinstance(data, dict) else [data])]
     design = _design({str(name) for a in arrays if a is not None for name in a["stimulus"].values}, stimuli)
-    noise = settings.noise_normalisation if settings.distance == "crossnobis" else None
-    reader = _Reader(design, shuffle, noise)
+    reader = _Reader(design, settings, shuffle)
     regions = []
     for roi, data in given.items():
         if isinstance(data, dict):
@@ -122,9 +122,9 @@ def _values(data: xr.Dataset, name: str) -> Array:
 
 
 class _Reader:
-    def __init__(self, design: Design, shuffle: bool, noise: Normalisation | None) -> None:
-        """`noise` is the normalisation of crossnobis distances, or None for correlation distances."""
-        self._noise = noise
+    def __init__(self, design: Design, settings: RsaSettings, shuffle: bool) -> None:
+        self._noise = settings.noise_normalisation if settings.distance == "crossnobis" else None
+        self._centre, self._seed = settings.centre, settings.seed
         self._design = design
         self._n = len(design.objects)
         self._shuffle = shuffle
@@ -174,7 +174,7 @@ class _Reader:
     def _object_of(self, subject: str) -> Array:
         if not self._shuffle:
             return self._design.object_of
-        return np.random.default_rng(list(subject.encode())).permutation(self._n)[self._design.object_of]
+        return null_order(self._n, self._seed, subject)[self._design.object_of]
 
     def _possible_noise(self, roi: str, data: Mapping[str, xr.Dataset]) -> Normalisation | None:
         if self._noise is None:
@@ -187,7 +187,8 @@ class _Reader:
         return replace(patterns, repeats=_values(data, "repeats"), noise=noise) if noise else patterns
 
     def _labelled(self, subject: str, values: Array) -> Patterns:
-        return Patterns(values, np.where(np.isfinite(values).all(axis=1), self._object_of(subject), -1))
+        object_of = np.where(np.isfinite(values).all(axis=1), self._object_of(subject), -1)
+        return Patterns(values, object_of, centre=self._centre)
 
     def _halves(self, pools: Sequence[Mapping[str, xr.Dataset]]) -> Array | None:
         if not all("halves" in own for pool in pools for own in pool.values()):

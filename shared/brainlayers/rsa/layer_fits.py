@@ -74,12 +74,18 @@ class Fitter:
         if self.fit == "lbfgs":
             units = UnitSample(prod(layer.shape), lbfgs, self._settings.seed)
             blocks = units.watch(blocks)
-        rdms = layer_rdms(blocks, design.object_of)
+        rdms = layer_rdms(blocks, design.object_of, centre=self._settings.centre)
         fit = LayerFit(model, layer.name, rdms.unweighted, rdms.n_dropped, rdms.gram)
         if self.fit == "lbfgs" and varies(fit.rdm):
-            fit.folds.extend(lbfgs_folds(units.draws(), self._draws, design, lbfgs.iterations))
+            fit.folds.extend(
+                lbfgs_folds(
+                    units.draws(), self._draws, design, lbfgs.iterations, centre=self._settings.centre
+                )
+            )
         elif self.fit == "ridge" and varies(fit.rdm):
-            ridge = ChannelRidge(rdms.channels, self._splits)
+            ridge = ChannelRidge(
+                rdms.channels, self._splits, rdms.plain if self._settings.ridge.whole_layer else None
+            )
             brains = [region.rdms for region in self._brain.regions]
             fit.folds.extend(ridge_folds(ridge, self._splits, brains))
             fit.permuted.update({name: permuted_fits(ridge, brains, o) for name, o in self._orders.items()})

@@ -111,12 +111,17 @@ class UnitSample:
 
 
 def lbfgs_folds(
-    units: Iterable[Array], draws: Sequence[tuple[Side, Side]], design: Design, iterations: int
+    units: Iterable[Array],
+    draws: Sequence[tuple[Side, Side]],
+    design: Design,
+    iterations: int,
+    *,
+    centre: bool = True,
 ) -> list[list[Fold]]:
     """For each ROI, one fold a draw. Where there are several subjects, each is predicted from the others."""
     folds: list[list[Fold]] = [[] for _ in draws[0][0].rdms]
     for values, (train, test) in zip(units, draws, strict=True):
-        known, new = (_features(values, design, side) for side in (train, test))
+        known, new = (_features(values, design, side, centre) for side in (train, test))
         for own, targets, observed in zip(folds, train.rdms, test.rdms, strict=True):
             weights = [fit_weights(known, y, iterations) for y in mean_of_others(standardised(targets))]
             predicted = np.array([correlation_rdm(new * w) for w in weights], np.float32)
@@ -145,6 +150,13 @@ def _object_side(design: Design, regions: Sequence[Region], objects: Array) -> S
     return Side(objects[design.object_of], objects, pairs, [region.rdms[:, pairs] for region in regions])
 
 
-def _features(values: Array, design: Design, side: Side) -> Array:
+def _features(values: Array, design: Design, side: Side, centre: bool) -> Array:
     object_of = np.where(side.images, design.object_of, -1)
-    return average_objects(values, object_of, len(design.objects))[side.objects].astype(float)
+    features = average_objects(values, object_of, len(design.objects))[side.objects].astype(float)
+    if not centre:
+        return features
+    # The mean is over all objects, as the brain's is.
+    whole = side.objects.all()
+    return features - (
+        features if whole else average_objects(values, design.object_of, len(design.objects))
+    ).mean(axis=0)

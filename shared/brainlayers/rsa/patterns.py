@@ -20,6 +20,8 @@ class Patterns:
     repeats: Array | None = None
     """repeats × stimuli × units, NaN where one lacks a stimulus. With them the distance is crossnobis."""
     noise: Normalisation = "none"
+    centre: bool = True
+    """Whether correlation distances first remove each unit's mean over the objects."""
 
 
 Pool = tuple[Patterns, ...]
@@ -32,7 +34,7 @@ def pattern_rdm(pool: Pool, n_objects: int, images: Array | bool = True) -> Arra
     rdms = [_crossnobis(p, p.repeats, n_objects, images) for p in pool if p.repeats is not None]
     if rdms:
         return np.average(rdms, axis=0, weights=[p.responses.shape[1] for p in pool])
-    return correlation_rdm(object_means(pool, n_objects, images))
+    return correlation_rdm(object_means(pool, n_objects, images), centre=pool[0].centre)
 
 
 def object_means(pool: Pool, n_objects: int, images: Array | bool = True) -> Array:

@@ -20,6 +20,8 @@ _CACHED_VALUES = 2**19
 class LayerRdms:
     unweighted: Array
     """pairs: 1 − Pearson's r over all units; NaN where an object's pattern is constant."""
+    plain: Array
+    """pairs × 2: that RDM with the units centred, and as they are."""
     channels: Array
     """pairs × channels: Euclidean distance over each channel's positions."""
     n_dropped: int
@@ -84,14 +86,21 @@ def average_objects(values: Array, object_of: Array, n_objects: int) -> Array:
     return means.reshape(n_objects, *values.shape[1:])
 
 
-def correlation_rdm(patterns: Array) -> Array:
-    """1 − Pearson's r between the rows of objects × units."""
+def correlation_rdm(patterns: Array, *, centre: bool = False) -> Array:
+    """1 − Pearson's r between the rows of objects × units. A row with NaN has NaN in all its pairs.
+
+    `centre` first removes each unit's mean over the objects. That mean is mostly what all stimuli share, such
+    as their background, and otherwise makes the RDM say little but how far each object is from it.
+    """
     patterns = patterns.astype(float)
-    return _correlation_distances(patterns @ patterns.T, patterns.sum(axis=1), patterns.shape[1])
+    return _correlation_distances(patterns @ patterns.T, patterns.sum(axis=1), patterns.shape[1], centre)
 
 
-def layer_rdms(blocks: Iterable[Array], object_of: Array) -> LayerRdms:
-    """The RDMs of a layer given as blocks of stimuli × channels × positions, averaged over each object."""
+def layer_rdms(blocks: Iterable[Array], object_of: Array, *, centre: bool = True) -> LayerRdms:
+    """The RDMs of a layer given as blocks of stimuli × channels × positions, averaged over each object.
+
+    `centre` says which of the two plain RDMs is the unweighted one.
+    """
     n_objects = object_of.max() + 1
     gram, sums = np.zeros((n_objects, n_objects)), np.zeros(n_objects)
     channels, n_units, n_dropped = [], 0, 0
@@ -106,7 +115,8 @@ def layer_rdms(blocks: Iterable[Array], object_of: Array) -> LayerRdms:
         channels.append(_euclidean_distances(grams).astype(np.float32))
         gram += grams.sum(axis=0)
         sums += patterns.sum(axis=(1, 2))
-    return LayerRdms(_correlation_distances(gram, sums, n_units), np.concatenate(channels).T, n_dropped, gram)
+    plain = np.column_stack([_correlation_distances(gram, sums, n_units, own) for own in (True, False)])
+    return LayerRdms(plain[:, 0 if centre else 1], plain, np.concatenate(channels).T, n_dropped, gram)
 
 
 def _cached_parts(blocks: Iterable[Array]) -> Iterator[Array]:
@@ -117,8 +127,12 @@ def _cached_parts(blocks: Iterable[Array]) -> Iterator[Array]:
         yield from np.split(block, range(step, n_channels, step), axis=1)
 
 
-def _correlation_distances(gram: Array, sums: Array, n_units: int) -> Array:
+def _correlation_distances(gram: Array, sums: Array, n_units: int, centre: bool) -> Array:
     covariance = gram - np.outer(sums, sums) / max(n_units, 1)
+    if centre and (seen := np.isfinite(sums)).any():
+        # Centring the units centres the rows and columns of their products, so no second pass is needed.
+        means = covariance[seen].mean(axis=0)
+        covariance = covariance - means - means[:, None] + means[seen].mean()
     variance = np.diag(covariance)
     spread = np.sqrt(np.where(variance > _ROUNDING * np.diag(gram), variance, np.nan))
     return np.round(1 - condensed(covariance / np.outer(spread, spread)), 10)

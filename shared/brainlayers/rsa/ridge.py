@@ -1,19 +1,22 @@
-"""Ridge regression from one RDM per channel to the brain's RDM, tested on held-out objects.
+"""Ridge regression from a layer's RDMs to the brain's RDM, tested on held-out objects.
 
 A division of the objects into folds divides their pairs into blocks, one for each two folds. Every training
 set, outer or inner, is a union of blocks, so one pass over the pairs gives the normal equations of them all.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 
 from brainlayers.core.arrays import Array
+from brainlayers.rsa.influence import correlation_gradient, training_influence
 from brainlayers.rsa.rdms import pair_objects
 from brainlayers.rsa.refit import HeldOut, Refit, cheaper_refit
 from brainlayers.rsa.ridge_solver import MIN_PREDICTORS, PENALTIES, Solver
+from brainlayers.rsa.scoring import standardised
 
 # Two folds of three objects: the fewest that give a correlation.
 MIN_OBJECTS_RIDGE = 6
@@ -48,25 +51,49 @@ def held_out_pairs(splits: Sequence[Split]) -> list[Array]:
     return [split.test_pairs(fold) for split in splits for fold in split.folds]
 
 
-class ChannelRidge:
-    """Minimises |y − Xw − b|² + λ|w|², where X is `channels`, pairs × channels, with z-scored columns."""
+@dataclass(frozen=True)
+class FoldFit:
+    predicted: Array
+    """targets × the fold's test pairs."""
+    influence: Array
+    """targets × objects: how far a second copy of each training object would move the fold's score."""
 
-    def __init__(self, channels: Array, splits: Sequence[Split]) -> None:
-        self._x = _with_ones(_predictors(channels))
+
+class ChannelRidge:
+    """Minimises |y − Xw − Zv − b|² + λ|w|² over the training pairs, with X and Z z-scored.
+
+    X is `channels`, pairs × channels. Z is `plain`, the whole layer's RDMs as pairs × RDMs. They are not
+    penalised, so a large λ leaves the plain fit, and not nothing.
+    """
+
+    def __init__(self, channels: Array, splits: Sequence[Split], plain: Array | None = None) -> None:
+        free = np.empty((len(channels), 0)) if plain is None else np.nan_to_num(standardised(plain.T)).T
+        self._x, self._n_free = _with_ones(_predictors(channels), free), free.shape[1]
         self._splits = splits
         self._outer: dict[Split, list[Solver]] = {}
 
     def predict(self, targets: Array) -> list[Array]:
         """For each fold of `held_out_pairs`, targets × test pairs, from a fit to targets × training pairs."""
-        y = _with_ones(targets.T)
-        predictions = []
+        return [
+            self._predicted(split.test_pairs(fold), weights)
+            for split in self._splits
+            for fold, (_, weights) in enumerate(self._weights(split, targets))
+        ]
+
+    def fit(self, targets: Array, observed: Array) -> list[FoldFit]:
+        """`predict`, with what intervals need. `observed`, like `targets`, is what each one is scored on."""
+        x, fits = self._x[:, :-1].astype(np.float32), []
         for split in self._splits:
-            gram, products = _Products(split, self._x), _Products(split, self._x, y)
-            penalties = self._choose_penalties(gram, products, targets)
-            for fold, solver in enumerate(self._solvers(split, gram)):
-                weights = solver.weights(products.without(fold))[penalties[fold], :, np.arange(len(targets))]
-                predictions.append((weights @ self._x[split.test_pairs(fold), :-1].T).astype(np.float32))
-        return predictions
+            for fold, (penalties, weights) in enumerate(self._weights(split, targets)):
+                test = split.test_pairs(fold)
+                predicted = self._predicted(test, weights)
+                gradient = self._x[test, :-1].T @ correlation_gradient(predicted, observed[:, test]).T
+                pull = self._outer[split][fold].chosen_weights(gradient, penalties)
+                fitted, leverage = np.split(np.hstack([weights, pull]).T.astype(np.float32) @ x.T, 2)
+                fits.append(
+                    FoldFit(predicted, training_influence(targets - fitted, leverage, split.fold_of != fold))
+                )
+        return fits
 
     @cached_property
     def refit(self) -> Refit:
@@ -79,10 +106,20 @@ class ChannelRidge:
                 folds.append(HeldOut(split.fold_of == fold, split.test_pairs(fold), hat))
         return cheaper_refit(self._x, folds)
 
+    def _predicted(self, pairs: Array, weights: Array) -> Array:
+        return (weights.T @ self._x[pairs, :-1].T).astype(np.float32)
+
+    def _weights(self, split: Split, targets: Array) -> Iterator[tuple[Array, Array]]:
+        """For each fold, each target's penalty and the weights, predictors × targets."""
+        gram, products = _Products(split, self._x), _Products(split, self._x, _with_ones(targets.T))
+        penalties = self._choose_penalties(gram, products, targets)
+        for fold, solver in enumerate(self._solvers(split, gram)):
+            yield penalties[fold], solver.chosen_weights(products.without(fold), penalties[fold])
+
     def _solvers(self, split: Split, gram: "_Products | None" = None) -> list[Solver]:
         if split not in self._outer:
             gram = gram or _Products(split, self._x)
-            self._outer[split] = [Solver(gram.without(fold)) for fold in split.folds]
+            self._outer[split] = [Solver(gram.without(fold), self._n_free) for fold in split.folds]
         return self._outer[split]
 
     def _choose_penalties(self, gram: "_Products", products: "_Products", targets: Array) -> Array:
@@ -92,7 +129,7 @@ class ChannelRidge:
             return np.full((2, len(targets)), len(PENALTIES) // 2)
         fit = np.zeros((len(split.folds), len(PENALTIES), len(targets)))
         for both in combinations(split.folds, 2):
-            weights = Solver(gram.without(*both)).weights(products.without(*both))
+            weights = Solver(gram.without(*both), self._n_free).weights(products.without(*both))
             for outer, inner in (both, both[::-1]):
                 pairs = split.test_pairs(inner)
                 fit[outer] += _pearson(self._x[pairs, :-1] @ weights, targets[:, pairs].T)
@@ -127,8 +164,8 @@ def _predictors(channels: Array) -> Array:
     return np.pad(x, [(0, 0), (0, max(0, MIN_PREDICTORS - x.shape[1]))])
 
 
-def _with_ones(columns: Array) -> Array:
-    return np.hstack([columns, np.ones((len(columns), 1), columns.dtype)])
+def _with_ones(*columns: Array) -> Array:
+    return np.hstack([*columns, np.ones((len(columns[0]), 1), columns[0].dtype)])
 
 
 def _pearson(paths: Array, observed: Array) -> Array:

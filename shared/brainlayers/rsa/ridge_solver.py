@@ -17,38 +17,59 @@ _one_thread = ThreadpoolController().wrap(limits=1, user_api="blas")
 
 
 class Solver:
-    """XᵀX as QTQᵀ with T tridiagonal, which serves every penalty at a quarter of the cost of eigenvectors.
+    """Ridge weights from the centred XᵀX, of which the last `n_free` predictors are not penalised.
 
-    Predictors that are all constant get no weight.
+    Those are regressed out of the others. What remains is kept as QTQᵀ with T tridiagonal, which serves every
+    penalty at a quarter of the cost of eigenvectors. Constant predictors get no weight.
     """
 
     @_one_thread
-    def __init__(self, gram: Array) -> None:
-        self._total = np.trace(gram)
+    def __init__(self, gram: Array, n_free: int = 0) -> None:
+        self._n = n = len(gram) - n_free
+        self._total = max(np.trace(gram[:n, :n]), _CONSTANT)
+        # The free predictors may be one and the same, as for a model with two patterns.
+        values, vectors = np.linalg.eigh(gram[n:, n:])
+        kept = values > _CONSTANT
+        self._rank = kept.sum()
+        self._inverse = vectors[:, kept] / values[kept] @ vectors[:, kept].T
+        self._slopes = self._inverse @ gram[n:, :n]
+        rest = gram[:n, :n] - gram[:n, n:] @ self._slopes
+        self._constant = np.trace(rest) < _CONSTANT
         packed, self._diagonal, self._beside, self._scales, _ = lapack.dsytrd(
-            gram.T, lower=True, lwork=_WORKSPACE * len(gram)
+            rest.T, lower=True, lwork=_WORKSPACE * n, overwrite_a=True
         )
         self._reflectors = np.asfortranarray(packed[1:, :-1])
 
     def weights(self, products: Array) -> Array:
-        """penalties × channels × targets, for XᵀY as channels × targets."""
-        if self._total < _CONSTANT:
-            return np.zeros((len(PENALTIES), *products.shape))
-        paths = self._rotate(np.hstack(self._solve(products)), "N")
+        """penalties × predictors × targets, for XᵀY as predictors × targets."""
+        paths = self._unrotated(
+            np.hstack(self._solve(products)), np.tile(products[self._n :], len(PENALTIES))
+        )
         return paths.reshape(len(products), len(PENALTIES), -1).swapaxes(0, 1)
 
+    def chosen_weights(self, products: Array, penalties: Array) -> Array:
+        """predictors × targets, each at its own index into `PENALTIES`."""
+        chosen = np.array(self._solve(products))[penalties, :, np.arange(len(penalties))]
+        return self._unrotated(chosen.T, products[self._n :])
+
     def mean_weights(self, products: Array) -> Array:
-        """channels × targets: the mean over penalties, each scaled to fit noise with the same spread."""
-        if self._total < _CONSTANT:
-            return np.zeros(products.shape)
-        values = lapack.dsterf(self._diagonal, self._beside)[0]
-        spreads = np.linalg.norm(values / (values + PENALTIES[:, None] * self._total), axis=1)
-        total = sum(path / spread for path, spread in zip(self._solve(products), spreads, strict=True))
-        return self._rotate(total / len(PENALTIES), "N")
+        """predictors × targets: the mean over penalties, each scaled to fit noise with the same spread."""
+        values = lapack.dsterf(self._diagonal, self._beside)[0] * (not self._constant)
+        squares = self._rank + np.sum((values / (values + PENALTIES[:, None] * self._total)) ** 2, axis=1)
+        shares = 1 / np.sqrt(np.where(squares > 0, squares, np.inf)) / len(PENALTIES)
+        total = sum(path * share for path, share in zip(self._solve(products), shares, strict=True))
+        return self._unrotated(total, products[self._n :] * shares.sum())
+
+    def _unrotated(self, rotated: Array, free_products: Array) -> Array:
+        """All the weights, from Qᵀ times the penalised ones."""
+        penalised = self._rotate(rotated, "N")
+        return np.vstack([penalised, self._inverse @ free_products - self._slopes @ penalised])
 
     def _solve(self, products: Array) -> list[Array]:
-        """For each penalty, Qᵀ times the weights."""
-        rotated = self._rotate(products, "T")
+        """For each penalty, Qᵀ times the penalised weights."""
+        if self._constant:
+            return [np.zeros((self._n, products.shape[1]))] * len(PENALTIES)
+        rotated = self._rotate(products[: self._n] - self._slopes.T @ products[self._n :], "T")
         return [lapack.dptsv(self._diagonal + a * self._total, self._beside, rotated)[2] for a in PENALTIES]
 
     @_one_thread

@@ -29,6 +29,8 @@ class Fold:
     """subjects × pairs, or 1 × pairs."""
     observed: Array
     """subjects × pairs."""
+    influence: Array | None = None
+    """subjects × objects: how far a second copy of each training object would move this fold's score."""
 
 
 def whole(predicted: Array, observed: Array) -> list[Fold]:

@@ -15,6 +15,9 @@ class RidgeSettings(Settings):
     """Folds of objects; fewer are used where a fold would hold under 4 objects."""
     repeats: int = Field(default=5, ge=1, le=50)
     """How many times the objects are divided into folds."""
+    whole_layer: bool = True
+    """Add the whole layer's correlation RDMs, centred and not, as unpenalised predictors. Without them the
+    fit has the channels' Euclidean RDMs alone, and can score below the unweighted layer."""
 
 
 class LbfgsSettings(Settings):
@@ -47,12 +50,15 @@ class BrainSettings(Settings):
 
 
 class RsaSettings(BrainSettings):
+    centre: bool = True
+    """Remove each unit's mean over the objects before correlating patterns, in layers and in voxels. The
+    papers do not. Given RDMs stay as they are. `track_checkpoints` follows this too."""
     cka: bool = False
     """Add debiased linear CKA between each layer and each subject's patterns. Given RDMs have none."""
     fit: Literal["ridge", "lbfgs"] = "ridge"
     """The weighted fit: `ridge` over one RDM per channel, or the paper's `lbfgs` step on random units."""
     ridge: RidgeSettings = RidgeSettings()
-    """Used when `fit` is `ridge`."""
+    """Used when `fit` is `ridge`, here and in `track_checkpoints`."""
     lbfgs: LbfgsSettings = LbfgsSettings()
     """Used when `fit` is `lbfgs`."""
     comparison: Literal["bootstrap", "steiger"] = "bootstrap"
@@ -66,4 +72,4 @@ class RsaSettings(BrainSettings):
     permutations: int = Field(default=1000, ge=99, le=100_000)
     """Permutations of objects, for the weighted scores' p-values and the ceilings' verdict."""
     seed: int = Field(default=0, ge=0)
-    """Seeds folds, draws, bootstrap samples and permutations."""
+    """Seeds folds, draws, bootstrap samples, permutations and the shuffling under `shuffle_labels`."""

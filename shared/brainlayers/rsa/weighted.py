@@ -62,11 +62,11 @@ def weighted_rsa(
             f"Holding out objects needs at least {MIN_OBJECTS_RIDGE} of them, and there are {n}."
         )
     require_ridge_memory(n, features.shape[1], "features")
-    channels = layer_rdms([features.reshape(n, features.shape[1], -1)], np.arange(n)).channels
-    if not varies(channels.T).any():
+    layer = layer_rdms([features.reshape(n, features.shape[1], -1)], np.arange(n))
+    if not varies(layer.channels.T).any():
         raise InputError("features are the same for every stimulus, or not finite, so nothing can be fitted.")
     splits = draw_splits(n, n_folds=5, n_repeats=5, seed=seed)
-    ridge = ChannelRidge(channels, splits)
+    ridge = ChannelRidge(layer.channels, splits, layer.plain)
     scores = bootstrap_fitted_scores(ridge_folds(ridge, splits, [brain]), object_counts(n, n_bootstrap, seed))
     labels = None if categories is None else np.array([str(category) for category in categories])
     p = {
@@ -79,13 +79,15 @@ def weighted_rsa(
 
 def ridge_folds(ridge: ChannelRidge, splits: Sequence[Split], brains: Sequence[Array]) -> list[list[Fold]]:
     """For each ROI's subjects × pairs, every subject's test pairs as predicted from the other subjects."""
+    ranks = [standard_ranks(brain) for brain in brains]
     # A cell that no training subject has stands at the mean rank. It is never scored.
-    targets = np.nan_to_num(np.vstack([mean_of_others(standard_ranks(brain)) for brain in brains]))
-    tests = list(zip(held_out_pairs(splits), ridge.predict(targets), strict=True))
+    targets = np.nan_to_num(np.vstack([mean_of_others(own) for own in ranks]))
+    fits = list(zip(held_out_pairs(splits), ridge.fit(targets, np.vstack(ranks)), strict=True))
     ends = np.cumsum([len(brain) for brain in brains])
+    rows = [slice(end - len(brain), end) for brain, end in zip(brains, ends, strict=True)]
     return [
-        [Fold(pairs, predicted[end - len(brain) : end], brain[:, pairs]) for pairs, predicted in tests]
-        for brain, end in zip(brains, ends, strict=True)
+        [Fold(pairs, fit.predicted[own], brain[:, pairs], fit.influence[own]) for pairs, fit in fits]
+        for brain, own in zip(brains, rows, strict=True)
     ]
 
 
