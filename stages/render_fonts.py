@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,6 +9,7 @@ from brainlayers.core.params import read_settings
 from brainlayers.core.progress import progress
 from brainlayers.rendering.archive import ARCHIVE_FILE, write_archive
 from brainlayers.rendering.font_files import find_families
+from brainlayers.rendering.font_search import font_files
 from brainlayers.rendering.font_settings import FontSettings
 from brainlayers.rendering.fonts import font_pictures, split_families
 
@@ -21,7 +21,7 @@ def main(
 ) -> None:
     """Render 26 letters and 10 digits into OUT/images.zip, with unseen font families as the test set."""
     settings = read_settings(params, f"render_fonts.{name}", FontSettings)
-    splits = split_families(find_families([Path(folder) for folder in settings.folders]), settings)
+    splits = split_families(find_families(font_files(settings)), settings)
     total = settings.train_images + settings.test_images
     with atomic_folder(out) as folder:
         write_archive(

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from brainlayers.core.errors import InputError
-from brainlayers.networks.class_folders import find_class_folders
+from brainlayers.networks.class_folders import find_class_folders, training_files
 from brainlayers.networks.training_images import decode, fingerprint, hold_out
 
 
@@ -58,6 +58,20 @@ def test_every_fault_of_a_layout_is_named(tmp_path, names, messages):
 def test_a_missing_path_is_refused(tmp_path):
     with pytest.raises(InputError, match="absent should be a folder or zip"):
         find_class_folders(tmp_path / "absent")
+
+
+def test_the_watched_files_are_those_that_training_reads_also_behind_links(stripes, tmp_path):
+    for label in ("across", "down"):
+        (tmp_path / label).symlink_to(stripes / label)
+    (tmp_path / "loop").symlink_to(tmp_path)
+    (tmp_path / "notes.txt").symlink_to("nowhere")
+    files = training_files(str(tmp_path))
+    assert [file.resolve() for file in files] == sorted(stripes.resolve().glob("*/*.png"))
+    assert files == [tmp_path / name for name in find_class_folders(tmp_path).train]
+    (tmp_path / "slanted").symlink_to("an_unmounted_disk")
+    with pytest.raises(InputError, match="slanted leads nowhere"):
+        training_files(str(tmp_path))
+    assert training_files(str(zipped := archive(tmp_path, "a/1.png"))) == [zipped]
 
 
 def test_without_a_split_a_share_of_each_class_is_held_out(stripes):

@@ -14,6 +14,7 @@ from brainlayers.networks.layer_store import LayerStore
 from brainlayers.networks.model_settings import OwnModelSettings
 from brainlayers.networks.model_store import KIND, ModelStore
 from brainlayers.networks.models import load_network
+from brainlayers.networks.own_files import own_model_files
 from brainlayers.networks.own_models import create_own_model
 from brainlayers.networks.saving import write_model
 from brainlayers.study.index import write_index
@@ -186,3 +187,72 @@ def test_a_store_is_refused_once_its_code_has_changed():
     Path("loop.py").write_text(CODE.replace("relu_", "tanh_"))
     with pytest.raises(InputError, match="has changed"):
         load_network(ModelStore("own.zarr"))
+
+
+def write_files(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+
+
+def with_steps_from(imports, code="nets/mine.py"):
+    write_files({code: f"{imports}\n{CODE.replace('steps=2', 'steps=STEPS')}"})
+    return {"code": code}
+
+
+@pytest.mark.parametrize(
+    ("imports", "files"),
+    [
+        ("from blocks import STEPS", {"nets/blocks.py": "STEPS = 2"}),
+        ("from nets.blocks import STEPS", {"nets/blocks.py": "STEPS = 2"}),
+        (
+            "from lab.parts import a\nSTEPS = a.STEPS",
+            {"lab/__init__.py": "", "lab/parts/a.py": "from ..b import *", "lab/b.py": "STEPS = 2"},
+        ),
+        (
+            "import importlib\nSTEPS = importlib.import_module('blocks').STEPS",
+            {"nets/blocks.py": "STEPS = 2"},
+        ),
+        (
+            "import sys, pathlib\nsys.path.append(str(pathlib.Path(__file__).parent / 'lib'))\nfrom b import *",
+            {"nets/lib/b.py": "from c import STEPS", "nets/lib/c.py": "STEPS = 2"},
+        ),
+        ("import json\nwith open('nets/steps.json') as f: STEPS = json.load(f)", {"nets/steps.json": "2"}),
+    ],
+)
+def test_every_file_that_the_code_uses_is_watched_and_an_edit_changes_the_network(imports, files):
+    write_files({**files, "nets/unused.py": ""})
+    changes = with_steps_from(imports)
+    watched = own_model_files(OwnModelSettings(**SETTINGS | changes))
+    assert sorted(map(str, watched)) == sorted(["nets/mine.py", "loop.pt", *files])
+    assert list(load(**changes).shapes)[-1] == "cell_t2"
+    edited = list(files)[-1]
+    write_files({edited: files[edited].replace("2", "12")})
+    with pytest.raises(InputError, match="has changed"):
+        load_network(ModelStore("own.zarr"))
+    assert list(load(**changes).shapes)[-1] == "cell_t12"
+
+
+def test_an_import_that_only_running_shows_is_refused_until_it_is_listed():
+    write_files({"nets/size2.py": "STEPS = 2"})
+    changes = with_steps_from("STEPS = __import__(f'size{1 + 1}').STEPS")
+    with pytest.raises(InputError, match=r"imports .*size2\.py .*also_reads"):
+        load(**changes)
+    assert load(**changes, also_reads=["nets"]).module.steps == 2
+    assert Path("nets/size2.py") in own_model_files(
+        OwnModelSettings(**SETTINGS | changes, also_reads=["nets"])
+    )
+
+
+def test_two_networks_keep_their_own_modules_of_one_name():
+    write_files({"a/blocks.py": "STEPS = 2", "b/blocks.py": "STEPS = 3"})
+    networks = [load(**with_steps_from("from blocks import STEPS", f"{folder}/mine.py")) for folder in "ab"]
+    assert [network.module.steps for network in networks] == [2, 3]
+
+
+def test_paths_outside_the_repository_work_from_an_experiments_copy(tmp_path, monkeypatch):
+    write_files({"mine/blocks.py": "STEPS = 3", "repository/params.yaml": "", "tmp/copy/params.yaml": ""})
+    with_steps_from("from blocks import STEPS", "mine/net.py")
+    monkeypatch.setenv("DVC_ROOT", str(tmp_path / "repository"))
+    monkeypatch.chdir("tmp/copy")
+    assert load(code="../mine/net.py", weights="../loop.pt").module.steps == 3

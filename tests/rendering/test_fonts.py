@@ -9,7 +9,8 @@ from brainlayers.characters.segments import edges
 from brainlayers.core.errors import InputError
 from brainlayers.networks.class_folders import find_class_folders
 from brainlayers.rendering import fonts
-from brainlayers.rendering.font_files import CHARACTERS, MATPLOTLIB_FONTS, family_if_usable, find_families
+from brainlayers.rendering.font_files import CHARACTERS, family_if_usable, find_families
+from brainlayers.rendering.font_search import MATPLOTLIB_FONTS, font_files
 from brainlayers.rendering.font_settings import FontSettings
 
 
@@ -31,13 +32,23 @@ def test_symbol_fonts_are_left_out_and_relatives_share_a_family(pattern, family)
     assert family_if_usable(next(MATPLOTLIB_FONTS.glob(f"{pattern}.ttf"))) == family
 
 
-def test_further_folders_are_searched_and_damaged_fonts_passed_over(tmp_path):
-    shutil.copy(MATPLOTLIB_FONTS / "cmr10.ttf", tmp_path / "COPY.TTF")
-    (tmp_path / "damaged.ttf").write_bytes(b"not a font at all")
-    found = [font for family in find_families([tmp_path]).values() for font in family]
-    assert [font.name for font in found if font.parent == tmp_path] == ["COPY.TTF"]
+def test_further_folders_are_searched_through_links_and_damaged_fonts_passed_over(tmp_path):
+    mine, elsewhere = tmp_path / "mine", tmp_path / "elsewhere"
+    mine.mkdir(), elsewhere.mkdir()
+    settings = FontSettings(folders=[str(mine)])
+    with pytest.raises(InputError, match=r"holds no \.ttf"):
+        font_files(settings)
+    shutil.copy(MATPLOTLIB_FONTS / "cmr10.ttf", elsewhere / "COPY.TTF")
+    (mine / "damaged.ttf").write_bytes(b"not a font at all")
+    (mine / "linked").symlink_to(elsewhere)
+    (mine / "loop").symlink_to(mine)
+    (mine / "removed.ttf").symlink_to("nowhere")
+    files = font_files(settings)
+    assert files == [*sorted(MATPLOTLIB_FONTS.glob("*.ttf")), mine / "damaged.ttf", mine / "linked/COPY.TTF"]
+    found = [font for family in find_families(files[-2:]).values() for font in family]
+    assert found == [mine / "linked/COPY.TTF"]
     with pytest.raises(InputError, match="no font folder"):
-        find_families([tmp_path / "absent"])
+        font_files(FontSettings(folders=[str(tmp_path / "absent")]))
 
 
 def test_no_family_is_on_both_sides_of_the_split(monkeypatch):

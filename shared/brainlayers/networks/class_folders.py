@@ -1,6 +1,5 @@
 """Finding the labelled images in a folder or zip of class folders, without opening any of them."""
 
-import os
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,8 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from brainlayers.core.errors import InputError, listing, refuse
+from brainlayers.core.params import user_path
+from brainlayers.study.folders import files_under
 
-_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
+_SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".avif", ".webp"),
+    *(".bmp", ".gif", ".tif", ".tiff", ".pbm", ".pgm", ".ppm", ".pnm"),
+)
 # Where there are both, `test` is often unlabelled, as in ImageNet.
 _HELD_OUT_FOLDERS = ("val", "valid", "validation", "test")
 
@@ -25,6 +29,14 @@ class ClassFolders:
     @property
     def classes(self) -> list[str]:
         return sorted(set(self.train.values()))
+
+
+def training_files(images: str) -> list[Path]:
+    """The files that training reads for the parameter `images`: the zip, or each image, also behind links."""
+    if not (path := user_path(images)).is_dir():
+        return [path]
+    folders = find_class_folders(path)
+    return [path / name for name in [*folders.train, *folders.test]]
 
 
 def find_class_folders(path: Path) -> ClassFolders:
@@ -56,11 +68,11 @@ def file_reader(path: Path) -> Iterator[Callable[[str], bytes]]:
 
 def _image_names(path: Path) -> list[str]:
     if path.is_dir():
-        names = [
-            Path(parent, name).relative_to(path).as_posix()
-            for parent, _, files in os.walk(path, followlinks=True)
-            for name in files
-        ]
+        names = files_under(path)
+        # A link without a suffix may have been a whole class.
+        read = (name for name in names if Path(name).suffix.lower() in ("", *_SUFFIXES))
+        if broken := [name for name in read if not (path / name).exists()]:
+            raise InputError(f"{path}: the link {listing(broken, 3)} leads nowhere. Mend or remove it.")
     else:
         try:
             with zipfile.ZipFile(path) as archive:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -133,6 +134,17 @@ class LayerWriter:
         )
         self._filled[layer] = 0
         self._store.attrs["layers"].append(layer)
+
+
+def name_clashes(layers: Sequence[str]) -> Iterator[str]:
+    """A problem for each two layers that cannot share a store, where a slash starts a folder."""
+    folders = {layer: [part for part in layer.replace("\\", "/").split("/") if part] for layer in layers}
+    for outer, inner in permutations(folders, 2):
+        if folders[inner][: len(folders[outer])] == folders[outer]:
+            yield (
+                f"The layers '{outer}' and '{inner}' cannot both be stored, since a slash starts a folder. "
+                "Rename one, with '_' for the slash."
+            )
 
 
 def open_models(folder: Path, networks: Sequence[str]) -> list[LayerStore]:

@@ -1,18 +1,16 @@
 """Settings of `load_model` and `load_own_model`."""
 
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from brainlayers.core.errors import refuse
 from brainlayers.core.params import Settings
 from brainlayers.networks.unrolling_settings import UnrollingSettings
 
 UNPUBLISHED = ("ventral", "recurrent")
 
 Layers = Annotated[list[str], Field(min_length=1)]
+ChannelPlace = Literal["first", "last"]
 Spread = Annotated[float, Field(gt=0)]
 
 
@@ -27,6 +25,8 @@ class ModelSettings(UnrollingSettings):
     """Pixels to which each stimulus is scaled; null for the model's own size."""
     layers: Layers | None = None
     """Names of the modules to tap; null for the end of each of the model's stages."""
+    channels: dict[str, ChannelPlace] = Field(default_factory=dict)
+    """Where a layer has its channels, as in `{blocks.0: last}`. For any other layer it is found."""
     seed: int = Field(default=0, ge=0, lt=2**32)
     """Fixes the weights of a network that is not pretrained."""
 
@@ -50,8 +50,12 @@ class OwnModelSettings(Settings):
     """Keyword arguments for `factory`."""
     weights: str
     """The network's state dict, as `.safetensors` or from `torch.save`. Only tensors are read from it."""
+    also_reads: list[str] = Field(default_factory=list)
+    """Files or folders to watch, which `code` imports or reads by a name that it computes as it runs."""
     layers: Layers
     """Names of the modules to tap, as `named_modules()` gives them."""
+    channels: dict[str, ChannelPlace] = Field(default_factory=dict)
+    """Where a layer has its channels, as in `{v1: last}`. For any other layer it is found."""
     input_size: int = Field(default=224, ge=8, le=2048)
     """Pixels to which each stimulus is scaled."""
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
@@ -60,16 +64,3 @@ class OwnModelSettings(Settings):
     """Red, green and blue are then divided by these."""
     interpolation: Literal["bilinear", "bicubic", "lanczos", "nearest"] = "bilinear"
     """How stimuli are scaled."""
-
-
-def check_own_model(settings: OwnModelSettings, place: str) -> None:
-    """Refuse what can be seen to be wrong without running the user's code."""
-    refuse(_problems(settings, place))
-
-
-def _problems(settings: OwnModelSettings, place: str) -> Iterator[str]:
-    for key, file in {"code": settings.code, "weights": settings.weights}.items():
-        if not Path(file).is_file():
-            yield f"{place}.{key}: there is no file {file}. Give its path from the project's folder."
-    if not settings.code.endswith(".py"):
-        yield f"{place}.code is {settings.code}, but should be a Python file ending in .py."

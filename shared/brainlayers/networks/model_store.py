@@ -10,6 +10,7 @@ from brainlayers.core.errors import InputError, listing
 from brainlayers.core.store import Store, StoreWriter
 
 KIND = "model"
+PROBE_FILE = "probe.safetensors"
 
 
 class Preprocessing(BaseModel):
@@ -28,11 +29,16 @@ class Recipe(BaseModel):
     arguments: dict[str, Any] = {}
     layers: list[str]
     preprocessing: Preprocessing
-    channels_last: bool = False
-    """Whether the layers give height × width × channels, as Swin's do."""
+    channels: dict[str, Literal["first", "last"]] = {}
+    """Where the user said that a layer has its channels."""
+    epsilons: dict[str, float] = {}
+    """Of each normalisation. They are not among the weights, and timm may choose them by the weights."""
     code: str = ""
     """The file that holds a user's factory."""
     code_hash: str = ""
+    also_reads: list[str] = []
+    imports_hash: str = ""
+    """Of the other files that `code` imports or reads, if there are any."""
 
 
 class ModelStore(Store):

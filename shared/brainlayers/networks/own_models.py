@@ -4,6 +4,7 @@ import hashlib
 import importlib.util
 import pickle
 import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import torch
@@ -12,22 +13,32 @@ from safetensors.torch import load_file
 from torch import nn
 
 from brainlayers.core.errors import InputError, listing
-from brainlayers.networks.model_settings import OwnModelSettings, check_own_model
+from brainlayers.core.params import user_path
+from brainlayers.networks.model_settings import OwnModelSettings
 from brainlayers.networks.model_store import Preprocessing, Recipe
+from brainlayers.networks.own_files import check_own_model, code_files, import_roots, is_users
 
 _MODULE_NAME = "brainlayers_own_model"
 _STATE_KEYS = ("state_dict", "model_state_dict", "model")
+# What the last network brought in. Two networks may each have a module of one name, such as `blocks`.
+_added_modules: list[str] = []
+_added_paths: list[str] = []
 
 
 def create_own_model(settings: OwnModelSettings, place: str) -> tuple[nn.Module, Recipe]:
     check_own_model(settings, place)
+    _forget_last_network()
+    code_hash, imports_hash = _hashes(code_files(settings.code, settings.also_reads))
     recipe = Recipe(
         source="own",
         architecture=settings.factory,
         arguments=settings.arguments,
         code=settings.code,
-        code_hash=_hash(Path(settings.code)),
+        code_hash=code_hash,
+        also_reads=settings.also_reads,
+        imports_hash=imports_hash,
         layers=settings.layers,
+        channels=settings.channels,
         preprocessing=Preprocessing(
             size=settings.input_size,
             mean=settings.mean,
@@ -37,7 +48,7 @@ def create_own_model(settings: OwnModelSettings, place: str) -> tuple[nn.Module,
     )
     network = build_own_model(recipe)
     try:
-        network.load_state_dict(read_weights(Path(settings.weights)))
+        network.load_state_dict(read_weights(user_path(settings.weights)))
     except RuntimeError as error:
         raise InputError(
             f"{place}: {settings.weights} does not fit the network that {settings.factory} makes. Check "
@@ -47,10 +58,16 @@ def create_own_model(settings: OwnModelSettings, place: str) -> tuple[nn.Module,
 
 
 def build_own_model(recipe: Recipe) -> nn.Module:
-    """Runs the user's file where it lies. A store holds no code, only the file's path and hash."""
-    code, name = Path(recipe.code), recipe.architecture
-    if not code.is_file() or _hash(code) != recipe.code_hash:
-        raise InputError(f"{code} has changed or moved since the model was stored. Run `dvc repro`.")
+    """Runs the user's file where it lies. A store holds no code, only the file's path and hashes."""
+    code, name = user_path(recipe.code), recipe.architecture
+    _forget_last_network()
+    files = code_files(recipe.code, recipe.also_reads) if code.is_file() else []
+    if not files or _hashes(files) != (recipe.code_hash, recipe.imports_hash):
+        raise InputError(
+            f"{code}, or a file that it uses, has changed or moved since the model was stored. Run "
+            "`dvc repro`."
+        )
+    modules, paths = set(sys.modules), set(sys.path)
     try:
         definitions = _run(code)
         if not callable(definitions.get(name)):
@@ -59,6 +76,15 @@ def build_own_model(recipe: Recipe) -> nn.Module:
         network = definitions[name](**recipe.arguments)  # type: ignore[operator]
     except Exception as error:
         raise InputError(f"{code}: making the network failed ({type(error).__name__}: {error}).") from error
+    finally:
+        imported = dict(_users_modules(set(sys.modules) - modules))
+        _added_modules[:] = imported
+        _added_paths[:] = set(sys.path) - paths
+    if unseen := set(filter(None, imported.values())) - {file.resolve() for file in files}:
+        raise InputError(
+            f"{code} imports {listing(sorted(unseen))} in a way that cannot be seen without running it, so "
+            "an edit there would go unnoticed. List each, or its folder, under the model's also_reads."
+        )
     if not isinstance(network, nn.Module):
         raise InputError(
             f"{code}: {name} gave a {type(network).__name__}, but should give a torch.nn.Module."
@@ -87,8 +113,9 @@ def read_weights(path: Path) -> dict[str, torch.Tensor]:
 
 
 def _run(code: Path) -> dict[str, object]:
-    # As for a script, the file may import its neighbours.
-    sys.path.append(str(code.absolute().parent))
+    beside, *others = (str(root.absolute()) for root in import_roots(code))
+    sys.path[:] = [beside, *sys.path, *others]
+    importlib.invalidate_caches()
     spec = importlib.util.spec_from_file_location(_MODULE_NAME, code)
     assert spec and spec.loader
     module = sys.modules[_MODULE_NAME] = importlib.util.module_from_spec(spec)
@@ -98,5 +125,24 @@ def _run(code: Path) -> dict[str, object]:
     return vars(module)
 
 
-def _hash(code: Path) -> str:
-    return hashlib.sha256(code.read_bytes()).hexdigest()
+def _users_modules(names: set[str]) -> Iterator[tuple[str, Path | None]]:
+    """Those of the imported modules that are the user's, with their files. A bare folder has none."""
+    for name in names:
+        spec = getattr(sys.modules[name], "__dict__", {}).get("__spec__")
+        if spec and spec.has_location:
+            if is_users(file := Path(spec.origin)) and file.is_file():
+                yield name, file.resolve()
+        elif spec and any(is_users(Path(folder)) for folder in spec.submodule_search_locations or []):
+            yield name, None
+
+
+def _forget_last_network() -> None:
+    for name in _added_modules:
+        sys.modules.pop(name, None)
+    sys.path[:] = [path for path in sys.path if path not in _added_paths]
+
+
+def _hashes(files: Sequence[Path]) -> tuple[str, str]:
+    """Of the first file, and of all the others together."""
+    first, *others = (hashlib.sha256(file.read_bytes()).hexdigest() for file in files)
+    return first, hashlib.sha256(" ".join(sorted(others)).encode()).hexdigest() if others else ""

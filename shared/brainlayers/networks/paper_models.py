@@ -4,6 +4,7 @@ from torch import nn
 
 from brainlayers.networks.architectures import ARCHITECTURES, MAIN_LAYERS, TITLES
 from brainlayers.networks.model_store import Preprocessing, Recipe
+from brainlayers.networks.train_settings import TrainSettings
 from brainlayers.study.images import MID_GREY
 
 
@@ -24,6 +25,12 @@ def paper_recipe(
         layers=layers or MAIN_LAYERS[architecture],
         preprocessing=preprocessing,
     )
+
+
+def training_recipe(settings: TrainSettings, n_classes: int) -> Recipe:
+    sizes = {"n_classes": n_classes, "width": settings.width, "input_size": settings.crop_size}
+    sizes |= settings.unrolling(settings.architecture)
+    return paper_recipe(settings.architecture, settings.layers, settings.pixel_scale, **sizes)
 
 
 def build_paper_model(recipe: Recipe) -> nn.Module:

@@ -9,8 +9,12 @@ import torch
 from torch import nn
 
 from brainlayers.core.errors import InputError, listing, refuse, spelling_hint
-from brainlayers.networks.layer_store import Label
+from brainlayers.networks.channel_axes import ChannelTracker
+from brainlayers.networks.layer_store import Label, name_clashes
 from brainlayers.networks.model_store import Recipe
+from brainlayers.networks.probe import probe_images
+
+_STATED_AXES = {"first": 1, "last": -1}
 
 
 @torch.inference_mode()
@@ -23,13 +27,16 @@ def tap(network: nn.Module, recipe: Recipe, images: torch.Tensor) -> dict[Label,
     calls: list[tuple[str, Hashable]] = []
     outputs: list[torch.Tensor] = []
     last_weights: nn.Module | None = None
+    tracker = ChannelTracker(images)
 
     def note(module: nn.Module, _inputs: object, _output: object) -> None:
         nonlocal last_weights
         last_weights = module
 
     def keep(layer: str, module: nn.Module, _inputs: object, output: object) -> None:
-        responses = _channels_first(_responses(layer, output, len(images)), recipe.channels_last)
+        responses = _responses(layer, output, len(images))
+        axis = _STATED_AXES[recipe.channels[layer]] if layer in recipe.channels else tracker.axis(responses)
+        responses = responses.movedim(axis, 1)
         calls.append(
             (layer, (module if _has_weights(module, or_within=True) else last_weights, responses.shape))
         )
@@ -43,7 +50,8 @@ def tap(network: nn.Module, recipe: Recipe, images: torch.Tensor) -> dict[Label,
                 hooks.enter_context(module.register_forward_hook(note))
         for layer in dict.fromkeys(recipe.layers):
             hooks.enter_context(network.get_submodule(layer).register_forward_hook(partial(keep, layer)))
-        network(images)
+        with tracker:
+            network(images)
     refuse(
         f"The layer '{layer}' never runs when the network sees an image. Choose another."
         for layer in recipe.layers
@@ -54,6 +62,11 @@ def tap(network: nn.Module, recipe: Recipe, images: torch.Tensor) -> dict[Label,
 
 def layer_shapes(network: nn.Module, recipe: Recipe, place: str) -> dict[Label, tuple[int, ...]]:
     """Each layer's shape for one image, or an error at `place` if the network cannot be tapped so."""
+    return {label: tuple(values.shape[1:]) for label, values in probe(network, recipe, place).items()}
+
+
+def probe(network: nn.Module, recipe: Recipe, place: str) -> dict[Label, torch.Tensor]:
+    """The responses to `probe_images`, or an error at `place` if the network cannot be tapped so."""
     known = sorted((name for name, _ in network.named_modules() if name), key=lambda name: name.count("."))
     refuse(
         f"{place}: there is no layer '{layer}'.{spelling_hint(layer, known)} The layers are "
@@ -61,34 +74,35 @@ def layer_shapes(network: nn.Module, recipe: Recipe, place: str) -> dict[Label, 
         for layer in recipe.layers
         if layer not in known
     )
+    refuse(
+        f"{place}.channels: '{layer}' is not among the layers, {listing(recipe.layers)}. Correct or remove it."
+        for layer in recipe.channels
+        if layer not in recipe.layers
+    )
     size = recipe.preprocessing.size
     device = next(network.parameters(), torch.empty(0)).device
     try:
-        # With one image, a layer that puts tokens or time before the images would pass unnoticed.
-        responses = tap(network.eval(), recipe, torch.zeros(2, 3, size, size, device=device))
+        # Some networks add noise to their responses.
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)
+            return tap(network.eval(), recipe, probe_images(size).to(device))
     except InputError as error:
         raise InputError(*(f"{place}: {problem}" for problem in error.problems)) from error
     except (RuntimeError, AssertionError, TypeError, ValueError) as error:
         raise InputError(
             f"{place}: the network fails on RGB images of {size} × {size} pixels ({error}). Check input_size."
         ) from error
-    return {label: tuple(values.shape[1:]) for label, values in responses.items()}
 
 
 def _responses(layer: str, output: object, n_images: int) -> torch.Tensor:
-    # Recurrent and attention modules put their state after their output.
-    first = output[0] if isinstance(output, tuple | list) and output else output
-    if not isinstance(first, torch.Tensor) or first.shape[:1] != (n_images,):
-        found = f"shape {tuple(first.shape)}" if isinstance(first, torch.Tensor) else type(first).__name__
-        raise InputError(f"The layer '{layer}' gives {found}, not one row for each of {n_images} images.")
-    return first
-
-
-def _channels_first(responses: torch.Tensor, channels_last: bool) -> torch.Tensor:
-    if responses.ndim == 1:
-        return responses[:, None]
-    # Three axes are a transformer's images × tokens × channels.
-    return responses.movedim(-1, 1) if channels_last or responses.ndim == 3 else responses
+    """Of several outputs, the first with a row for each image. Any state comes after it."""
+    members = output if isinstance(output, tuple | list) and output else [output]
+    for member in members:
+        if isinstance(member, torch.Tensor) and member.shape[:1] == (n_images,):
+            return member[:, None] if member.ndim == 1 else member
+    first = members[0]
+    found = f"shape {tuple(first.shape)}" if isinstance(first, torch.Tensor) else type(first).__name__
+    raise InputError(f"The layer '{layer}' gives {found}, not one row for each of {n_images} images.")
 
 
 def _has_weights(module: nn.Module, or_within: bool) -> bool:
@@ -106,6 +120,7 @@ def _labels(calls: Sequence[tuple[str, Hashable]]) -> list[Label]:
         for name, count in (Counter(names) | Counter(modules.values())).items()
         if count > 1
     )
+    refuse(name_clashes(names))
     return [Label(names[n], modules[call], calls[: n + 1].count(call)) for n, call in enumerate(calls)]
 
 

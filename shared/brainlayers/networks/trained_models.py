@@ -9,11 +9,12 @@ import pandas as pd
 from torch import nn
 
 from brainlayers.core.limits import require_memory
+from brainlayers.core.params import user_path
 from brainlayers.core.store import StoreWriter
 from brainlayers.networks.architectures import initialise
 from brainlayers.networks.class_folders import ClassFolders, find_class_folders
 from brainlayers.networks.model_store import Recipe, describe_model, weights_name
-from brainlayers.networks.paper_models import build_paper_model, paper_recipe, paper_title
+from brainlayers.networks.paper_models import build_paper_model, paper_title, training_recipe
 from brainlayers.networks.taps import layer_shapes
 from brainlayers.networks.train_settings import TrainSettings
 from brainlayers.networks.training import SCORES_FILE, STATE_FILE, checkpoint_file, train
@@ -27,10 +28,8 @@ _IMAGENET_IMAGES = 1_000_000
 
 def write_trained_model(store: StoreWriter, settings: TrainSettings, runs: Path, place: str) -> None:
     """Train, or resume or reuse the equal run under `runs`. `place` names the settings in errors."""
-    folders = hold_out(find_class_folders(Path(settings.images)), settings.held_out, settings.seed)
-    sizes = {"n_classes": len(folders.classes), "width": settings.width, "input_size": settings.crop_size}
-    sizes |= settings.unrolling(settings.architecture)
-    recipe = paper_recipe(settings.architecture, settings.layers, settings.pixel_scale, **sizes)
+    folders = hold_out(find_class_folders(user_path(settings.images)), settings.held_out, settings.seed)
+    recipe = training_recipe(settings, len(folders.classes))
     network = build_paper_model(recipe)
     _check(network, recipe, settings, place)
     with open_run(runs, run_name(settings, fingerprint(folders))) as run:

@@ -3,36 +3,26 @@
 import re
 import string
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
-import matplotlib
 from fontTools import agl
 from fontTools.ttLib import TTFont, TTLibError
 
-from brainlayers.core.errors import refuse
-
 CHARACTERS = string.digits + string.ascii_uppercase
-MATPLOTLIB_FONTS = Path(matplotlib.get_data_path(), "fonts", "ttf")
 # The first word of a name, even in STIXGeneral or FreeSans. Computer Modern's are cmr10, cmss10 and so on.
 _FIRST_WORD = re.compile(r"cm(?=[a-z]+\d)|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\w+")
 
 
-def find_families(folders: Sequence[Path]) -> dict[str, list[Path]]:
-    """The usable fonts of matplotlib and under `folders`, by family.
+def find_families(fonts: Iterable[Path]) -> dict[str, list[Path]]:
+    """The usable ones among `fonts`, by family.
 
     Families that share their first word count as one, so that Roboto Slab cannot test what Roboto trained.
     """
-    refuse(
-        f"There is no font folder at {folder}. Correct `folders`."
-        for folder in folders
-        if not folder.is_dir()
-    )
     families = defaultdict(list)
-    for folder in [MATPLOTLIB_FONTS, *folders]:
-        for path in sorted(folder.rglob("*")):
-            if path.suffix.lower() in (".ttf", ".otf") and (family := family_if_usable(path)):
-                families[family].append(path)
+    for path in fonts:
+        if family := family_if_usable(path):
+            families[family].append(path)
     return dict(sorted(families.items()))
 
 

@@ -1,0 +1,52 @@
+"""The layers of a timm model that are tapped unless the user names others."""
+
+from typing import Any, cast
+
+import numpy as np
+from timm import models
+from torch import nn
+
+_MOST_LAYERS = 6
+
+
+def default_layers(network: nn.Module) -> list[str]:
+    """The end of each stage, or evenly spaced blocks where there are many; for VGG, its dense layers too."""
+    if isinstance(network, models.VGG):
+        pools = [name for name, module in network.named_modules() if isinstance(module, nn.MaxPool2d)]
+        return [*pools, "pre_logits.act1", "pre_logits.act2"]
+    modules = dict(network.named_modules())
+    stages = list(dict.fromkeys(_end_of(name, modules) for name in _stages(network)))
+    count = min(len(stages), _MOST_LAYERS)
+    return [stages[round(position)] for position in np.linspace(0, len(stages) - 1, count)]
+
+
+def _stages(network: nn.Module) -> list[str]:
+    """timm lists each model's stages, but for some models by names that no module has."""
+    listed = cast(list[dict[str, Any]], network.feature_info)
+    names = [stage.get("module", "") for stage in listed]
+    match network:
+        case models.ResNet():
+            return ["maxpool", *names[1:]]
+        case models.TResNet():
+            return ["body.conv1", *names[1:]]
+        case models.CoaT():
+            after_parallel = ["norm4"] if network.parallel_blocks is not None else []
+            return [*(f"serial_blocks{number}" for number in range(1, 5)), *after_parallel]
+        case models.HighResolutionNet():
+            return ["act2", "layer1", "stage2", "stage3", "stage4", "final_layer"]
+        case models.MultiScaleVit():
+            return [name.replace("block.", "stages.") for name in names]
+        case models.Twins():
+            return [name.replace("block.", "blocks.") for name in names]
+        case models.MobileNetV5() | models.MobileNetV5Encoder():
+            return [f"blocks.{number}" for number in range(len(network.blocks))]
+        case models.Gemma4VitClassifier():
+            return [f"encoder.{name}" for name in names]
+    return names
+
+
+def _end_of(name: str, modules: dict[str, nn.Module]) -> str:
+    # A list of blocks is never called itself.
+    if isinstance(blocks := modules.get(name), nn.ModuleList):
+        return _end_of(f"{name}.{len(blocks) - 1}", modules)
+    return name
