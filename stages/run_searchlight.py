@@ -33,10 +33,14 @@ def main(
     fitted, selected = Store(rsa, "rsa"), ResponseStore(responses)
     rdms, objects = read_model_rdms(fitted), modelled_objects(selected, read_stimuli(part.folder)["object"])
     stores = [(BetaStore(betas / f"{name}.zarr"), BoldStore(bold / f"{name}.zarr")) for name in names]
-    subjects = [read_subject(*pair, rdms, objects, settings, shuffle=shuffle) for pair in stores]
+    centre = fitted.settings["fit_rsa"]["centre"]
+    subjects = [
+        read_subject(*pair, rdms, objects, settings, centre=centre, shuffle=shuffle) for pair in stores
+    ]
     inputs = [part, fitted, selected, *(store for pair in stores for store in pair)]
     with write_store(out, KIND, inputs, {"run_searchlight": settings}) as store:
         write_searchlight(store, subjects, settings)
+        store.attrs["centred"] = centre
 
 
 if __name__ == "__main__":

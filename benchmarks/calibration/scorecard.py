@@ -1,4 +1,4 @@
-"""Calibration of the scorecard's intervals, on simulated hierarchies.
+"""Calibration of the intervals of the scorecard's fit and gain, on simulated hierarchies.
 
 Three areas read the three layers of a network, each subject with preferences of their own. Seeds differ in
 how well they copy that network. An interval's target is the mean score over all the data sets of its design.
@@ -15,21 +15,18 @@ from brainlayers.core.arrays import Array
 from brainlayers.rsa.ceilings import sampled_ceilings
 from brainlayers.rsa.rdms import correlation_rdm, layer_rdms
 from brainlayers.rsa.ridge import ChannelRidge, draw_splits, held_out_pairs
-from brainlayers.rsa.scoring import FITTED_INFLATION, bootstrap_fitted_scores, bootstrap_scores, whole
+from brainlayers.rsa.scoring import bootstrap_fitted_scores, bootstrap_scores, whole
 from brainlayers.rsa.weighted import ridge_folds
 from brainlayers.scorecard.estimates import (
     Estimate,
     estimate_gain,
-    estimate_order,
     estimate_share,
 )
-from brainlayers.scorecard.measures import best_depths, fit_share, order_agreement
+from brainlayers.scorecard.measures import fit_share
 from brainlayers.stats.bootstrap import object_counts
-from brainlayers.stats.significance import MIN_SUBJECTS
 
 _LEVELS = np.arange(3)
 _LAYER = (8, 3)
-_ORDER = "Layer order follows area order"
 
 
 @dataclass(frozen=True)
@@ -55,14 +52,10 @@ def design_cells(design: Design, n_sets: int) -> Iterator[Cell]:
     found = defaultdict(list)
     for seed in range(n_sets):
         for name, estimate in _trial(design, seed).items():
-            found[name].append((estimate.score, estimate.margin))
+            found[name].append((estimate.score, estimate.low, estimate.high))
     for name, estimates in found.items():
-        scores, margins = np.transpose(estimates)
-        if name == "unordered":
-            yield Cell(_ORDER, str(design), "false positives", int(np.sum(np.abs(scores) > margins)), n_sets)
-        elif name == "order":
-            yield Cell(_ORDER, str(design), "power", int(np.sum(scores > margins)), n_sets)
-        covered = int(np.sum(np.abs(scores - scores.mean()) <= margins))
+        scores, low, high = np.transpose(estimates)
+        covered = int(np.sum((low <= scores.mean()) & (scores.mean() <= high)))
         yield Cell("The scorecard's intervals", f"{design}, {name}", "coverage", covered, n_sets)
 
 
@@ -74,29 +67,24 @@ def _trial(design: Design, seed: int) -> dict[str, Estimate]:
     # A design with one seed describes that network, which is then the same in every data set.
     blurs = rng.lognormal(-1, 0.5 * (design.n_seeds > 1), design.n_seeds)
     networks = [layers + rng.normal(0, blur, layers.shape) for blur in blurs]
-    # The twin's layers are all equally like each area, so that they have no order and tie for the best.
+    # The twin's layers are all equally like each area, so that they tie for the best.
     networks.append(layers.mean(axis=0) + rng.normal(size=layers.shape))
     scores, ceilings = _scores(networks, brains, design.weighted, seed)
-    inflation = FITTED_INFLATION if design.weighted else 1.0
     shares = np.array([fit_share(own, ceilings) for own in scores])
-    orders = np.array([order_agreement(best_depths(own, _LEVELS), _LEVELS) for own in scores])
     return {
-        "fit": estimate_share(shares[:-1], n, inflation),
-        "fit of tied layers": estimate_share(shares[-1:], n, inflation),
-        "training gain": estimate_gain(shares[:-1], shares[-1:], n, inflation),
-        "order": estimate_order(orders[:-1], len(_LEVELS), n),
-        "unordered": estimate_order(orders[-1:], len(_LEVELS), n),
+        "fit": estimate_share(shares[:-1], n),
+        "fit of tied layers": estimate_share(shares[-1:], n),
+        "training gain": estimate_gain(shares[:-1], shares[-1:], n),
     }
 
 
 def _area(layers: Array, typical: Array, design: Design, rng: np.random.Generator) -> Array:
-    """subjects × pairs. Subjects who are too few to generalise an order over differ only in noise."""
-    spread = 0.5 * (design.n_subjects >= MIN_SUBJECTS)
+    """subjects × pairs."""
     rdms = []
     for _ in range(design.n_subjects):
-        gains = (0.6 + 0.6 * typical) * rng.lognormal(0, spread, len(typical))
+        gains = (0.6 + 0.6 * typical) * rng.lognormal(0, 0.5, len(typical))
         patterns = np.hstack(list(layers * gains[:, None, None, None])).reshape(design.n_objects, -1)
-        rdms.append(correlation_rdm(patterns + rng.standard_t(4, patterns.shape)))
+        rdms.append(correlation_rdm(patterns + rng.standard_t(4, patterns.shape), centre=True))
     return np.array(rdms)
 
 

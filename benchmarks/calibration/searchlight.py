@@ -28,7 +28,7 @@ class Scenario:
 
     name: str
     n_objects: int
-    noise: Literal["white", "smooth", "heavy", "clustered"]
+    noise: Literal["white", "smooth", "heavy", "clustered", "uneven", "shared"]
 
 
 SCENARIOS = (
@@ -36,10 +36,13 @@ SCENARIOS = (
     Scenario("16 objects, smooth noise", 16, "smooth"),
     Scenario("24 objects, heavy tails", 24, "heavy"),
     Scenario("24 objects in clusters unknown to the layers", 24, "clustered"),
+    # These two were committed before they were first run.
+    Scenario("20 objects of 1 to 6 images each (fresh)", 20, "uneven"),
+    Scenario("12 objects, a strong pattern common to all (fresh)", 12, "shared"),
 )
 
 
-def cells(n_sets: int = 1000) -> list[Cell]:
+def cells(n_sets: int = 600) -> list[Cell]:
     jobs = [(scenario, n_sets) for scenario in SCENARIOS]
     return [cell for found in spread(scenario_cells, jobs, "Calibrating the searchlight") for cell in found]
 
@@ -58,10 +61,15 @@ def _one_set(scenario: Scenario, seed: int) -> list[bool]:
     rng = np.random.default_rng([seed, SCENARIOS.index(scenario)])
     settings = SearchlightSettings(permutations=99, seed=seed)
     layers = [rng.normal(size=(scenario.n_objects, n_units)) for n_units in (4, 10, 100)]
-    rdms, spheres = np.array([correlation_rdm(layer) for layer in layers]), Spheres(_GRID, settings.radius_mm)
+    if scenario.noise == "uneven":
+        # Averaging fewer images leaves more of their own features, in the layers as in the voxels.
+        layers = [own + rng.normal(size=own.shape) / np.sqrt(_images(scenario))[:, None] for own in layers]
+    rdms = np.array([correlation_rdm(layer, centre=True) for layer in layers])
+    spheres = Spheres(_GRID, settings.radius_mm)
     noise = _noise(scenario, rng)
     signal = 0.4 * _AREA[:, None] * (rng.normal(size=(len(noise), 4)) @ layers[0].T)
-    null, driven = (search(data, spheres, rdms, settings).p <= ALPHA for data in (noise, noise + signal))
+    centred = (data - data.mean(axis=1, keepdims=True) for data in (noise, noise + signal))
+    null, driven = (search(data, spheres, rdms, settings).p <= ALPHA for data in centred)
     return [bool(found.any()) for found in (null, driven[0, _AREA], driven[:, _BEYOND_REACH])]
 
 
@@ -75,4 +83,12 @@ def _noise(scenario: Scenario, rng: np.random.Generator) -> Array:
             noise /= np.sqrt(rng.chisquare(3, size=scenario.n_objects))
         case "clustered":
             noise += rng.normal(size=(*_GRID.mask.shape, 3))[..., np.arange(scenario.n_objects) % 3]
+        case "uneven":
+            noise /= np.sqrt(_images(scenario))
+        case "shared":
+            return (noise + rng.normal(0, 5, (*_GRID.mask.shape, 1)))[_GRID.mask]
     return noise[_GRID.mask] / noise.std()
+
+
+def _images(scenario: Scenario) -> Array:
+    return 1 + np.arange(scenario.n_objects) % 6

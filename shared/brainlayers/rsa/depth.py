@@ -24,13 +24,11 @@ def model_depths(samples: xr.Dataset, modules: Modules, n_objects: int) -> Itera
         yield model, preferred_depth(scores[own], places, n_objects)
 
 
-def depth_table(
-    samples: Mapping[str, xr.Dataset], rois: pd.DataFrame, modules: Modules, n_objects: int
-) -> pd.DataFrame:
+def depth_table(samples: Mapping[str, xr.Dataset], rois: pd.DataFrame, modules: Modules) -> pd.DataFrame:
     """A row for each reliable ROI and model that has a depth. `samples` is by `<measure>/roi<number>`."""
     rows = [
         (roi, model, depth.depth, *depth.interval, generalises_over(len(depth.values)))
-        for number, (roi, ranked) in enumerate(zip(rois["roi"], rois["ranked"], strict=True))
+        for number, (roi, ranked, n_objects) in enumerate(rois[["roi", "ranked", "objects"]].to_numpy())
         if ranked and (name := f"unweighted/roi{number}") in samples
         for model, depth in model_depths(samples[name], modules, n_objects)
         if depth

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from math import comb
 
 import numpy as np
 from scipy.special import stdtrit
@@ -10,59 +9,54 @@ from scipy.special import stdtrit
 from brainlayers.core.arrays import Array
 from brainlayers.rsa.scoring import MIN_OBJECTS_FITTED
 from brainlayers.stats.bootstrap import Scores
-from brainlayers.stats.significance import ALPHA, MIN_SUBJECTS
-
-MIN_OBJECTS = MIN_OBJECTS_FITTED
+from brainlayers.stats.significance import ALPHA
 
 
 @dataclass(frozen=True)
 class Estimate:
     score: float
-    margin: float
-    """Half the width of the 95% interval; NaN where there is none."""
+    low: float
+    high: float
+    """With `low`, the 95% interval; NaN where there is none."""
     over: frozenset[str]
     """What the interval lets vary: `objects`, `subjects`, `seeds`."""
+    p: float = np.nan
+    """Two-sided, against zero. Only orders have one."""
 
     def with_seeds(self, by_seed: Array) -> "Estimate":
-        """Widened by the spread of the seeds' scores, which takes its own t quantile."""
-        n = len(by_seed)
-        if n == 1:
+        """Widened by the spread of the seeds' scores."""
+        if len(by_seed) == 1:
             return self
-        margin = stdtrit(n - 1, 1 - ALPHA / 2) * by_seed.std(ddof=1) / np.sqrt(n)
-        return Estimate(self.score, float(np.hypot(self.margin, margin)), self.over | {"seeds"})
+        below, above = np.hypot([self.score - self.low, self.high - self.score], seed_margin(by_seed))
+        return replace(self, low=self.score - below, high=self.score + above, over=self.over | {"seeds"})
 
 
 Found = Iterator[tuple[str, str, Estimate]]
 """Each estimate after its family's and its measure's name."""
 
 
-def estimate_share(shares: Array, n_objects: int, inflation: float) -> Estimate:
+def seed_margin(by_seed: Array, alpha: float = ALPHA) -> float:
+    """Half the width of Student's interval for the seeds' mean. One seed describes that network alone."""
+    n = len(by_seed)
+    return float(-stdtrit(n - 1, alpha / 2) * by_seed.std(ddof=1) / np.sqrt(n)) if n > 1 else 0.0
+
+
+def estimate_share(shares: Array, n_objects: int) -> Estimate:
     """From seeds × subjects × samples of `fit_share`."""
-    return _mean(shares.mean(axis=0), n_objects, inflation).with_seeds(_by_seed(shares))
+    return _mean(shares.mean(axis=0), n_objects).with_seeds(_by_seed(shares))
 
 
-def estimate_gain(trained: Array, untrained: Array, n_objects: int, inflation: float) -> Estimate:
+def estimate_gain(trained: Array, untrained: Array, n_objects: int) -> Estimate:
     """The difference between two of `estimate_share`, which have the same subjects and samples."""
-    gain = _mean(trained.mean(axis=0) - untrained.mean(axis=0), n_objects, inflation)
+    gain = _mean(trained.mean(axis=0) - untrained.mean(axis=0), n_objects)
     return gain.with_seeds(_by_seed(trained)).with_seeds(_by_seed(untrained))
 
 
-def estimate_order(agreements: Array, n_levels: int, n_objects: int) -> Estimate:
-    """From seeds × subjects × samples of `order_agreement` over `n_levels`."""
-    subjects = agreements.mean(axis=0)
-    few = len(subjects) < MIN_SUBJECTS
-    estimate = _mean(subjects.mean(axis=0, keepdims=True) if few else subjects, n_objects)
-    # Scores come in steps, so they may not vary at all. By the rule of three, subjects who all agree do not
-    # rule out three in as many who swap two levels. For the subjects in hand, allow one swap.
-    floor = (1 if few else 3) * 2 / comb(n_levels, 2) / len(subjects)
-    return replace(estimate, margin=np.maximum(estimate.margin, floor)).with_seeds(_by_seed(agreements))
-
-
-def _mean(values: Array, n_objects: int, inflation: float = 1) -> Estimate:
-    scores = Scores(values[None, :, 0], values[None, :, 1:], n_objects, MIN_OBJECTS, inflation)
-    score = float(scores.mean[0])
+def _mean(values: Array, n_objects: int) -> Estimate:
+    scores = Scores(values[None, :, 0], values[None, :, 1:], n_objects, MIN_OBJECTS_FITTED)
+    low, high = scores.interval()[0]
     over = frozenset(["objects", "subjects"] if len(values) > 1 else ["objects"])
-    return Estimate(score, float(scores.interval()[0, 1]) - score, over)
+    return Estimate(float(scores.mean[0]), float(low), float(high), over)
 
 
 def _by_seed(values: Array) -> Array:

@@ -1,10 +1,8 @@
-"""The scorecard's measures, for each subject.
+"""The scorecard's fit, for each subject.
 
 Along the last axis of every array, entry 0 is the data and the rest are bootstrap samples of objects.
 A subject who lacks an ROI is NaN there.
 """
-
-from itertools import combinations
 
 import numpy as np
 
@@ -24,22 +22,3 @@ def fit_share(scores: Array, ceilings: Array) -> Array:
         chosen = mean_of_others(roi[:, subjects, 0].T).argmax(axis=1)
         share[subjects] = roi[chosen, subjects] / ceiling
     return mean_of(shares)
-
-
-def best_depths(scores: Array, depths: Array) -> Array:
-    """ROIs × subjects × samples: the depth of the best layer in ROIs × layers × subjects × samples."""
-    return np.where(np.isnan(scores[:, 0]), np.nan, depths[scores.argmax(axis=1)])
-
-
-def order_agreement(values: Array, levels: Array) -> Array:
-    """subjects × samples: whether items × subjects × samples `values` rise with the items' `levels`.
-
-    Two items count 1 in the order of their levels, −1 in the reverse, and 0 in a tie. Each two levels weigh
-    the same, however many items they hold; with one item a level, this is Kendall's tau-a.
-    """
-    groups = [values[levels == level] for level in np.unique(levels)]
-    signs = (
-        np.sign(late[:, None] - early).reshape(-1, *values.shape[1:])
-        for early, late in combinations(groups, 2)
-    )
-    return mean_of(np.array([mean_of(pairs) for pairs in signs]))

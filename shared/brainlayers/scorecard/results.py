@@ -10,11 +10,13 @@ from brainlayers.core.trees import Row, Tree
 from brainlayers.scorecard.estimates import Estimate
 from brainlayers.scorecard.families import Family, NetworkSettings, find_families
 from brainlayers.scorecard.settings import ScorecardSettings
-from brainlayers.scorecard.when import FeatureLatencies, LayerLatencies
+from brainlayers.scorecard.when import FeatureLatencies, TimeDepths
 from brainlayers.scorecard.where import AreaScores
 
 KIND = "scorecard"
-_COLUMNS = "study simulated model twin seeds measure score low high interval_over"
+_COLUMNS = "study simulated model twin seeds measure score low high p interval_over"
+_FACTS = ("measure", "rois", "fit_rois", "order_rois", "notes")
+ORDERS = ("area_order", "time_order")
 
 
 def scored_results(results: Mapping[str, Store]) -> dict[str, dict[str, Store]]:
@@ -35,7 +37,7 @@ def write_scorecard(
     rows, facts = [], []
     for study, results in studies.items():
         where = AreaScores(results["rsa"], settings) if "rsa" in results else None
-        when = _latencies(results)
+        when = _time_source(results)
         sources = [source for source in (where, when) if source]
         models = list(dict.fromkeys(model for source in sources for model in source.models))
         families = {family.name: family for family in find_families(models, networks, settings)}
@@ -47,29 +49,35 @@ def write_scorecard(
         ]
         facts.append(
             {"study": study, "simulated": simulated, "time_from": when and when.source}
-            | ({"measure": where.measure, "rois": where.rois, "notes": where.notes} if where else {})
+            | ({name: getattr(where, name) for name in _FACTS} if where else {})
         )
-    table = pd.DataFrame(rows, columns=_COLUMNS.split()).astype({"score": float})
-    # Models whose scores read the same share a rank.
-    shown = table["score"].round(3).groupby([table["study"], table["measure"]])
-    table["rank"] = shown.rank(method="min", ascending=False).astype(int)
+    table = pd.DataFrame(rows, columns=_COLUMNS.split())
+    table = table.astype(dict.fromkeys(["score", "low", "high", "p"], float))
+    table["rank"] = _ranks(table)
     store.write_table("scores", table)
     metrics, intervals = _summarise(table)
     store.attrs.update(studies=facts, metrics=metrics, intervals=intervals)
 
 
-def _latencies(results: Mapping[str, Store]) -> LayerLatencies | FeatureLatencies | None:
-    if "fusion" in results:
-        return LayerLatencies(results["fusion"], results["rsa"])
+def _time_source(results: Mapping[str, Store]) -> TimeDepths | FeatureLatencies | None:
+    if "fusion" in results and "layer_windows" in results["fusion"]:
+        return TimeDepths(results["fusion"])
     return FeatureLatencies(results["order"]) if "order" in results else None
 
 
+def _ranks(table: pd.DataFrame) -> pd.Series:
+    """Models whose scores read the same share a rank. An order that may go either way has none."""
+    ranked = ~table["measure"].isin(ORDERS) | (table["low"] > 0) | (table["high"] < 0)
+    shown = table["score"].round(3).where(ranked).groupby([table["study"], table["measure"]])
+    return shown.rank(method="min", ascending=False).astype(float)
+
+
 def _row(family: Family, measure: str, estimate: Estimate) -> Row:
-    limit = 1 if measure.endswith("order") else np.inf
-    low, high = np.clip(estimate.score + np.array([-1, 1]) * estimate.margin, -limit, limit)
-    over = ", ".join(sorted(estimate.over)) if np.isfinite(estimate.margin) else None
+    limit = 1 if measure in ORDERS else np.inf
+    low, high = np.clip([estimate.low, estimate.high], -limit, limit)
+    over = ", ".join(sorted(estimate.over)) if np.isfinite(low) else None
     names = {"model": family.name, "twin": family.twin, "seeds": len(family.members), "measure": measure}
-    return names | {"score": estimate.score, "low": low, "high": high, "interval_over": over}
+    return names | {"score": estimate.score, "low": low, "high": high, "p": estimate.p, "interval_over": over}
 
 
 def _summarise(table: pd.DataFrame) -> tuple[Tree, Tree]:
@@ -81,7 +89,9 @@ def _summarise(table: pd.DataFrame) -> tuple[Tree, Tree]:
         model = study.setdefault("models", {}).setdefault(row["model"], {"seeds": row["seeds"]})
         if pd.notna(row["twin"]):
             model["twin"] = row["twin"]
-        model[row["measure"]] = {key: row[key] for key in ("score", "low", "high", "rank")}
+        keys = ["score", "low", "high", *(["p"] if row["measure"] in ORDERS else [])]
+        rank = int(row["rank"]) if pd.notna(row["rank"]) else None
+        model[row["measure"]] = {key: row[key] for key in keys} | {"rank": rank}
         if np.isfinite(row["low"]):
             intervals[f"{row['study']}.models.{row['model']}.{row['measure']}.score"] = [
                 row["low"],

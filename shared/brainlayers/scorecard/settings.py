@@ -10,8 +10,8 @@ from brainlayers.core.params import Name, Settings
 
 
 class ScorecardSettings(Settings):
-    measure: Literal["unweighted", "weighted"] = "unweighted"
-    """The RSA score behind fit and area order. Reweighting lets a layer pass for its neighbours."""
+    measure: Literal["unweighted", "weighted"] = "weighted"
+    """The RSA score behind the fit. Preferred depth, and so the orders, always take the unweighted one."""
     areas: list[list[str]] = [
         ["V1", "V1v", "V1d", "EVC"],
         ["V2", "V2v", "V2d"],

@@ -3,37 +3,33 @@
 from collections.abc import Sequence
 
 import numpy as np
+import xarray as xr
 
 from brainlayers.core.store import Store
-from brainlayers.scorecard.estimates import Estimate, Found, estimate_order
+from brainlayers.scorecard.estimates import Estimate, Found
 from brainlayers.scorecard.families import Family
-from brainlayers.scorecard.layers import layer_places
-from brainlayers.scorecard.measures import order_agreement
+from brainlayers.scorecard.orders import Stop, estimate_order
+from brainlayers.stats.depth import preferred_depth
 
 
-class LayerLatencies:
-    """Whether later layers match the M/EEG's RDMs later. Layers that never match have no latency."""
+class TimeDepths:
+    """Whether later times prefer later layers. A model that never matches the M/EEG has no order."""
 
     source = "layers"
 
-    def __init__(self, fusion: Store, rsa: Store) -> None:
-        self._n_objects = fusion.attrs["n_objects"]
-        peaks = fusion.read("layer_peaks").transpose("entry", "subject", "sample")
-        matched = peaks.isel(entry=peaks["matched"].values)
-        self._peaks, self._owners = matched["peak_ms"].values, matched["model"].values
-        self._steps = layer_places(rsa, matched)["step"].to_numpy()
-        self.models: list[str] = [model for model in dict.fromkeys(self._owners) if self._n_steps(model) > 1]
+    def __init__(self, fusion: Store) -> None:
+        windows = fusion.read("layer_windows").transpose("window", "entry", "subject", "sample")
+        owners = windows["model"].values
+        self._stops = {
+            model: _stops(windows.isel(entry=owners == model), fusion.attrs["n_objects"])
+            for model in dict.fromkeys(owners)
+        }
+        self.models: list[str] = [model for model, stops in self._stops.items() if len(stops) > 1]
 
     def estimates(self, families: Sequence[Family]) -> Found:
         for family in families:
-            if models := [model for model in family.members if model in self.models]:
-                seeds = (self._owners == model for model in models)
-                agreements = np.array([order_agreement(self._peaks[own], self._steps[own]) for own in seeds])
-                n_steps = min(map(self._n_steps, models))
-                yield family.name, "time_order", estimate_order(agreements, n_steps, self._n_objects)
-
-    def _n_steps(self, model: str) -> int:
-        return len(set(self._steps[self._owners == model]))
+            if order := estimate_order([self._stops.get(model, []) for model in family.members]):
+                yield family.name, "time_order", order
 
 
 class FeatureLatencies:
@@ -49,7 +45,18 @@ class FeatureLatencies:
         for family in families:
             seeds = self._scores[self._scores.index.isin(family.members)]
             if len(seeds):
-                # One end may have been cut off at ±1.
-                margins = np.maximum(seeds["high"] - seeds["score"], seeds["score"] - seeds["low"])
-                mean = Estimate(seeds["score"].mean(), margins.mean(), frozenset(["objects", "subjects"]))
+                score, low, high = seeds[["score", "low", "high"]].mean(skipna=False)
+                # `score_order` tests each network alone, which says nothing of other seeds.
+                p = seeds["p"].item() if len(seeds) == 1 else np.nan
+                mean = Estimate(score, low, high, frozenset(["objects", "subjects"]), p)
                 yield family.name, "time_order", mean.with_seeds(seeds["score"].to_numpy())
+
+
+def _stops(windows: xr.Dataset, n_objects: int) -> list[Stop]:
+    """One model's windows of time. Depth counts steps here, so that a recurrent network can have an order."""
+    subjects, steps = windows["subject"].values.tolist(), windows["step"].values
+    return [
+        Stop(level, subjects, depth)
+        for level, scores in enumerate(windows["scores"].values)
+        if np.isfinite(scores).all() and (depth := preferred_depth(scores, steps, n_objects))
+    ]

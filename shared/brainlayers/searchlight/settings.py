@@ -13,4 +13,4 @@ class SearchlightSettings(Settings):
     permutations: int = Field(default=1000, ge=99, le=100_000)
     """Permutations of objects, for the corrected p-values."""
     seed: int = Field(default=0, ge=0)
-    """Seeds the permutations."""
+    """Seeds the permutations, and the shuffling under `shuffle_labels`."""

@@ -15,6 +15,7 @@ from brainlayers.rsa.rdms import average_objects, condensed, varies
 from brainlayers.searchlight.check import check_objects
 from brainlayers.searchlight.settings import SearchlightSettings
 from brainlayers.searchlight.spheres import Spheres
+from brainlayers.stats.shuffles import null_order
 from brainlayers.study.response_store import ResponseStore
 
 # Centres × pairs of objects × layers × permutations: some hours on one core.
@@ -56,9 +57,14 @@ def read_subject(
     objects: pd.Series,
     settings: SearchlightSettings,
     *,
+    centre: bool = True,
     shuffle: bool = False,
 ) -> Subject:
-    """`objects` maps the stimuli to use to their objects. `shuffle` relabels the objects at random."""
+    """`objects` maps the stimuli to use to their objects.
+
+    `centre` removes each voxel's mean over the objects, and must be as for `rdms`. `shuffle` relabels the
+    objects at random.
+    """
     name = betas.subject
     responses = betas.brain()
     own = objects[objects.isin(rdms["object"].values)].reindex(responses["stimulus"].values)
@@ -66,7 +72,9 @@ def read_subject(
     check_objects(len(names), name)
     patterns = average_objects(responses.values, object_of, len(names))
     if shuffle:
-        patterns = np.random.default_rng(list(name.encode())).permutation(patterns)
+        patterns = patterns[null_order(len(patterns), settings.seed, name)]
+    if centre:
+        patterns = patterns - patterns.mean(axis=0, dtype=float)
     layers, model_rdms, notes = _usable_layers(rdms.sel(object=list(names), other_object=list(names)), name)
     if missing := sorted(set(rdms["object"].values) - set(names)):
         notes.append(f"{name} has no response to {listing(missing)}.")

@@ -9,6 +9,8 @@ from matplotlib.figure import Figure as Canvas
 from brainlayers.core.store import Store
 from brainlayers.report import style
 from brainlayers.report.parts import Figure, Section, Table
+from brainlayers.scorecard.orders import TIE
+from brainlayers.stats.depth import N_WINDOWS
 
 _PANELS = {
     "fit": "Fit, as a share of the ceiling",
@@ -20,19 +22,26 @@ _LEADS = {
     "area_order": ("layer order follows area order best in", "z.2f"),
     "time_order": ("layer order follows time best in", "z.2f"),
 }
+_NO_ORDER = {
+    "area_order": "no model's layers are shown to follow area order",
+    "time_order": "no model's layers are shown to follow time",
+}
 _CAPTION = (
     "Each study's models, the best first, with 95% intervals and their rank on each measure. An open circle "
-    "is the untrained twin of the network above it. An order of 1 is the brain's, 0 none and −1 the reverse."
+    "is the untrained twin of the network above it. An order of 1 is the brain's, 0 none and −1 the reverse. "
+    "An order whose interval includes 0 is not ranked."
 )
 _METHODS = (
     "Fit is the RSA score of a model's best layer, chosen on the other subjects, divided by the upper noise "
-    "ceiling and averaged over ROIs and subjects. Area order is Kendall's tau-a between the ROIs' levels in "
-    "the hierarchy and the depths of their best layers, and time order that between the layers' depths and "
-    "their latencies; both were computed in each subject and averaged. Networks that differ only in their "
-    "seed were averaged, and their spread was added to the interval."
+    "ceiling and averaged over ROIs and subjects. Area order compares the preferred depths at the levels of "
+    "the hierarchy: over all pairs of levels, it is the mean rise in depth divided by the root of the "
+    f"squared mean absolute change plus {TIE}². Time order does the same over up to {N_WINDOWS} windows of "
+    "the times at which the model matches. Both were tested on the mean rise, by the bootstrap, two-sided "
+    "and not corrected for the number of models. Networks that differ only in their seed were averaged, and "
+    "their spread was added to the interval."
 )
 _TIME_FROM = {
-    "layers": "latencies are the peaks of the layers' matches with the M/EEG's RDMs",
+    "layers": "time order is that of the layers' matches with the M/EEG's RDMs",
     "features": "time order is that of the decoded features",
 }
 
@@ -45,10 +54,11 @@ def build(store: Store) -> Section:
     section.exclusions = [f"{_title(study)}: {note}" for study in studies for note in study.get("notes", [])]
     section.methods = " ".join([_METHODS, *filter(None, map(_basis, studies))])
     if len(scores):
+        shown = scores.astype({"rank": "Int64"})
         section.blocks = [
             Figure("ranking", _draw({title: card for title, card in cards.items() if len(card)}), _CAPTION),
             Table(
-                "scores", scores, "The scorecard. Training gain is the fit less that of the untrained twin."
+                "scores", shown, "The scorecard. Training gain is the fit less that of the untrained twin."
             ),
         ]
     return section
@@ -59,9 +69,11 @@ def _title(study: dict[str, Any]) -> str:
 
 
 def _basis(study: dict[str, Any]) -> str:
-    parts = (
-        [f"scores are {study['measure']}, in {style.in_words(study['rois'])}"] if study.get("rois") else []
-    )
+    parts = []
+    if study.get("fit_rois"):
+        parts.append(f"fit is {study['measure']}, in {style.in_words(study['fit_rois'])}")
+    if len(study.get("order_rois", [])) > 1:
+        parts.append(f"area order is over {style.in_words(study['order_rois'])}")
     parts += [_TIME_FROM[study["time_from"]]] if study["time_from"] else []
     return f"In {_title(study)}, {'; '.join(parts)}." if parts else ""
 
@@ -72,20 +84,29 @@ def _finding(card: pd.DataFrame, study: dict[str, Any]) -> str:
     if card.empty:
         return "the scorecard is empty, for no model is shown to match these data."
     ranked = dict(list(card.sort_values("rank", kind="stable").groupby("measure")))
-    return "; ".join(_leaders(ranked[name], *words) for name, words in _LEADS.items() if name in ranked) + "."
+    return "; ".join(_leaders(ranked[name], name) for name in _LEADS if name in ranked) + "."
 
 
-def _leaders(ranked: pd.DataFrame, claim: str, form: str) -> str:
+def _leaders(rows: pd.DataFrame, measure: str) -> str:
     """The best model with its interval and the runner-up, or else those that tie for the best."""
+    claim, form = _LEADS[measure]
+    ranked = rows if measure == "fit" else rows[rows["low"] > 0]
+    if ranked.empty:
+        best = rows.sort_values("score").iloc[-1]
+        return f"{_NO_ORDER[measure]} (the highest is {best['model']}: {_estimate(best, form)})"
     tied = ranked[ranked["rank"] == 1]
-    score, low, high = (format(value, form) for value in tied.iloc[0][["score", "low", "high"]])
     if len(tied) > 1:
-        return f"{claim} {style.in_words(list(tied['model']))} ({score})"
-    interval = f", 95% interval {low} to {high}" if tied["low"].notna().all() else ""
+        return f"{claim} {style.in_words(list(tied['model']))} ({tied['score'].iloc[0]:{form}})"
     second = "".join(
         f", then {row['model']} ({row['score']:{form}})" for row in ranked[1:2].to_dict("records")
     )
-    return f"{claim} {tied['model'].item()} ({score}{interval}){second}"
+    return f"{claim} {tied['model'].item()} ({_estimate(tied.iloc[0], form)}){second}"
+
+
+def _estimate(row: pd.Series, form: str) -> str:
+    score, low, high = (format(value, form) for value in row[["score", "low", "high"]])
+    interval = f", 95% interval {low} to {high}" if pd.notna(row["low"]) else ""
+    return score + interval + (f", {style.p_text(row['p'])}" if pd.notna(row["p"]) else "")
 
 
 def _draw(cards: dict[str, pd.DataFrame]) -> Canvas:
@@ -105,10 +126,11 @@ def _draw(cards: dict[str, pd.DataFrame]) -> Canvas:
 
 
 def _listed_models(card: pd.DataFrame) -> list[str]:
-    """By rank on the first measure that each has, with an untrained twin right after its network."""
-    ranks = card.pivot_table(index="model", columns="measure", values="rank").reindex(columns=list(_PANELS))
+    """By score on the first measure that each has, with an untrained twin right after its network."""
+    scores = card.pivot_table(index="model", columns="measure", values="score").reindex(columns=list(_PANELS))
     twins = card.groupby("model")["twin"].first().dropna()
-    ranked = [model for model in ranks.sort_values(list(_PANELS)).index if model not in twins.to_numpy()]
+    best_first = scores.sort_values(list(_PANELS), ascending=False).index
+    ranked = [model for model in best_first if model not in twins.to_numpy()]
     return list(dict.fromkeys(name for model in ranked for name in (model, twins.get(model, model))))
 
 
@@ -126,4 +148,5 @@ def _draw_panel(ax: Axes, measure: str, card: pd.DataFrame, models: list[str]) -
         place, untrained = models.index(row["model"]), row["model"] in card["twin"].to_numpy()
         ax.plot([row["low"], row["high"]], [place, place], color=colour, linewidth=1.2)
         ax.plot(row["score"], place, "o", color=colour, markerfacecolor="white" if untrained else colour)
-        ax.text(1.01, place, str(row["rank"]), va="center", color="0.35", transform=ax.get_yaxis_transform())
+        rank = f"{row['rank']:.0f}" if pd.notna(row["rank"]) else "–"
+        ax.text(1.01, place, rank, va="center", color="0.35", transform=ax.get_yaxis_transform())

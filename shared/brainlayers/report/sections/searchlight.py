@@ -139,10 +139,11 @@ def _planes(volume: Array) -> Sequence[int]:
 
 def _methods(store: Store) -> str:
     settings = store.settings["run_searchlight"]
+    centred = ", less each voxel's mean over the objects" if store.attrs.get("centred") else ""
     return (
         f"Around each voxel of each subject's brain mask, its voxels within {settings['radius_mm']:g} mm (at "
-        f"least {settings['min_voxels']}) gave an RDM of 1 − Pearson's r between the objects' mean betas. It "
-        "was compared with each layer's RDM by Spearman's r. One-sided p-values came from "
+        f"least {settings['min_voxels']}) gave an RDM of 1 − Pearson's r between the objects' mean betas"
+        f"{centred}. It was compared with each layer's RDM by Spearman's r. One-sided p-values came from "
         f"{settings['permutations']:,} permutations of the objects, and were corrected within each subject "
         "by the largest z of all centres and layers, z being r over its standard deviation under "
         "permutation. The best layer at a centre is the one with the highest r, and was not tested against "
