@@ -9,6 +9,7 @@ from benchmarks.calibration.cells import Cell
 from brainlayers.core.arrays import Array
 from brainlayers.rsa.rdms import correlation_rdm, pair_objects
 from brainlayers.rsa.scoring import bootstrap_scores, whole
+from brainlayers.rsa.unique_nuisance import Nuisance
 from brainlayers.rsa.unique_variance import Shared, one_sided_p, semipartial_scores, shared_variance
 from brainlayers.stats.bootstrap import Scores, object_counts
 from brainlayers.stats.significance import ALPHA
@@ -89,7 +90,10 @@ def _trial(design: Design, seed: int) -> tuple[Scores, list[Shared]]:
         [rdm(plain() + rng.lognormal(-0.5, 0.2) * read(more), design.noise) for _ in range(design.n_subjects)]
     )
     first, second = pair_objects(n)
-    nuisance = [rdm(read(pixels))[None], (animate[first] != animate[second])[None].astype(float)]
+    nuisance = [
+        Nuisance(rdm(read(pixels))[None], (pixels @ pixels.T)[None]),
+        Nuisance(1.0 * (animate[first] != animate[second])[None], 1.0 * np.outer(animate, animate)[None]),
+    ]
     copy, richer = (rdm(plain() + gain * read(more), design.copy_noise) for gain in (0, 0.7))
     counts = object_counts(n, 200, seed)
     unique = semipartial_scores(np.array([copy, richer]), nuisance, brain, counts, n)

@@ -15,6 +15,7 @@ from brainlayers.rsa.brain import Region
 from brainlayers.rsa.layer_fits import LayerFit
 from brainlayers.rsa.scoring import bootstrap_scores, whole
 from brainlayers.rsa.unique_check import DEFAULT_PARTIAL_OUT
+from brainlayers.rsa.unique_nuisance import Nuisance
 from brainlayers.rsa.unique_variance import (
     MIN_OBJECTS_UNIQUE,
     one_sided_p,
@@ -83,7 +84,10 @@ def _unique_rows(
     entries = np.flatnonzero(~np.isin(models, beyond))
     if not beyond or not len(entries):
         return
-    nuisance = [rdms[models == name] for name in beyond]
+    nuisance = [
+        Nuisance(rdms[models == name], np.array([fit.gram for fit in fits if fit.model == name]))
+        for name in beyond
+    ]
     scores = semipartial_scores(rdms[entries], nuisance, region.rdms, counts, region.n_objects)
     r = np.column_stack([scores.mean, scores.interval().clip(-1, 1)])
     # The sign stays, or a layer that predicts the reverse of the brain would seem to explain it.

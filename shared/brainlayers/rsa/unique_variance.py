@@ -5,14 +5,13 @@ RDMs are condensed, and missing pairs are NaN. docs/unique_variance.md has the m
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
-from scipy.linalg import orth
 
 from brainlayers.core.arrays import Array
 from brainlayers.rsa.rdms import pair_objects
-from brainlayers.rsa.scoring import BATCH_VALUES, standard_ranks, standardised
+from brainlayers.rsa.scoring import BATCH_VALUES
+from brainlayers.rsa.unique_nuisance import Nuisance, nuisance_basis, ranks_of
 from brainlayers.stats.bootstrap import Scores
 
 MIN_OBJECTS_UNIQUE = 20
@@ -34,24 +33,23 @@ class Shared:
 
 
 def semipartial_scores(
-    layers: Array, nuisance: Sequence[Array], brain: Array, counts: Array, n_objects: int
+    layers: Array, nuisance: Sequence[Nuisance], brain: Array, counts: Array, n_objects: int
 ) -> Scores:
     """Each layer's correlation with each subject's ranks, once the nuisance models are regressed out of it.
 
-    `layers` is layers × pairs, `nuisance` one such array for each model, `brain` subjects × pairs, and
-    `counts` samples × objects, of which the brain has `n_objects`. The square of a score is the R² that the
-    layer adds to those models.
+    `layers` is layers × pairs, `brain` subjects × pairs, and `counts` samples × objects, of which the brain
+    has `n_objects`. The square of a score is the R² that the layer adds to those models.
     """
     first, second = pair_objects(counts.shape[1])
     counts = np.vstack([np.ones_like(counts[0]), counts])
     scores = np.zeros((len(layers), len(brain), len(counts)))
-    known = np.isfinite(np.vstack(nuisance)).all(axis=0)
+    known = np.isfinite(np.vstack([model.rdms for model in nuisance])).all(axis=0)
     for subjects, measured in _by_known_pairs(brain):
         for entries, modelled in _by_known_pairs(layers):
             pairs = np.flatnonzero(known & measured & modelled)
             if len(pairs) < 3:
                 continue
-            basis = nuisance_basis([model[:, pairs] for model in nuisance])
+            basis = nuisance_basis(nuisance, pairs, brain[subjects][:, pairs])
             # With the brain's remainder in place of the brain, an error in the regression has no effect to
             # first order, so the samples need not repeat it.
             own, observed = (_remainder(rdms[:, pairs], basis) for rdms in (layers[entries], brain[subjects]))
@@ -64,20 +62,11 @@ def semipartial_scores(
                 weights /= weights.sum(axis=0).clip(1)
                 for subject, rdm in zip(subjects, observed.astype(np.float32), strict=True):
                     scores[entries[:, None], subject, batch] = (own * rdm) @ weights
+            # The regression has used up some of the pairs' freedom, which makes the samples too alike.
+            block, free = np.ix_(entries, subjects), max(len(pairs) - basis.shape[1], 1)
+            data = scores[block][..., :1]
+            scores[block] = data + (scores[block] - data) * np.sqrt(len(pairs) / free)
     return _scores(scores, n_objects)
-
-
-def nuisance_basis(nuisance: Sequence[Array]) -> Array:
-    """pairs × columns, orthonormal: smooth functions of the nuisance models' RDMs, each layers × pairs.
-
-    Ranks bend a linear relation. With the nuisance's ranks alone, a noisy copy of it would be credited with
-    the bend that it shares with the brain. So the values, the ranks' powers and their products go too.
-    """
-    ranks = [np.nan_to_num(standard_ranks(np.ascontiguousarray(model, float))) for model in nuisance]
-    columns = [np.ones(nuisance[0].shape[1]), *np.nan_to_num(standardised(np.vstack(nuisance)))]
-    columns += [rdm**power for model in ranks for rdm in model for power in (1, 2, 3)]
-    columns += [one.mean(axis=0) * other.mean(axis=0) for one, other in combinations(ranks, 2)]
-    return orth(np.transpose(columns), rcond=1e-7)
 
 
 def one_sided_p(scores: Scores) -> Array:
@@ -113,7 +102,7 @@ def _scores(values: Array, n_objects: int) -> Scores:
 
 
 def _remainder(rdms: Array, basis: Array) -> Array:
-    ranks = np.nan_to_num(standard_ranks(np.ascontiguousarray(rdms, float)))
+    ranks = ranks_of(rdms)
     return ranks - ranks @ basis @ basis.T
 
 
