@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from benchmarks.calibration.cells import Cell
 from brainlayers.behaviour import measures
-from brainlayers.behaviour.group import group_effects
+from brainlayers.behaviour.group import group_effects, mean_over_subjects
 from brainlayers.characters import observer
 from brainlayers.stats.significance import ALPHA
 
@@ -16,7 +17,7 @@ _N_REPEATS = 20
 
 
 def cells(n_sets: int = 400) -> list[Cell]:
-    return [cell for n_subjects in (5, 8) for cell in behaviour_cells(n_subjects, n_sets)]
+    return [*behaviour_cells(5, n_sets), *behaviour_cells(8, n_sets), *lapse_cells(n_sets)]
 
 
 def behaviour_cells(n_subjects: int, n_sets: int) -> list[Cell]:
@@ -38,6 +39,28 @@ def behaviour_cells(n_subjects: int, n_sets: int) -> list[Cell]:
         covered = (rows["low"] <= rows["mean"].mean()) & (rows["mean"].mean() <= rows["high"])
         found.append(Cell(_TEST, f"{design}, {name}", "coverage", int(covered.sum()), n_sets))
     return found
+
+
+def lapse_cells(n_sets: int) -> list[Cell]:
+    """Six subjects of a random-dot task, who guess on up to 8% of trials. The true mean slope is known."""
+    rng = np.random.default_rng(1)
+    evidence = np.repeat(np.outer([-1, 1], 0.032 * 2 ** np.arange(5)), 40)
+
+    def group(slope: float) -> pd.Series:
+        slopes, guessing = slope * rng.normal(1, 0.2, (6, 1)), rng.uniform(0, 0.08, (6, 1))
+        share = guessing / 2 + (1 - guessing) * expit(slopes * evidence + rng.normal(0, 0.3, (6, 1)))
+        fits = [measures.fit_psychometric(evidence, row)[0] for row in rng.random(share.shape) < share]
+        return pd.Series(mean_over_subjects(pd.Series(fits)))
+
+    null, planted = (pd.DataFrame([group(slope) for _ in range(n_sets)]) for slope in (0, 20))
+    design = "6 subjects who lapse, slope"
+    return [
+        Cell(_TEST, design, "false positives", int((null["p"] <= ALPHA).sum()), n_sets),
+        Cell(_TEST, design, "power", int((planted["p"] <= ALPHA).sum()), n_sets),
+        Cell(
+            _TEST, design, "coverage", int(((planted["low"] <= 20) & (planted["high"] >= 20)).sum()), n_sets
+        ),
+    ]
 
 
 def _subject(planted: bool, rng: np.random.Generator) -> dict[str, float]:

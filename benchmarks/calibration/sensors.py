@@ -1,5 +1,6 @@
 """Calibration of the virtual sensors' tests and intervals, and of the order score."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from benchmarks.calibration.cells import Cell
+from brainlayers.core.arrays import Array
 from brainlayers.sensors.features import RANDOM_LABEL, make_features
 from brainlayers.sensors.inference import first_true
 from brainlayers.sensors.layer_decoding import decode_layers, projection_test
@@ -20,6 +22,7 @@ _N_LAYERS, _N_UNITS = 2, 10
 _DECODES = "A layer's sensors decode a feature"
 _ABOVE_FLOOR = "A feature beats the floor from image identity"
 _ORDER = "A model's order of features matches the brain's"
+_ORDER_INTERVAL = "The interval of a model's order of features lies above zero"
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,8 @@ DESIGNS = (
 
 def cells(n_sets: int = 400) -> list[Cell]:
     found = [cell for design in DESIGNS for cell in sensor_cells(design, n_sets)]
-    return found + order_cells(6, 30, n_sets) + order_cells(17, 150, n_sets)
+    found += order_cells(6, 30, n_sets) + order_cells(17, 150, n_sets)
+    return found + failing_cells(n_sets)
 
 
 def sensor_cells(design: Design, n_sets: int) -> list[Cell]:
@@ -92,6 +96,45 @@ def order_cells(n_subjects: int, jitter_ms: float, n_sets: int) -> list[Cell]:
         Cell(
             _ORDER, design, "coverage", sum(bool(each.low <= truth <= each.high) for each in planted), n_sets
         ),
+        Cell(_ORDER, design, "power", sum(bool(each.p <= ALPHA) for each in planted), n_sets),
+    ]
+
+
+def failing_cells(n_sets: int) -> list[Cell]:
+    """Networks that fail, or nearly fail, on the features that 10 subjects' brains find last."""
+    rng = np.random.default_rng(2)
+    peaks = np.array([110, 180, 260, 330, 400, 480, 570])
+    rising = 2 * (np.arange(5) - np.arange(5)[:, None] + 0.5)
+    strong, at_threshold, failing = (np.full((2, 5), margin) for margin in (4.0, 0.0, -4.0))
+
+    def scores(margins: Callable[[], list[Array]]) -> list[OrderScore]:
+        found = []
+        for _ in range(n_sets):
+            # The layers see the same stimuli, so half of their error's variance is shared.
+            errors = rng.standard_normal((7, 5, 1)) + rng.standard_normal((7, 5, 5))
+            folds = np.vstack(margins())[:, None] + np.sqrt(5 / 2) * errors
+            subjects = peaks + 60 * rng.standard_t(4, (10, 7))
+            found.append(score_order(subjects, first_true(folds.mean(axis=1) > 0), folds))
+        return found
+
+    nulls = {
+        "5 features in the first layer, and the last 2 never": lambda: [strong[[0] * 5], failing],
+        "5 features in the first layer, and the last 2 at threshold": lambda: [strong[[0] * 5], at_threshold],
+        "5 features in a random order, and the last 2 never": lambda: [rng.permutation(rising), failing],
+    }
+    found = []
+    for design, margins in nulls.items():
+        null = scores(margins)
+        found.append(Cell(_ORDER, design, "false positives", sum(bool(s.p <= ALPHA) for s in null), n_sets))
+        if "random" not in design:
+            # A random order may truly match. Only a network without any has a true score of zero.
+            hits = sum(bool(each.low > 0) for each in null)
+            found.append(Cell(_ORDER_INTERVAL, design, "false positives", hits, n_sets))
+    planted, design = scores(lambda: [rising, failing]), "5 features in order, and the last 2 never"
+    truth = np.mean([each.score for each in planted])
+    return [
+        *found,
+        Cell(_ORDER, design, "coverage", sum(bool(s.low <= truth <= s.high) for s in planted), n_sets),
         Cell(_ORDER, design, "power", sum(bool(each.p <= ALPHA) for each in planted), n_sets),
     ]
 
