@@ -12,7 +12,8 @@ from brainlayers.fmri.beta_store import BetaStore
 from brainlayers.responses.selection import write_selection
 from brainlayers.responses.selection_settings import SelectionSettings
 from brainlayers.study.parts import read_part
-from brainlayers.study.response_store import KIND
+from brainlayers.study.response_store import KIND, describe_rois
+from brainlayers.study.roi_table import read_roi_table
 from brainlayers.study.stimuli import STIMULI_FILE, read_stimuli
 
 
@@ -20,6 +21,9 @@ def main(
     betas: Annotated[Path, typer.Option(help="The folder of the study's betas, one store for each subject.")],
     stimuli: Annotated[Path, typer.Option(help="The study's stimuli.json, from index_study.")],
     out: Out,
+    roi_table: Annotated[
+        Path | None, typer.Option(help="The study's roi_table.json, from index_study, to describe its ROIs.")
+    ] = None,
     params: Params = PARAMS,
 ) -> None:
     """Gather the subjects' betas by ROI, keeping the voxels that are reliable on data set aside."""
@@ -30,6 +34,7 @@ def main(
     objects = read_stimuli(part.folder)["object"] if has_table else pd.Series(dtype=str)
     with write_store(out, KIND, [part, *subjects], {"select_voxels": settings}) as store:
         write_selection(store, subjects, objects, settings)
+        describe_rois(store, read_roi_table(read_part(roi_table).folder) if roi_table else {})
 
 
 if __name__ == "__main__":

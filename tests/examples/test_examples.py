@@ -5,17 +5,36 @@ from io import BytesIO
 import mne
 import numpy as np
 import pytest
+from scipy.spatial.distance import squareform
+from scipy.stats import spearmanr
 
 from brainlayers.core.errors import InputError
 from brainlayers.examples.archives import PYMVPA, fetch
 from brainlayers.examples.meg_sample import ArrayUnpickler
+from brainlayers.responses.importing import import_responses
 from brainlayers.study.layout import find_parts
+from brainlayers.study.parts import Part
+from brainlayers.study.response_store import ResponseStore
 from brainlayers.study.stimuli import read_stimuli
 
 
 def test_objects92_has_92_images_and_four_subjects(example):
     assert read_stimuli(example("objects92"))["animate"].astype(int).sum() == 48
     assert np.load(example("objects92") / "rdms/IT.npy").shape == (4, 92, 92)
+
+
+def test_objects92_says_what_its_rois_are_and_all_follow_the_order_of_its_images(example, tmp_path):
+    import_responses(Part(tmp_path / "given.json", "objects92", example("objects92")), tmp_path / "out.zarr")
+    store = ResponseStore(tmp_path / "out.zarr")
+    assert store.kinds == {"EVC": "human", "IT": "human", "judgements": "behaviour", "monkey_IT": "animal"}
+    assert "early visual" in store.descriptions["EVC"]
+    subjects = [list(store.rdms(roi)["subject"].values) for roi in store.rois]
+    assert list(map(len, subjects)) == [1, 4, 16, 1] and len(set().union(*subjects)) == 22
+    means = {roi: store.rdms(roi).mean("subject").values for roi in store.rois}
+    for roi in ("EVC", "judgements", "monkey_IT"):
+        shifted = [squareform(np.roll(means[roi], step, (0, 1))) for step in (0, -1, 1)]
+        match = [spearmanr(rdm, squareform(means["IT"])).statistic for rdm in shifted]
+        assert match[0] > max(0.3, *match[1:])
 
 
 def test_haxby_is_bids_with_twelve_runs(example):

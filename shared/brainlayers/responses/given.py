@@ -1,6 +1,6 @@
 """Finding, checking and labelling the RDMs and responses that a study folder gives."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +9,23 @@ import pandas as pd
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError, listing, noting, refuse
 from brainlayers.core.limits import require_memory
-from brainlayers.responses.array_files import RDM_SUFFIXES, RdmFile, open_numbers, read_rdm_file
-from brainlayers.responses.rdm_layout import are_similarities, as_square
+from brainlayers.responses.array_files import RDM_SUFFIXES, open_numbers, read_rdm_file
+from brainlayers.responses.rdm_labels import named_stimuli, numbered_rows, owners, stimulus_ids
+from brainlayers.responses.rdm_layout import as_square
+from brainlayers.responses.run_labels import RUNS_FILE, read_runs
+from brainlayers.responses.similarities import as_dissimilarities
+from brainlayers.study.bids import fetched
+from brainlayers.study.layout import part_files
 from brainlayers.study.parts import SUBJECT_NAME
 from brainlayers.study.roi_table import RoiRow, read_roi_table
 from brainlayers.study.stimuli import STIMULI_FILE, read_stimuli
 
 # Bytes for each value in a file: a few working copies in double precision.
 _WORKING_BYTES = 40
+# Files that cannot be data. Any other file that is not read is refused.
+_DOCUMENTS = (".md", ".rst", ".json", ".pdf", ".png", ".jpg", ".svg", ".py", ".m", ".ipynb", ".dvc")
+_DOCUMENT_NAMES = ("readme", "license", "licence", "changes", "notes", "thumbs", "desktop")
+_LAYOUT = f"rdms/<ROI> ending in {listing(RDM_SUFFIXES)}, or responses/sub-<id>/<ROI>.npy"
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,10 @@ class GivenRdms:
     """Of each RDM; a subject with several sessions is there several times."""
     stimuli: list[str]
     were_similarities: bool
+    named: bool
+    """Whether the subjects' names come from the file."""
+    repeated_over: list[str]
+    """The file's lists, such as `session`, that may tell one subject's RDMs apart."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +47,8 @@ class GivenResponses:
     values: Array
     """stimuli × units × repeats, left on disk."""
     stimuli: list[str]
+    runs: Array | None
+    """stimuli × repeats, as `read_runs` gives them; None where the study does not say."""
 
 
 @dataclass
@@ -44,15 +59,16 @@ class Given:
     responses: dict[str, dict[str, GivenResponses]] = field(default_factory=dict)
     rois: dict[str, RoiRow] = field(default_factory=dict)
     unread: list[Path] = field(default_factory=list)
-    """Files of other names or formats, relative to the study folder."""
+    """Documents that lie among the data, relative to the study folder."""
 
 
 def read_given(folder: Path) -> Given:
     """All that lies under rdms/ and responses/, or an error that lists the problem of every file."""
     stimuli = read_stimuli(folder) if (folder / STIMULI_FILE).exists() else None
-    given = Given(rois=read_roi_table(folder))
+    files = sorted(file for file in part_files(folder, "given").files if len(file.parts) > 1)
+    given = Given(rois=read_roi_table(folder, sorted({f.stem for f in files if f.name != RUNS_FILE})))
     problems: list[str] = []
-    for file in _files(folder):
+    for file in files:
         with noting(problems):
             _add_file(given, folder, file, stimuli)
     problems += [
@@ -66,23 +82,40 @@ def read_given(folder: Path) -> Given:
         for roi, subjects in given.responses.items()
         if len({len(responses.stimuli) for responses in subjects.values()}) > 1
     ]
-    refuse(problems)
+    refuse(dict.fromkeys(problems))
     if not given.rdms and not given.responses:
-        raise InputError(
-            f"{folder} has no rdms/<ROI>.npy (or .npz, .mat, .h5) and no responses/sub-<id>/<ROI>.npy. Other "
-            f"files there: {listing(given.unread)}."
-        )
+        raise InputError(f"{folder} has no {_LAYOUT}. Other files there: {listing(given.unread)}.")
+    _share_names(given)
     return given
 
 
-def _files(folder: Path) -> list[Path]:
-    found = [
-        path.relative_to(folder)
-        for pattern in ("rdms/*", "rdms/*/*", "responses/*", "responses/*/*")
-        for path in folder.glob(pattern)
-        if not path.is_dir()
+def read_rdms(path: Path, stimuli: pd.DataFrame | None, stated: RoiRow) -> GivenRdms:
+    """One file of RDMs. Subjects that it does not name are called after it: `IT-01`, `IT-02`…"""
+    file = read_rdm_file(path)
+    require_memory(2 * _WORKING_BYTES * file.values.size, f"Reading {path}", "Average over sessions first.")
+    named = named_stimuli(file, stimuli, path)
+    n_stimuli = len(named) if named else None if stimuli is None else len(stimuli)
+    values = as_square(file.values, n_stimuli, str(path))
+    ids = stimulus_ids(file, values.shape, stimuli, path)
+    subjects = [
+        owner if isinstance(owner, str) else f"{path.stem}-{owner:02}"
+        for owner in owners(file, values.shape, stated.rdms_of, path)
     ]
-    return sorted(file for file in found if not any(name.startswith(".") for name in file.parts))
+    # Where they hold only noise, cross-validated distances look like correlations.
+    cross_validated = "crossnobis" in file.measure or "_cv" in file.measure
+    kind = stated.values or ("dissimilarities" if cross_validated else None)
+    values, were_similarities = as_dissimilarities(values, str(path), kind)
+    repeated_over = [name for name, own in (file.repeats | file.descriptors).items() if len(set(own)) > 1]
+    return GivenRdms(values, subjects, ids, were_similarities, bool(file.subjects), repeated_over)
+
+
+def _share_names(given: Given) -> None:
+    """Unnamed subjects are the same people in all human ROIs only if nothing speaks against it."""
+    human = [roi for roi in [*given.rdms, *given.responses] if given.rois.get(roi, RoiRow()).kind == "human"]
+    unnamed = {roi: rdms for roi, rdms in given.rdms.items() if roi in human and not rdms.named}
+    if len(unnamed) == len(human) and len({len(set(rdms.subjects)) for rdms in unnamed.values()}) == 1:
+        for roi, rdms in unnamed.items():
+            given.rdms[roi] = replace(rdms, subjects=["sub" + s.removeprefix(roi) for s in rdms.subjects])
 
 
 def _add_file(given: Given, folder: Path, file: Path, stimuli: pd.DataFrame | None) -> None:
@@ -91,14 +124,19 @@ def _add_file(given: Given, folder: Path, file: Path, stimuli: pd.DataFrame | No
         case ("rdms", _) if suffix in RDM_SUFFIXES:
             if roi in given.rdms:
                 raise InputError(f"{path} is the second file of RDMs for {roi}. Keep one, or rename one.")
-            given.rdms[roi] = _read_rdms(path, stimuli)
-        case ("responses", subject, _) if suffix == ".npy":
+            given.rdms[roi] = read_rdms(fetched(path), stimuli, given.rois.get(roi, RoiRow()))
+        case ("responses", subject, name) if suffix == ".npy" or name == RUNS_FILE:
             if not SUBJECT_NAME.fullmatch(subject):
                 raise InputError(f"{path.parent} should be named sub-<id>, with letters and digits only.")
-            responses = _open_responses(path, stimuli)
-            given.responses.setdefault(roi, {})[subject] = responses
-        case _:
+            if (row := given.rois.get(roi)) and (row.values or row.rdms_of):
+                raise InputError(f"{path} holds responses, not RDMs. Empty its `values` and `rdms_of`.")
+            if name != RUNS_FILE:
+                responses = _open_responses(fetched(path), stimuli)
+                given.responses.setdefault(roi, {})[subject] = responses
+        case _ if suffix in _DOCUMENTS or roi.lower() in _DOCUMENT_NAMES:
             given.unread.append(file)
+        case _:
+            raise InputError(f"{path} would not be read. Save it as {_LAYOUT}, or move it elsewhere.")
 
 
 def _open_responses(path: Path, stimuli: pd.DataFrame | None) -> GivenResponses:
@@ -110,54 +148,6 @@ def _open_responses(path: Path, stimuli: pd.DataFrame | None) -> GivenResponses:
             f"with one row for each row of {STIMULI_FILE}."
         )
     require_memory(_WORKING_BYTES * values.size, f"Reading {path}", "Split the ROI, or average its repeats.")
-    return GivenResponses(np.atleast_3d(values), _row_order(len(values), stimuli))
-
-
-def _read_rdms(path: Path, stimuli: pd.DataFrame | None) -> GivenRdms:
-    file = read_rdm_file(path)
-    require_memory(2 * _WORKING_BYTES * file.values.size, f"Reading {path}", "Average over sessions first.")
-    named = _named_stimuli(file, stimuli)
-    n_stimuli = len(named) if named else None if stimuli is None else len(stimuli)
-    values = as_square(file.values, n_stimuli, str(path))
-    if similarities := are_similarities(values, str(path)):
-        values = np.nanmax(values) - values
-    subjects = file.subjects or [f"sub-{number:02}" for number in range(1, len(values) + 1)]
-    if len(subjects) != len(values):
-        raise InputError(f"{path} names {len(subjects)} subjects for {len(values)} RDMs. Name one for each.")
-    named = named or _unmatched_stimuli(file, values.shape[1], stimuli, path)
-    return GivenRdms(values, subjects, named, similarities)
-
-
-def _named_stimuli(file: RdmFile, stimuli: pd.DataFrame | None) -> list[str]:
-    """The stimulus IDs, if a list in the file holds distinct IDs or image files of the stimulus table."""
-    if stimuli is None:
-        return []
-    files = stimuli.get("stim_file", pd.Series()).drop_duplicates(keep=False)
-    ids = dict(zip(files, files.index, strict=True)) | {name: name for name in stimuli.index}
-    for labels in _lists_of_names(file):
-        if all(label in ids for label in labels):
-            return [ids[label] for label in labels]
-    return []
-
-
-def _unmatched_stimuli(file: RdmFile, count: int, stimuli: pd.DataFrame | None, path: Path) -> list[str]:
-    labels = next((labels for labels in _lists_of_names(file) if len(labels) == count), [])
-    if labels and stimuli is not None:
-        # rsatoolbox sorts rows by their labels, so the table's order would be a guess.
-        unknown = [label for label in labels if label not in stimuli.index]
-        raise InputError(
-            f"{path} labels its rows {listing(unknown)}, which {STIMULI_FILE} lacks. Label them with the "
-            "table's stimulus_id."
-        )
-    return labels or _row_order(count, stimuli)
-
-
-def _lists_of_names(file: RdmFile) -> list[list[str]]:
-    by_priority = sorted(file.labels.items(), key=lambda item: item[0] != "stimulus_id")
-    return [labels for _, labels in by_priority if len(set(labels)) == len(labels) > 1]
-
-
-def _row_order(count: int, stimuli: pd.DataFrame | None) -> list[str]:
-    if stimuli is None:
-        return [str(row).zfill(len(str(count))) for row in range(1, count + 1)]
-    return list(stimuli.index)
+    values, ids, table = np.atleast_3d(values), numbered_rows(len(values), stimuli), path.with_name(RUNS_FILE)
+    runs = read_runs(table, ids, np.isfinite(values).any(axis=1)) if table.exists() else None
+    return GivenResponses(values, ids, runs)

@@ -1,5 +1,6 @@
 """From the RDMs and responses in a study folder to the response store."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -7,8 +8,8 @@ import xarray as xr
 
 from brainlayers.core.errors import InputError, listing
 from brainlayers.core.store import write_store
-from brainlayers.responses.given import GivenRdms, read_given
-from brainlayers.responses.patterns import from_repeats, usable
+from brainlayers.responses.given import Given, GivenRdms, read_given
+from brainlayers.responses.patterns import from_repeats, from_runs, usable
 from brainlayers.rsa.rdms import varies
 from brainlayers.study.parts import Part
 from brainlayers.study.response_store import KIND, describe_rois, write_patterns, write_rdms
@@ -18,27 +19,56 @@ def import_responses(part: Part, out: Path) -> None:
     given = read_given(part.folder)
     notes = [f"Not read, for their names or formats: {listing(given.unread)}."] if given.unread else []
     with write_store(out, KIND, [part]) as store:
-        for roi, rdms in given.rdms.items():
-            if (labelled := _usable_rdms(rdms, roi, notes)) is not None:
-                write_rdms(store, roi, labelled)
-        for roi, subjects in given.responses.items():
-            patterns = {}
-            for subject, responses in subjects.items():
-                data = from_repeats(responses.values, responses.stimuli)
-                if (kept := usable(data, f"{roi} of {subject}", notes)) is not None:
-                    patterns[subject] = kept
-            if patterns:
-                write_patterns(store, roi, patterns)
-        if "rois" not in store.attrs:
-            raise InputError(f"{part.folder} has no ROI with usable data.", *notes)
+        for roi, data in _usable_rois(given, part.folder, notes):
+            if isinstance(data, dict):
+                write_patterns(store, roi, data)
+            else:
+                write_rdms(store, roi, data)
         describe_rois(store, given.rois)
         store.attrs["notes"] = notes
+
+
+def usable_stimuli(folder: Path) -> dict[str, dict[str, list[str]]]:
+    """By ROI and subject, the stimuli that have responses; an ROI of RDMs has no subjects here.
+
+    It refuses whatever `import_responses` would, and writes nothing.
+    """
+    return {
+        roi: {s: list(own["stimulus"].values) for s, own in data.items()} if isinstance(data, dict) else {}
+        for roi, data in _usable_rois(read_given(folder), folder, [])
+    }
+
+
+def _usable_rois(
+    given: Given, folder: Path, notes: list[str]
+) -> Iterator[tuple[str, xr.DataArray | dict[str, xr.Dataset]]]:
+    found = False
+    for roi, rdms in given.rdms.items():
+        if (labelled := _usable_rdms(rdms, roi, notes)) is not None:
+            found = True
+            yield roi, labelled
+    for roi, subjects in given.responses.items():
+        patterns = {}
+        for subject, own in subjects.items():
+            if own.runs is None:
+                data = from_repeats(own.values, own.stimuli)
+            else:
+                data = from_runs(own.values, own.runs, own.stimuli)
+                if "halves" not in data and own.values.shape[2] > 1:
+                    notes.append(f"{roi} of {subject} has no halves: no stimulus is repeated across runs.")
+            if (kept := usable(data, f"{roi} of {subject}", notes)) is not None:
+                patterns[subject] = kept
+        if patterns:
+            found = True
+            yield roi, patterns
+    if not found:
+        raise InputError(f"{folder} has no ROI with usable data.", *notes)
 
 
 def _usable_rdms(given: GivenRdms, roi: str, notes: list[str]) -> xr.DataArray | None:
     """One RDM for each subject, in order of stimulus ID, less the subjects and stimuli that have no data."""
     if given.were_similarities:
-        notes.append(f"{roi}: the matrices held similarities, and were subtracted from their diagonal.")
+        notes.append(f"{roi}: the matrices held similarities, and were subtracted from the highest possible.")
     diagonal = np.eye(len(given.stimuli), dtype=bool)
     rdms = xr.DataArray(
         np.where(diagonal, np.nan, given.values),
@@ -46,7 +76,9 @@ def _usable_rdms(given: GivenRdms, roi: str, notes: list[str]) -> xr.DataArray |
     )
     if len(set(given.subjects)) < len(given.subjects):
         # Sessions of one person are not independent subjects.
-        notes.append(f"{roi}: RDMs of the same subject were averaged.")
+        over = f" over {listing(given.repeated_over)}" if given.repeated_over else ""
+        hint = " To follow them over time, give them as time_rdms." if "time" in over.lower() else ""
+        notes.append(f"{roi}: RDMs of the same subject were averaged{over}.{hint}")
         rdms = rdms.groupby("subject").mean()
     varying = varies(rdms.values.reshape(len(rdms), -1))
     if not varying.all():

@@ -5,6 +5,7 @@ import xarray as xr
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import listing
+from brainlayers.fmri.splits import pack_runs, split_runs
 
 MIN_UNITS = 2
 
@@ -26,6 +27,41 @@ def from_repeats(values: Array, stimuli: list[str]) -> xr.Dataset:
         data["halves"] = ("half", "stimulus", "unit"), np.array(halves)
         data["repeats"] = ("repeat", "stimulus", "unit"), repeats
     return data
+
+
+def from_runs(values: Array, runs: Array, stimuli: list[str]) -> xr.Dataset:
+    """As `from_repeats`, and with `shown`, where stimuli × repeats `runs` numbers each response's run.
+
+    As from BOLD, the halves and the repeats share no run, and a stimulus's repeats within a run count as one.
+    """
+    trials = np.moveaxis(np.where(np.isfinite(values), values, np.nan), 2, 0)
+    present, numbers = ~np.isnan(trials), np.unique(runs[runs >= 0])
+    shown = np.array([(runs == number).any(axis=1) for number in numbers], bool).reshape(-1, len(stimuli))
+
+    def mean_of(chosen: Array) -> Array:
+        return _mean_where(trials, present & np.isin(runs.T, chosen)[..., None])
+
+    data = xr.Dataset(
+        {"responses": (("stimulus", "unit"), mean_of(numbers)), "shown": (("run", "stimulus"), shown)},
+        {"stimulus": stimuli, "unit": np.arange(values.shape[1])},
+    )
+    if shown.sum(axis=0).max() > 1:
+        sides = split_runs(shown)
+        data["halves"] = ("half", "stimulus", "unit"), [mean_of(numbers[sides == side]) for side in (0, 1)]
+        data["repeats"] = ("repeat", "stimulus", "unit"), [mean_of(numbers[own]) for own in pack_runs(shown)]
+    return data
+
+
+def runs_of_repeats(data: xr.Dataset) -> Array:
+    """repeats × stimuli: the run of each of `repeats`, or −1. Without `shown`, a repeat counts as one run."""
+    present = data["repeats"].notnull().any("unit").transpose("repeat", "stimulus").values
+    runs = np.where(present, np.arange(len(present))[:, None], -1)
+    if "shown" in data:
+        shown = data["shown"].transpose("run", "stimulus").values
+        for repeat, group in zip(runs, pack_runs(shown), strict=False):
+            for run in group:
+                repeat[shown[run] & (repeat >= 0)] = run
+    return runs
 
 
 def usable(data: xr.Dataset, place: str, notes: list[str]) -> xr.Dataset | None:

@@ -19,7 +19,7 @@ def as_square(values: Array, n_stimuli: int | None, place: str) -> Array:
     if np.isinf(values).any():
         raise InputError(f"{place} holds infinite values. Write NaN where a dissimilarity is unknown.")
     squares = [_mirrored(stack) for stack in _square_readings(values, n_stimuli)]
-    readings = [stack for stack in squares if _asymmetry(stack).max() <= _tolerance(stack)]
+    readings = [stack for stack in squares if _asymmetry(stack).max() <= tolerance(stack)]
     if squares and not readings:
         gaps = _asymmetry(squares[0])
         subject, row, column = (int(index) + 1 for index in np.unravel_index(gaps.argmax(), gaps.shape))
@@ -41,27 +41,6 @@ def as_square(values: Array, n_stimuli: int | None, place: str) -> Array:
             f"{listing(stack.shape for stack in readings)}. Save it as subjects × n × n."
         )
     return (readings[0] + readings[0].swapaxes(1, 2)) / 2
-
-
-def are_similarities(rdms: Array, place: str) -> bool:
-    """Whether each stimulus is more like itself than like others, by the diagonal of subjects × n × n.
-
-    Similarities that subtraction from the diagonal would not turn into dissimilarities are refused.
-    """
-    diagonal = _known(np.diagonal(rdms, axis1=1, axis2=2))
-    others = _known(rdms[:, ~np.eye(rdms.shape[1], dtype=bool)])
-    if not diagonal.size or not others.size or diagonal.mean() <= others.mean():
-        return False
-    tolerance = _tolerance(rdms)
-    if np.ptp(diagonal) <= tolerance and others.max() <= diagonal.max() + tolerance:
-        return True
-    if np.abs(diagonal).max() <= tolerance:
-        # Cross-validated distances can be negative on average.
-        return False
-    raise InputError(
-        f"{place} seems to hold similarities: its diagonal ({diagonal.min():.3g} to {diagonal.max():.3g}) "
-        f"lies above the other cells' mean ({others.mean():.3g}). Save dissimilarities, with a zero diagonal."
-    )
 
 
 def _square_readings(values: Array, n_stimuli: int | None) -> list[Array]:
@@ -94,9 +73,6 @@ def _asymmetry(stack: Array) -> Array:
     return np.nan_to_num(np.abs(stack - stack.swapaxes(1, 2)))
 
 
-def _tolerance(stack: Array) -> float:
-    return _ROUNDING * float(np.abs(_known(stack)).max(initial=0))
-
-
-def _known(values: Array) -> Array:
-    return values[~np.isnan(values)]
+def tolerance(stack: Array) -> float:
+    """The largest difference between values that counts as rounding."""
+    return _ROUNDING * float(np.nanmax(np.abs(stack), initial=0))

@@ -13,7 +13,7 @@ import xarray as xr
 from brainlayers.core.arrays import Array
 from brainlayers.fmri.design import project_out
 from brainlayers.fmri.reliability import run_baselines
-from brainlayers.responses.patterns import from_repeats
+from brainlayers.responses.patterns import from_runs, runs_of_repeats
 from brainlayers.responses.selection_settings import SelectionSettings
 
 
@@ -46,13 +46,15 @@ class SpareRepeats:
 
     def split(self, data: xr.Dataset) -> tuple[Array, xr.Dataset]:
         """The spare halves, 2 × stimuli × units, and responses made anew from the remaining repeats."""
-        repeats = data["repeats"].values
-        present = ~np.isnan(repeats)
-        turn = np.cumsum(present, axis=0, dtype=np.int32) * present
-        halves = np.array([repeats.sum(axis=0, where=turn == number) for number in (1, 2)])
-        remaining = np.where(turn > 2, repeats, np.nan)[(turn > 2).any(axis=(1, 2))]
-        rest = from_repeats(np.moveaxis(remaining, 0, 2), list(data["stimulus"].values))
-        return halves, rest.assign(shown=data["shown"]).assign_coords(unit=data["unit"].values)
+        repeats, runs = data["repeats"].values, runs_of_repeats(data)
+        turn = np.cumsum(runs >= 0, axis=0) * (runs >= 0)
+        halves = np.array([repeats.sum(axis=0, where=(turn == number)[..., None]) for number in (1, 2)])
+        # Other stimuli's remaining repeats may come from these runs, whose baselines must have no say.
+        spare_runs = np.where(turn <= 2, runs, -1)
+        shown = np.array([(spare_runs == run).any(axis=0) for run in range(spare_runs.max() + 1)])
+        remaining = np.where(turn > 2, runs, -1)
+        rest = from_runs(np.moveaxis(repeats, 0, 2), remaining.T, list(data["stimulus"].values))
+        return project_out(run_baselines(shown), halves), rest.assign_coords(unit=data["unit"].values)
 
 
 Spare = SpareImages | SpareRepeats
