@@ -1,25 +1,14 @@
 import numpy as np
 import pytest
-from scipy.stats import binom, kendalltau, t
+from scipy.stats import t
 
 from brainlayers.networks.model_settings import ModelSettings
 from brainlayers.networks.train_settings import TrainSettings
-from brainlayers.scorecard.estimates import estimate_order, estimate_share
+from brainlayers.scorecard.estimates import estimate_share
 from brainlayers.scorecard.families import Family, find_families
-from brainlayers.scorecard.measures import fit_share, order_agreement
+from brainlayers.scorecard.measures import fit_share
 from brainlayers.scorecard.settings import ScorecardSettings
 from brainlayers.scorecard.where import level_of
-
-
-def test_order_is_kendalls_tau():
-    values = np.random.default_rng(0).normal(size=(6, 4, 1))
-    expected = [kendalltau(np.arange(6), own).statistic for own in values[..., 0].T]
-    assert order_agreement(values, np.arange(6))[:, 0] == pytest.approx(expected)
-
-
-def test_a_level_counts_once_however_many_rois_it_has():
-    depths = np.array([1.0, 0, 2, 2, 2, np.nan])[:, None, None]
-    assert order_agreement(depths, np.array([0, 1, 2, 2, 2, 2])).item() == pytest.approx(1 / 3)
 
 
 def test_many_layers_of_noise_gain_no_fit():
@@ -35,16 +24,11 @@ def test_a_subject_is_scored_on_the_rois_that_they_have():
 
 def test_seeds_alone_give_students_interval():
     seeds = np.array([0.3, 0.35, 0.5])
-    estimate = estimate_share(np.broadcast_to(seeds[:, None, None], (3, 4, 50)), 40, 1)
-    assert estimate.score + estimate.margin == pytest.approx(
+    estimate = estimate_share(np.broadcast_to(seeds[:, None, None], (3, 4, 50)), 40)
+    assert estimate.high == pytest.approx(
         t.interval(0.95, 2, seeds.mean(), seeds.std(ddof=1) / np.sqrt(3))[1]
     )
     assert estimate.over == {"objects", "subjects", "seeds"}
-
-
-def test_subjects_who_all_agree_leave_the_binomials_doubt():
-    reversing = estimate_order(np.ones((1, 30, 50)), n_levels=2, n_objects=40).margin / 2
-    assert binom.pmf(0, 30, reversing) == pytest.approx(0.05, abs=0.01)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The scorecard of a simulated study, in which the three layers of `net` drive V1, V4 and IT."""
 
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -9,13 +10,17 @@ import xarray as xr
 
 from brainlayers.core.store import Store, write_store
 from brainlayers.networks.layer_store import Label, LayerStore
+from brainlayers.report.depth import add_depth
+from brainlayers.report.parts import Section
 from brainlayers.report.sections.scorecard import build
+from brainlayers.report.unique_variance import add_unique_variance
 from brainlayers.rsa.analysis import analyse
 from brainlayers.rsa.brain import read_brain
 from brainlayers.rsa.results import write_results
 from brainlayers.rsa.settings import RsaSettings
 from brainlayers.scorecard.results import scored_results, write_scorecard
 from brainlayers.scorecard.settings import ScorecardSettings
+from brainlayers.stats.depth import N_WINDOWS
 from brainlayers.study import response_store
 from brainlayers.study.response_store import ResponseStore, write_patterns
 from tests.helpers import drawn, save_layers
@@ -66,7 +71,7 @@ def score(folder, results, **settings):
 
 @pytest.fixture(scope="module")
 def rsa(tmp_path_factory):
-    return fit_rsa(tmp_path_factory.mktemp("rsa"))
+    return fit_rsa(tmp_path_factory.mktemp("rsa"), partial_out=["pixels", "flat", "absent"])
 
 
 @pytest.mark.parametrize("measure", ["weighted", "unweighted"])
@@ -76,9 +81,10 @@ def test_the_planted_order_is_recovered(rsa, tmp_path, measure):
     assert list(models) == ["net", "backwards", "blank", "flat", "loop"]
     assert models["loop"]["area_order"]["low"] > 0
     assert (models["net"]["seeds"], models["net"]["twin"]) == (3, "blank")
-    assert models["net"]["area_order"]["rank"] == 1
+    assert {models[name]["area_order"]["rank"] for name in ("net", "loop")} == {1, 2}
     assert models["net"]["area_order"]["low"] > 0 > models["backwards"]["area_order"]["high"]
-    assert models["blank"]["area_order"]["low"] < 0 < models["blank"]["area_order"]["high"]
+    assert "area_order" not in models["blank"]
+    assert models["net"]["area_order"]["p"] < 0.05 and models["backwards"]["area_order"]["rank"] == 3
     assert "area_order" not in models["flat"]
     assert models["net"]["training_gain"]["low"] > 0
     assert [models[name]["fit"]["rank"] for name in ("flat", "blank")] == [4, 5]
@@ -90,32 +96,113 @@ def test_the_planted_order_is_recovered(rsa, tmp_path, measure):
 def test_fit_is_the_rsa_score_over_its_ceiling(rsa, tmp_path):
     ceilings = rsa.table("ceilings").query("measure == 'weighted'").set_index("roi")["upper"]
     best = rsa.table("best").query("measure == 'weighted' and model == 'backwards'").set_index("roi")["score"]
-    card = score(tmp_path, {"toy/rsa": rsa}, measure="weighted")
+    card = score(tmp_path, {"toy/rsa": rsa})
     fit = card.attrs["metrics"]["toy"]["models"]["backwards"]["fit"]["score"]
     assert fit == pytest.approx((best / ceilings).mean(), abs=0.005)
 
 
-def test_time_order_uses_only_the_layers_that_match(rsa, tmp_path):
-    peaks = np.array([80, 120, 200, 200, 300, 100, 50, 90])[:, None, None] + np.zeros((6, 50))
-    entries = {
-        "model": ("entry", ["net"] * 3 + ["backwards"] * 3 + ["blank"] * 2),
-        "layer": ("entry", [f"layer{n}" for n in (0, 1, 2, 0, 1, 2, 0, 1)]),
+def test_each_roi_has_its_planted_depth_and_unique_variance(rsa):
+    metrics = rsa.attrs["metrics"]
+    early, middle, late = (metrics[roi]["models"]["net"]["depth"] for roi in ("lh.V1", "V4", "IT"))
+    assert early < 0.15 and 0.4 < middle < 0.6 and late > 0.85
+    low, high = rsa.attrs["intervals"]["V4"]["models"]["net"]["depth"]
+    assert low < middle < high
+    assert [metrics["IT"]["models"][model]["depth"] for model in ("blank", "flat")] == [None, None]
+    assert metrics["V2"]["models"]["net"]["depth"] is None
+
+    # `flat` is the first layer, which is all that V1 holds.
+    unique = rsa.table("unique").query("model == 'net' and p <= 0.05")
+    assert set(zip(unique["roi"], unique["layer"], strict=True)) == {
+        ("V4", "layer1"),
+        ("mine", "layer1"),
+        ("IT", "layer2"),
     }
-    matched = ("entry", np.array([1, 1, 1, 1, 0, 1, 1, 0], bool))
-    with write_store(tmp_path / "fusion.zarr", "fusion") as store:
-        arrays = {"peak_ms": (("entry", "subject", "sample"), peaks), "matched": matched}
-        store.write("layer_peaks", xr.Dataset(arrays, entries))
+    assert metrics["IT"]["models"]["net"]["layers"]["layer2"]["unique"] > 0.3
+    assert metrics["lh.V1"]["models"]["net"]["with"]["flat"]["p"] <= 0.05
+    assert metrics["IT"]["models"]["net"]["with"]["flat"]["p"] > 0.05
+    assert "not measured against absent" in " ".join(rsa.attrs["notes"])
+
+    def build_parts(store):
+        section = Section("RSA")
+        add_depth(section, store, "net")
+        add_unique_variance(section, store, "net")
+        return section
+
+    section, figures = drawn(build_parts, rsa)
+    assert f"{late:.2f} (" in section.findings[0] and "in IT (layer2, p < 0.001)" in section.findings[1]
+    assert set(figures) == {"depth", "unique"}
+
+
+def relabelled(rsa, folder, kinds):
+    """A copy of the store in which some ROIs are of another kind."""
+    with write_store(folder / "copy.zarr", "rsa", settings={"fit_rsa": RsaSettings()}) as store:
+        rois = rsa.table("rois")
+        store.write_table("rois", rois.assign(kind=[kinds.get(roi, "human") for roi in rois["roi"]]))
+        store.write_table("scores", rsa.table("scores"))
+        store.attrs.update(rsa.attrs)
+    shutil.copytree(rsa.path / "samples", folder / "copy.zarr/samples")
+    return Store(folder / "copy.zarr")
+
+
+def test_other_species_and_behaviour_are_not_pooled_with_a_human_brain(rsa, tmp_path):
+    mixed = relabelled(rsa, tmp_path, {"V4": "animal", "mine": "behaviour"})
+    (study,) = score(tmp_path, {"toy/rsa": mixed}).attrs["studies"]
+    assert sorted(study["fit_rois"]) == ["IT", "lh.V1"] and study["order_rois"] == ["lh.V1", "IT"]
+    assert "another species, where the scorecard is of human brain: V4" in study["notes"][0]
+    assert "behaviour, where the scorecard is of human brain: mine" in study["notes"][1]
+    monkey = relabelled(rsa, tmp_path, dict.fromkeys(rsa.table("rois")["roi"], "animal"))
+    assert score(tmp_path, {"toy/rsa": monkey}).attrs["studies"][0]["order_rois"] == ["lh.V1", "V4", "IT"]
+
+
+@pytest.fixture(scope="module")
+def fusion(tmp_path_factory):
+    """Two windows of time. `blank` matches in neither, and `unsure` alike in both."""
+    profiles = {
+        "net": [[0.3, 0.1], [0.1, 0.3]],
+        "backwards": [[0.1, 0.3], [0.3, 0.1]],
+        "unsure": [[0.2, 0.2], [0.2, 0.2]],
+        "blank": [[np.nan] * 2] * 2,
+    }
+    rng, scores = np.random.default_rng(0), np.full((8, N_WINDOWS, 6, 101), np.nan)
+    errors = rng.normal(0, 0.01, (8, 2, 6, 1)) + rng.normal(0, 0.01, (8, 2, 1, 101))
+    scores[:, :2] = np.vstack(list(profiles.values()))[..., None, None] + errors
+    entries = {"model": ("entry", np.repeat(list(profiles), 2)), "step": ("entry", [0.0, 1.0] * 4)}
+    arrays = {"scores": (("entry", "window", "subject", "sample"), scores)}
+    path = tmp_path_factory.mktemp("fusion") / "fusion.zarr"
+    with write_store(path, "fusion") as store:
+        store.write("layer_windows", xr.Dataset(arrays, entries | {"subject": list("abcdef")}))
         store.attrs["n_objects"] = len(IDS)
-    card = score(tmp_path, {"toy/rsa": rsa, "toy/fusion": Store(tmp_path / "fusion.zarr")})
-    orders = card.table("scores").query("measure == 'time_order'")
-    assert dict(zip(orders["model"], orders["score"], strict=True)) == {"net": 1, "backwards": -1}
-    section, figures = drawn(build, card)
-    assert "area order best in net and loop (1.00); " in section.findings[0]
-    assert (
-        "time best in net (1.00, 95% interval 0.67 to 1.00), then backwards (-1.00)." in section.findings[0]
-    )
+    return Store(path)
+
+
+def test_two_times_and_no_fmri_give_a_time_order_that_is_ranked_only_if_it_has_a_sign(fusion, tmp_path):
+    card = score(tmp_path, {"toy/fusion": fusion})
+    orders = {name: model["time_order"] for name, model in card.attrs["metrics"]["toy"]["models"].items()}
+    assert {name: order["rank"] for name, order in orders.items()} == {
+        "net": 1,
+        "backwards": 2,
+        "unsure": None,
+    }
+    assert orders["net"]["low"] > 0.9 and orders["backwards"]["high"] < -0.9
+    assert orders["net"]["p"] < 0.001 and orders["unsure"]["p"] > 0.05
+    (finding,) = drawn(build, card)[0].findings
+    assert finding.startswith("toy: layer order follows time best in net (0.99") and "then" not in finding
+
+
+def test_the_figure_puts_a_twin_under_its_network(rsa, fusion, tmp_path):
+    _, figures = drawn(build, score(tmp_path, {"toy/rsa": rsa, "toy/fusion": fusion}))
     labels = [label.get_text() for label in figures["ranking"].axes[0].get_yticklabels()]
     assert labels.index("blank") == labels.index("net (3 seeds)") + 1
+
+
+def test_without_fusion_the_order_of_features_stands_in(tmp_path):
+    scores = pd.DataFrame({"model": ["deep"], "score": 0.4, "low": -0.1, "high": 0.8, "p_uncorrected": 0.1})
+    with write_store(tmp_path / "order.zarr", "order") as store:
+        store.write_table("scores", scores)
+    card = score(tmp_path, {"toy/order": Store(tmp_path / "order.zarr")})
+    expected = {"score": 0.4, "low": -0.1, "high": 0.8, "p": 0.1, "rank": None}
+    assert card.attrs["metrics"]["toy"]["models"]["deep"]["time_order"] == expected
+    assert "no model's layers are shown to follow time (the highest is deep" in build(card).findings[0]
 
 
 def test_the_papers_settings_give_an_unweighted_scorecard_of_one_pool(tmp_path):
@@ -123,8 +210,8 @@ def test_the_papers_settings_give_an_unweighted_scorecard_of_one_pool(tmp_path):
     rsa = fit_rsa(tmp_path, 3, n_views=2, fit="lbfgs", lbfgs=lbfgs, pool_subjects=True)
     card = score(tmp_path, {"toy/rsa": rsa}, measure="weighted")
     assert card.attrs["studies"][0]["measure"] == "unweighted"
-    assert card.attrs["metrics"]["toy"]["models"]["net"]["area_order"]["score"] == 1
-    assert "interval" not in build(card).findings[0]
+    assert card.attrs["metrics"]["toy"]["models"]["net"]["area_order"]["score"] > 0.9
+    assert card.table("scores").query("measure == 'fit'")["low"].isna().all()
 
 
 def test_without_a_ceiling_there_is_an_order_but_no_fit(tmp_path):
@@ -146,9 +233,9 @@ def test_a_shuffled_study_gives_an_empty_scorecard(tmp_path, n_subjects, changes
 @pytest.mark.pipeline
 def test_the_order_planted_in_objects_sim_is_recovered(root):
     study = json.loads((root / "metrics/scorecard.json").read_text())["objects_sim"]
-    ventral = study["models"]["ventral"]
+    source = study["models"]["resnet18"]
     assert study["simulated"]
-    assert ventral["fit"]["rank"] == 1
-    assert ventral["twin"] == "ventral_untrained"
-    assert ventral["area_order"]["low"] > 0
-    assert ventral["time_order"]["low"] > 0
+    assert source["fit"]["rank"] == 1
+    assert source["twin"] == "resnet18_untrained"
+    assert source["area_order"]["low"] > 0
+    assert source["time_order"]["low"] > 0

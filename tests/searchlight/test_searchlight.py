@@ -24,6 +24,7 @@ from brainlayers.fmri.bold_store import BoldStore
 from brainlayers.fmri.grid import Grid
 from brainlayers.report.sections.searchlight import build
 from brainlayers.rsa.permutation import draw_orders
+from brainlayers.rsa.settings import RsaSettings
 from brainlayers.searchlight import search as search_module
 from brainlayers.searchlight import subject as subject_module
 from brainlayers.searchlight.check import check_searchlight
@@ -131,6 +132,7 @@ class Study:
         betas, spare = rng.normal(size=(51, self.x.size)), np.arange(51) % 3 == 2
         for layer, area in ((early, self.x < 6), (late, self.x >= 18)):
             betas[:, area] += layer[objects] @ rng.normal(size=(5, area.sum()))
+        betas += rng.normal(0, 3, self.x.size)  # What all images share.
         betas[spare] = rng.normal(0, 100, betas[spare].shape)
         data = xr.Dataset(
             {"responses": (("stimulus", "unit"), betas)}, {"stimulus": ids, "unit": np.arange(self.x.size)}
@@ -153,18 +155,24 @@ class Study:
             store.attrs.update(subject="sub-01", shape=shape, affine=AFFINE, space_code=4)
             arrays = {"usable": ("voxel", self.x > 0), "mean": ("voxel", 100.0 + self.x)}
             store.write("voxels", xr.Dataset(arrays, {"voxel": np.arange(self.x.size)}))
-        rdms = [squareform(pdist(layer, "correlation")) for layer in (early, early * np.nan, late)]
+        rdms = [
+            squareform(pdist(layer - layer.mean(axis=0), "correlation"))
+            for layer in (early, early * np.nan, late)
+        ]
         labels = {"model": ("rdm", ["net"] * 3), "layer": ("rdm", ["early", "silent", LATE])}
-        with write_store(folder / "rsa.zarr", "rsa") as store:
+        with write_store(folder / "rsa.zarr", "rsa", settings={"fit_rsa": RsaSettings()}) as store:
             arrays = {"rdms": (("rdm", "object", "other_object"), rdms)}
             store.write("model_rdms", xr.Dataset(arrays, labels | {"object": names, "other_object": names}))
 
-    def search(self, settings=QUICK, shuffle=False):
+    def subject(self, settings=QUICK, **options):
         folder = self.folder
         objects = modelled_objects(ResponseStore(folder / "responses.zarr"), read_stimuli(folder)["object"])
         stores = BetaStore(folder / "betas/sub-01.zarr"), BoldStore(folder / "bold/sub-01.zarr")
         rdms = read_model_rdms(Store(folder / "rsa.zarr"))
-        subject = read_subject(*stores, rdms, objects, settings, shuffle=shuffle)
+        return read_subject(*stores, rdms, objects, settings, **options)
+
+    def search(self, settings=QUICK, shuffle=False):
+        folder, subject = self.folder, self.subject(settings, shuffle=shuffle)
         with write_store(folder / "out.zarr", KIND, settings={"run_searchlight": settings}) as store:
             write_searchlight(store, [subject], settings)
         return Store(folder / "out.zarr")
@@ -203,12 +211,27 @@ def test_the_stage_maps_the_planted_layers(study, tmp_path):
     assert f"{LATE} in LOC, early in V1" in section.findings[1]
     assert "silent: left out" in section.exclusions[0] and "object16" in section.exclusions[1]
     assert len(figures) == 2
+    assert "less each voxel's mean" in section.methods
 
 
 def test_shuffled_labels_leave_an_empty_map(study):
     store = study.search(shuffle=True)
     assert np.nanmax(nib.load(store.file("sub-01/net/best_layer.nii.gz")).get_fdata()) == 0
     assert build(store).findings == ["No layer's RDM matches significantly in any searchlight sphere."]
+
+
+def test_voxels_are_centred_over_the_objects_unless_the_layers_are_not(study):
+    centred, plain = (study.subject(centre=centre).patterns for centre in (True, False))
+    assert plain.mean(axis=1).std() > 2
+    np.testing.assert_allclose(centred, plain - plain.mean(axis=1, keepdims=True), atol=1e-5)
+
+
+def test_the_shuffle_follows_the_seed(study):
+    first, again, other = (
+        study.subject(SearchlightSettings(seed=seed), shuffle=True).patterns for seed in (0, 0, 1)
+    )
+    assert np.array_equal(first, again) and not np.array_equal(first, other)
+    np.testing.assert_allclose(np.sort(first), np.sort(other), atol=1e-9)
 
 
 def test_jobs_that_cannot_work_are_refused(study, tmp_path, monkeypatch):
@@ -244,12 +267,13 @@ def test_the_planted_areas_and_layers_of_objects_sim_are_found(root, tmp_path, s
     with write_store(tmp_path / "out.zarr", KIND) as store:
         write_searchlight(store, [own], settings)
     result = Store(tmp_path / "out.zarr")
-    print(result.table("rois").query("model == 'ventral'").round(2).to_string())
-    best = nib.load(result.file(f"{subject}/ventral/best_layer.nii.gz")).get_fdata()
-    for number, area in enumerate(["undriven", "V1", "V2", "LOC"]):
+    print(result.table("rois").query("model == 'resnet18'").round(2).to_string())
+    best = nib.load(result.file(f"{subject}/resnet18/best_layer.nii.gz")).get_fdata()
+    numbers = result.table("layers").query("model == 'resnet18'").set_index("layer")["number"]
+    for area, layer in {"undriven": None, "V1": "maxpool", "V2": "layer2", "LOC": "layer4"}.items():
         inside = best[nib.load(raw / f"derivatives/truth/{subject}/{area}.nii.gz").get_fdata() > 0]
         found = inside[inside > 0]
-        if number:
-            assert len(found) > len(inside) / 2 and (found == number).mean() > 0.5
+        if layer:
+            assert len(found) > len(inside) / 2 and (found == numbers[layer]).mean() > 0.5
         else:
             assert len(found) < 0.05 * len(inside)
