@@ -120,6 +120,14 @@ def failing_cells(n_sets: int) -> list[Cell]:
     nulls = {
         "5 features in the first layer, and the last 2 never": lambda: [strong[[0] * 5], failing],
         "5 features in the first layer, and the last 2 at threshold": lambda: [strong[[0] * 5], at_threshold],
+        "4 features in the first layer, and the last 3 at threshold": lambda: [
+            strong[[0] * 4],
+            at_threshold[[0] * 3],
+        ],
+        "3 features in the first layer, and the last 4 just under threshold": lambda: [
+            strong[[0] * 3],
+            at_threshold[[0] * 4] - 0.5,
+        ],
         "5 features in a random order, and the last 2 never": lambda: [rng.permutation(rising), failing],
     }
     found = []
