@@ -4,29 +4,55 @@ from typing import Annotated
 import typer
 
 from brainlayers.core.stage import PARAMS, Out, Params, run
-from brainlayers.core.params import read_settings
-from brainlayers.core.plan import planned_subjects, shuffles_labels
+from brainlayers.core.errors import InputError
+from brainlayers.core.params import Name, read_settings
+from brainlayers.core.plan import planned_models, planned_subjects, shuffles_labels
 from brainlayers.core.store import Store, write_store
+from brainlayers.fusion import time_store
+from brainlayers.fusion.from_epochs import from_epochs
 from brainlayers.fusion.results import KIND, fuse
 from brainlayers.fusion.settings import FusionSettings
 from brainlayers.meg.epoch_store import EpochStore
+from brainlayers.networks.layer_store import open_models
+from brainlayers.rsa.settings import RidgeSettings
 from brainlayers.study.parts import read_part
 from brainlayers.study.stimuli import read_stimuli
 
 
 def main(
-    rsa: Annotated[Path, typer.Option(help="The study's store from fit_rsa.")],
-    epochs: Annotated[Path, typer.Option(help="The folder of its subjects' stores from preprocess_meg.")],
+    epochs: Annotated[
+        Path, typer.Option(help="The folder of the study's stores from preprocess_meg or import_time_rdms.")
+    ],
     stimuli: Annotated[Path, typer.Option(help="The study's stimuli.json, from index_study.")],
     out: Out,
+    layers: Annotated[
+        Path | None,
+        typer.Option(help="The folder of its layer stores. Without it, --rsa gives plain matches."),
+    ] = None,
+    rsa: Annotated[Path | None, typer.Option(help="Its store from fit_rsa, to match its ROIs too.")] = None,
     params: Params = PARAMS,
 ) -> None:
-    """Match the RDMs of MEG or EEG at each time with each ROI and each layer, and find what they share."""
+    """Match the RDMs of MEG or EEG at each time with each layer and each ROI, and find what they share."""
+    if not layers and not rsa:
+        raise InputError("There is nothing to match the recordings with. Give --layers, --rsa or both.")
     settings = read_settings(params, "fuse_modalities", FusionSettings)
-    part, fitted = read_part(stimuli), Store(rsa, "rsa")
-    recorded = [EpochStore(epochs / f"{name}.zarr") for name in planned_subjects(params, "meg", part.study)]
-    with write_store(out, KIND, [fitted, part, *recorded], {"fuse_modalities": settings}) as store:
-        fuse(store, fitted, recorded, read_stimuli(part.folder), settings, shuffle=shuffles_labels(params))
+    centre = read_settings(params, "fit_rsa.centre", bool)
+    ridge = read_settings(params, "fit_rsa.ridge", RidgeSettings)
+    part, fitted = read_part(stimuli), Store(rsa, "rsa") if rsa else None
+    models = open_models(layers, planned_models(params, "rsa_models")) if layers else []
+    table, shuffle = read_stimuli(part.folder), shuffles_labels(params)
+    if part.study in read_settings(params, "run.time_rdms", list[Name]):
+        recorded = [Store(epochs / time_store.NAME, time_store.KIND)]
+        recordings = time_store.from_store(recorded[0], table, settings.seed, shuffle=shuffle)
+    else:
+        subjects = [
+            EpochStore(epochs / f"{name}.zarr") for name in planned_subjects(params, "meg", part.study)
+        ]
+        recorded, recordings = [*subjects], from_epochs(subjects, table, settings, shuffle=shuffle)
+    inputs = [part, *recorded, *models, *filter(None, [fitted])]
+    sections = {"fuse_modalities": settings, "fit_rsa": {"centre": centre, "ridge": ridge}}
+    with write_store(out, KIND, inputs, sections) as store:
+        fuse(store, recordings, models, fitted, settings, ridge, centre=centre)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
-"""Whether a subject's trials can be fused, as far as headers and tables show."""
+"""Whether a study's recordings can be matched over time, as far as its files show before a run."""
 
 from pathlib import Path
 
 from brainlayers.core.errors import InputError
+from brainlayers.fusion.time_rdms import read_time_rdms
 from brainlayers.fusion.trials import shown_objects
 from brainlayers.meg.events import split_columns
 from brainlayers.meg.preprocess import read_trials
@@ -16,6 +17,11 @@ def check_fusion(folder: Path, subject: str, study: MegStudy) -> None:
     n_repeated = (shown_objects(subject, trials, features, read_stimuli(folder)).value_counts() > 1).sum()
     if n_repeated < MIN_OBJECTS_FIXED:
         raise InputError(
-            f"Fusion needs {MIN_OBJECTS_FIXED} objects that are shown twice, and {folder}'s {subject} has "
-            f"{n_repeated}. Group the images into objects in stimuli.tsv, or leave it out of run.fusion."
+            f"Matching over time needs {MIN_OBJECTS_FIXED} objects that are shown twice, and {folder}'s "
+            f"{subject} has {n_repeated}. Group the images into objects in stimuli.tsv, or leave the study out "
+            "of run.fusion and run.time_rsa."
         )
+
+
+def check_time_rdms(folder: Path) -> None:
+    read_time_rdms(folder)

@@ -69,7 +69,8 @@ def rdms_over_time(
 
     Noise that trials share within a part, such as a run, then adds nothing on average. An object need not be
     in every part, but its pairs are NaN unless it is in two. A cosine's lengths are measured within parts,
-    noise included, since cross-validated ones can be negative. Crossnobis is per sensor.
+    noise included, since cross-validated ones can be negative. Patterns are centred on their mean over the
+    objects, however often each was shown. Crossnobis is per sensor.
     """
     part_of = np.unique(parts, return_inverse=True)[1]
     n_parts = part_of.max() + 1
@@ -78,6 +79,7 @@ def rdms_over_time(
     n_products = np.outer(present.sum(axis=1), present.sum(axis=1)) - present @ present.T
     once = present.sum(axis=1) < 2
     n_products[once], n_products[:, once] = np.nan, np.nan
+    n_cells, shares = present.sum(axis=1).clip(1), ~once / max(np.sum(~once), 1)
     rdms = []
     for sample in np.moveaxis(data, 2, 0):
         cells = np.nan_to_num(average_objects(sample.astype(float), cell_of, present.size)) @ white.T
@@ -85,7 +87,11 @@ def rdms_over_time(
         sums = cells.reshape(n_objects, n_parts, -1).sum(axis=1)
         products = (sums @ sums.T - side_by_side @ side_by_side.T) / n_products
         if distance == "cosine":
-            lengths = np.linalg.norm(side_by_side, axis=1) / np.sqrt(present.sum(axis=1).clip(1))
+            # Centring the products, and not the patterns, keeps one part's noise out of the others.
+            means = np.nan_to_num(products) @ shares
+            products = products - means - means[:, None] + means @ shares
+            centred = cells.reshape(n_objects, n_parts, -1) - shares @ (sums / n_cells[:, None])
+            lengths = np.sqrt(np.einsum("ops,ops,op->o", centred, centred, present) / n_cells)
             rdm = 1 - products / np.outer(lengths, lengths).clip(1e-20)
         else:
             rdm = (np.diag(products) + np.diag(products)[:, None] - 2 * products) / len(white)

@@ -3,9 +3,11 @@
 import numpy as np
 
 from brainlayers.core.arrays import Array
-from brainlayers.fusion.matching import unit_length, unit_ranks
-from brainlayers.rsa.rdms import condensed, square
-from brainlayers.rsa.scoring import standardised
+from brainlayers.fusion.courses import Course, course_of
+from brainlayers.fusion.ranks import unit_length, unit_ranks
+from brainlayers.rsa.rdms import condensed, pair_objects, square
+from brainlayers.rsa.scoring import BATCH_VALUES, MIN_OBJECTS_FIXED, mean_of, standardised
+from brainlayers.stats.bootstrap import Scores
 
 # Enough to steady the weights of layers that are nearly alike, and little beside an RDM's variance of 1.
 _RIDGE = 0.1
@@ -23,8 +25,41 @@ def distinct_parts(rdms: Array, families: Array) -> Array:
     names, sizes = np.unique(families, return_counts=True)
     for family in names[sizes > 1]:
         own = families == family
-        parts[own] = unit_length(_contrasts(np.nan_to_num(standardised(rdms[own].astype(float)))))
+        z = standardised(rdms[own].astype(float))
+        # A pair that a target lacks takes its family's mean, and so does not set it apart.
+        parts[own] = unit_length(_contrasts(np.nan_to_num(np.where(np.isnan(z), mean_of(z), z))))
     return parts
+
+
+def distinct_courses(parts: Array, ranks: Array, counts: Array, seed: int) -> list[Course]:
+    """Pearson's r of each of `parts` with the recordings' `unit_ranks`, subjects × times × pairs.
+
+    Ranking a contrast would bring back what it leaves out, so this is not the Spearman's r of plain matches.
+    """
+    with_data = np.vstack([np.ones_like(counts[0]), counts])
+    samples = np.stack([_resampled(own, parts, with_data).swapaxes(1, 2) for own in ranks], axis=2)
+    n_objects = counts.shape[1]
+    return [
+        course_of(Scores(own[..., 0], own[..., 1:], n_objects, MIN_OBJECTS_FIXED), seed) for own in samples
+    ]
+
+
+def _resampled(recorded: Array, targets: Array, counts: Array) -> Array:
+    """targets × samples × times: the correlation with times × pairs on the samples × objects of `counts`.
+
+    As in `rsa.scoring.bootstrap_scores`, a sample weighs pairs by their objects' counts and keeps the ranks.
+    """
+    first, second = pair_objects(counts.shape[1])
+    matches = []
+    for batch in np.array_split(counts, min(len(counts), 1 + len(counts) * len(first) // BATCH_VALUES)):
+        weights = (batch[:, first] * batch[:, second]).astype(np.float32)
+        weights *= len(first) / weights.sum(axis=1, keepdims=True).clip(1)
+        x, y = weights @ recorded.T / len(first) ** 0.5, weights @ targets.T / len(first) ** 0.5
+        xx, yy = weights @ recorded.T**2 - x**2, weights @ targets.T**2 - y**2
+        xy = np.array([weights @ (recorded * target).T for target in targets]) - y.T[..., None] * x
+        spread = yy.T[..., None] * xx
+        matches.append(xy / np.sqrt(np.where(spread > 1e-5, spread, np.inf)))
+    return np.concatenate(matches, axis=1)
 
 
 def _contrasts(rdms: Array) -> Array:

@@ -1,138 +1,42 @@
-"""A study's MEG or EEG as RDMs over time, on the objects and times that all subjects have."""
+"""A study's MEG or EEG as RDMs over time, whether they were made from epochs or given."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from brainlayers.core.arrays import Array
-from brainlayers.core.errors import InputError, listing
 from brainlayers.core.limits import require_memory
-from brainlayers.core.parallel import spread
-from brainlayers.fusion.distances import rdms_over_time, share_lost_with_drift, whitener, without_drift
-from brainlayers.fusion.settings import FusionSettings
-from brainlayers.fusion.trials import independent_parts, shown_objects
-from brainlayers.meg.epoch_store import EpochStore
-from brainlayers.rsa.scoring import MIN_OBJECTS_FIXED
-from brainlayers.stats.latency import shared_times
-
-_CONFOUNDED_SHARE = 0.9
+from brainlayers.stats.shuffles import null_order
 
 
 @dataclass(frozen=True)
 class Recordings:
     objects: list[str]
+    """Sorted."""
+    shown: pd.Series
+    """The object of each stimulus that was shown, by its ID."""
     times: Array
-    """Seconds."""
+    """Seconds, rising."""
     rdms: Array
-    """subjects × times × pairs."""
+    """subjects × times × pairs; NaN where a subject lacks a pair."""
     halves: Array | None
     """2 × times × pairs, from alternate parts of a lone subject's trials."""
     subjects: pd.DataFrame
-    """`subject`, `trials`, `cross_validation` and `parts`."""
+    """`subject`, and for epochs `trials`, `cross_validation` and `parts`."""
+    steps: list[str]
+    """What preprocessing did to any of the subjects' epochs, in words."""
     notes: list[str]
 
 
-@dataclass(frozen=True)
-class _Design:
-    """One subject's trials that show an object of the analysis."""
-
-    path: Path
-    trials: Array
-    object_of: Array
-    runs: Array
-    parts: Array
+def relabelled(object_of: Array, n_objects: int, subject: str, seed: int) -> Array:
+    """One subject's objects under `shuffle_labels`."""
+    # Not the order that `fit_rsa` gives this subject, or their two modalities would still agree.
+    return null_order(n_objects, seed, f"{subject} over time")[object_of]
 
 
-def read_recordings(
-    stores: Sequence[EpochStore],
-    stimuli: pd.DataFrame,
-    wanted: Sequence[str],
-    settings: FusionSettings,
-    *,
-    shuffle: bool = False,
-) -> Recordings:
-    """On those `wanted` objects that every subject saw twice. `shuffle` relabels each subject's at random."""
-    tables, kinds, notes = [], [], []
-    for store in stores:
-        table = store.trials()
-        table["object"] = shown_objects(store.subject, table, store.features(), stimuli)
-        if n_unnamed := table["object"].isna().sum():
-            notes.append(f"{store.subject}: {n_unnamed} trials were left out, because they name no stimulus.")
-        table = table[table["object"].isin(wanted)]
-        kind, parts = independent_parts(table, pd.factorize(table["object"])[0])
-        tables.append(table.assign(part=parts))
-        kinds.append(kind)
-    objects = _recurring(wanted, dict(zip([store.subject for store in stores], tables, strict=True)), notes)
-    times = shared_times({s.subject: np.asarray(s.array("stimulus/time")) for s in stores}, stores[0].study)
+def require_room(n_subjects: int, n_times: int, n_objects: int) -> None:
     require_memory(
-        20 * len(stores) * len(times) * len(objects) ** 2,
-        f"Fusion of {len(stores)} subjects, {len(times)} times and {len(objects)} objects",
-        "Lower preprocess_meg.rate, crop the epochs, or group the images into objects in stimuli.tsv.",
+        40 * n_subjects * n_times * n_objects**2,
+        f"Matching {n_subjects} subjects, {n_times} times and {n_objects} objects",
+        "Use fewer times, as with preprocess_meg.rate, or group the images into objects in stimuli.tsv.",
     )
-    designs, rows = [], []
-    for store, table, kind in zip(stores, tables, kinds, strict=True):
-        table = table[table["object"].isin(objects)]
-        object_of, runs = pd.Index(objects).get_indexer(table["object"]), pd.factorize(table["run"])[0]
-        if share_lost_with_drift(object_of, runs, settings.drift_terms) > _CONFOUNDED_SHARE:
-            notes.append(
-                f"{store.subject}: objects keep their places in the order of trials, so real differences "
-                "between them were removed with the drift. If the epochs are not in the order of recording, "
-                "set fuse_modalities.drift_terms to 0."
-            )
-        if shuffle:
-            # Not the stream of fit_rsa, or a subject's two modalities would be relabelled alike.
-            rng = np.random.default_rng([settings.seed, 7, *store.subject.encode()])
-            object_of = rng.permutation(len(objects))[object_of]
-        designs.append(_Design(store.path, table.index.to_numpy(), object_of, runs, table["part"].to_numpy()))
-        rows.append((store.subject, len(table), kind, table["part"].nunique()))
-    # Each half is cross-validated within itself, so it needs two parts of its own.
-    with_halves = len(stores) == 1 and len(np.unique(designs[0].parts)) >= 4
-    measure = partial(_measure, times=times, settings=settings, with_halves=with_halves)
-    rdms = np.array(spread(measure, designs, "RDMs over time"))
-    subjects = pd.DataFrame(rows, columns=["subject", "trials", "cross_validation", "parts"])
-    return Recordings(objects, times, rdms[:, 0], rdms[0, 1:] if with_halves else None, subjects, notes)
-
-
-def _measure(design: _Design, times: Array, settings: FusionSettings, with_halves: bool) -> Array:
-    """1 or 3 × times × pairs: from all trials, and then from each half."""
-    epochs = EpochStore(design.path).epochs().sel(trial=design.trials, time=times)
-    data = without_drift(epochs.values, design.runs, settings.drift_terms)
-    white = whitener(data, design.object_of, settings.shrinkage)
-    object_of, parts = design.object_of, design.parts
-    return np.array(
-        [
-            rdms_over_time(
-                data[own], object_of[own], parts[own], white, object_of.max() + 1, settings.distance
-            )
-            for own in ([np.s_[:], parts % 2 == 0, parts % 2 == 1] if with_halves else [np.s_[:]])
-        ]
-    )
-
-
-def _recurring(wanted: Sequence[str], tables: dict[str, pd.DataFrame], notes: list[str]) -> list[str]:
-    lacking = {}
-    for subject, table in tables.items():
-        n_parts = table.groupby("object")["part"].nunique().reindex(wanted, fill_value=0)
-        lacking[subject] = list(n_parts.index[n_parts < 2])
-    reasons = [
-        f"{subject} lacks two independent trials of {listing(names, 5)}."
-        for subject, names in lacking.items()
-        if names
-    ]
-    objects = sorted(set(wanted).difference(*lacking.values()))
-    if len(objects) < MIN_OBJECTS_FIXED:
-        raise InputError(
-            f"Fusion needs {MIN_OBJECTS_FIXED} objects that have an RDM in fit_rsa and that every subject "
-            f"saw twice, and there are {len(objects)}. Take subjects out of run.meg, or group the images "
-            "into objects in stimuli.tsv.",
-            *reasons,
-        )
-    if reasons:
-        notes.append(
-            f"{len(wanted) - len(objects)} of {len(wanted)} objects were left out. {' '.join(reasons)}"
-        )
-    return objects

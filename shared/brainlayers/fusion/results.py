@@ -1,23 +1,32 @@
-"""The analysis of `fuse_modalities`, and its store. docs/fusion.md describes it."""
+"""The analysis of `fuse_modalities`, and its store. docs/fusion.md describes both."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from brainlayers.core.arrays import Array
-from brainlayers.core.limits import require_memory
+from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, StoreWriter
-from brainlayers.core.trees import Tree, branch
-from brainlayers.fusion.distinct import distinct_parts
-from brainlayers.fusion.inference import match_p, peak_latencies, shared_p
-from brainlayers.fusion.matching import ceilings, commonality, unit_ranks
-from brainlayers.fusion.recordings import Recordings, read_recordings
+from brainlayers.core.trees import Row
+from brainlayers.fusion.commonality import commonality, shared_p
+from brainlayers.fusion.courses import Course, ceilings
+from brainlayers.fusion.depths import find_depths
+from brainlayers.fusion.distinct import distinct_courses, distinct_parts
+from brainlayers.fusion.inference import between_p, cluster_p, relabelled_matches
+from brainlayers.fusion.latencies import subject_peaks
+from brainlayers.fusion.matches import Match, Matcher
+from brainlayers.fusion.ranks import unit_ranks
+from brainlayers.fusion.recordings import Recordings
 from brainlayers.fusion.settings import FusionSettings
-from brainlayers.fusion.targets import Targets, measured_objects, read_targets
-from brainlayers.meg.epoch_store import EpochStore
+from brainlayers.fusion.summary import cluster_table, match_row, summarise
+from brainlayers.fusion.targets import Target, stored_layers, stored_rois
+from brainlayers.networks.layer_store import LayerStore
 from brainlayers.rsa.rdms import square
+from brainlayers.rsa.ridge import held_out_pairs
+from brainlayers.rsa.settings import RidgeSettings
 from brainlayers.stats.latency import after_event, peak_samples
 from brainlayers.stats.significance import ALPHA, MIN_SUBJECTS
 
@@ -26,99 +35,150 @@ KIND = "fusion"
 
 def fuse(
     store: StoreWriter,
-    rsa: Store,
-    epochs: Sequence[EpochStore],
-    stimuli: pd.DataFrame,
+    recordings: Recordings,
+    models: Sequence[LayerStore],
+    rsa: Store | None,
     settings: FusionSettings,
+    ridge: RidgeSettings,
     *,
-    shuffle: bool = False,
+    centre: bool = True,
 ) -> None:
-    """Fill a store of `KIND`."""
-    recordings = read_recordings(epochs, stimuli, measured_objects(rsa), settings, shuffle=shuffle)
-    targets = read_targets(rsa, recordings.objects)
-    times, n_rois = recordings.times, targets.n_rois
-    require_memory(
-        len(targets.rdms) * len(times) * max(16 * settings.permutations, 48 * settings.bootstraps),
-        f"Matching {len(targets.rdms)} ROIs and layers at {len(times)} times",
-        "Lower fuse_modalities.permutations or bootstraps, or preprocess_meg.rate.",
-    )
-    recorded, ranks = unit_ranks(recordings.rdms), unit_ranks(targets.rdms)
-    distinct = distinct_parts(targets.unranked, targets.labels["model"].to_numpy())
-    p, p_between = match_p(recorded, ranks, n_rois, settings.permutations, settings.seed)
-    timed = distinct if settings.latency == "distinct" else ranks
-    peaks = peak_latencies(recorded, ranks, timed, 1000 * times, settings.bootstraps, settings.seed)
+    """Fill a store of `KIND`. Without `models`, the layers' plain RDMs come from `rsa`, as the ROIs' do."""
+    stored = stored_rois(rsa, recordings.objects) if rsa else []
+    described = [{"model": m.model, "description": m.description, "modules": m.modules} for m in models]
+    if rsa and not models:
+        stored, described = stored + stored_layers(rsa, recordings.objects), rsa.attrs["models"]
+    matcher = Matcher(recordings, settings, ridge, centre=centre)
+    matches, notes = matcher.match_all(stored, models)
+    n_rois = sum(bool(match.target.roi) for match in matches)
+    if n_rois == len(matches):
+        raise InputError("No layer can be matched over time. Name a model under run.rsa_models.", *notes)
 
-    curves = _curves(recordings, targets, recorded, {"scores": ranks, "distinct": distinct}, p)
-    variance = _variance(recorded, ranks, distinct, curves, p_between)
-    matches = _match_table(curves, targets, peaks.of_mean)
-    layer_peaks = {
-        "peak_ms": (("entry", "subject", "sample"), peaks.by_subject[n_rois:].astype(np.float32)),
-        "matched": ("entry", matches["p"].to_numpy()[n_rois:] <= ALPHA),
-    }
-    entries = {"model": variance["model"], "layer": variance["layer"], "subject": curves["subject"]}
-    n_objects = {"n_objects": len(recordings.objects)}
-    store.write("layer_peaks", xr.Dataset(layer_peaks, entries, n_objects))
-    store.write("curves", curves)
-    store.write("commonality", variance)
+    targets, times = [match.target for match in matches], recordings.times
+    z = relabelled_matches(matcher.group, np.array([target.rdm for target in targets]), matcher.orders)
+    p = cluster_p(list(z), [match.plain.by_subject for match in matches], times, settings.seed)
+    parts = distinct_parts(np.array([t.unranked for t in targets]), np.array([t.model for t in targets]))
+    plain_rows = _write_plain(store, recordings, matcher, matches, parts, p, settings)
+    weighted_rows, weighted_p = _write_weighted(store, recordings, matcher, matches[n_rois:], settings.seed)
+    tested = {"unweighted": (targets, p), "weighted": (targets[n_rois:][: len(weighted_p)], weighted_p)}
+    store.write_table("clusters", cluster_table(tested, times))
+    depths = find_depths(matches[n_rois:], p[n_rois:], described, recordings)
+    store.write("depth", depths.over_time)
+    store.write("layer_windows", depths.layer_windows)
+    store.write_table("depth_windows", depths.windows)
+    if n_rois:
+        _write_shared(store, matcher, targets, parts, p, times)
     _write_rdms(store, recordings)
-    store.write_table("matches", matches)
-    store.write_table("shared", _shared_table(variance.isel(roi=targets.reliable[:n_rois])))
-    store.write_table("subjects", recordings.subjects)
-    metrics, intervals = _summarise(matches)
+    metrics, intervals = summarise(plain_rows, weighted_rows)
     store.attrs.update(
-        n_objects,
         metrics=metrics,
         intervals=intervals,
-        tests_subjects=len(epochs) >= MIN_SUBJECTS,
-        notes=[*recordings.notes, *targets.notes],
+        models=described,
+        centred=centre if models or not rsa else rsa.settings.get("fit_rsa", {}).get("centre", False),
+        steps=recordings.steps,
+        n_objects=len(recordings.objects),
+        tests_subjects=len(recordings.rdms) >= MIN_SUBJECTS,
+        notes=[*recordings.notes, *notes],
     )
+
+
+def _write_plain(
+    store: StoreWriter,
+    recordings: Recordings,
+    matcher: Matcher,
+    matches: Sequence[Match],
+    parts: Array,
+    p: Array,
+    settings: FusionSettings,
+) -> list[Row]:
+    """`curves`, `matches` and `layer_peaks`. Returns the rows of `matches`."""
+    times, targets, plain = recordings.times, [m.target for m in matches], [m.plain for m in matches]
+    contrasted = distinct_courses(parts, unit_ranks(recordings.rdms), matcher.counts, settings.seed)
+    # A target with no family has nothing to be set apart from.
+    has_family = pd.Series([target.model for target in targets]).duplicated(keep=False)
+    distinct = [
+        own if shared else whole for own, whole, shared in zip(contrasted, plain, has_family, strict=True)
+    ]
+    ceiling = ceilings(recordings.rdms, recordings.halves, [np.arange(parts.shape[1])], matcher.counts)
+    curves = _curves(recordings, targets, plain, p, ceiling)
+    curves["distinct"] = ("target", "subject", "time"), np.array([own.by_subject for own in distinct])
+    store.write("curves", curves)
+
+    of_distinct = settings.latency == "distinct"
+    rows = [
+        match_row(target, whole, own_p, times, ceiling[1], own, peak_of_distinct=of_distinct)
+        for target, whole, own, own_p in zip(targets, plain, distinct, p, strict=True)
+    ]
+    store.write_table("matches", pd.DataFrame(rows))
+    layers = [number for number, target in enumerate(targets) if target.model]
+    peaks = [subject_peaks((distinct if of_distinct else plain)[i], 1000 * times, plain[i]) for i in layers]
+    arrays: dict[str, Any] = {
+        "peak_ms": (("entry", "subject", "sample"), np.array(peaks, np.float32)),
+        "matched": ("entry", [rows[i]["p"] <= ALPHA for i in layers]),
+    }
+    coords = {
+        **_labels([targets[i] for i in layers], "entry", "model", "layer"),
+        "subject": curves["subject"],
+    }
+    store.write("layer_peaks", xr.Dataset(arrays, coords, {"n_objects": len(recordings.objects)}))
+    return rows
+
+
+def _write_weighted(
+    store: StoreWriter, recordings: Recordings, matcher: Matcher, layers: Sequence[Match], seed: int
+) -> tuple[list[Row], Array]:
+    """`weighted_curves` and `weighted_matches`, if layers were weighted. Returns the table's rows, and p."""
+    courses = [match.weighted for match in layers if match.weighted]
+    if not courses:
+        return [], np.empty((0, len(recordings.times)))
+    targets, z = [m.target for m in layers], [m.weighted_z for m in layers if m.weighted_z is not None]
+    p = cluster_p(z, [course.by_subject for course in courses], recordings.times, seed)
+    ceiling = ceilings(recordings.rdms, recordings.halves, held_out_pairs(matcher.splits), matcher.counts)
+    store.write("weighted_curves", _curves(recordings, targets, courses, p, ceiling))
+    rows = [match_row(*own, recordings.times, ceiling[1]) for own in zip(targets, courses, p, strict=True)]
+    store.write_table("weighted_matches", pd.DataFrame(rows))
+    return rows, p
 
 
 def _curves(
-    recordings: Recordings, targets: Targets, recorded: Array, matched: dict[str, Array], p: Array
+    recordings: Recordings, targets: Sequence[Target], courses: Sequence[Course], p: Array, ceiling: Array
 ) -> xr.Dataset:
-    halves = None if recordings.halves is None else unit_ranks(recordings.halves)
-    arrays = {name: (("subject", "time", "target"), recorded @ rdms.T) for name, rdms in matched.items()}
-    rest = {"p": (("target", "time"), p), "ceiling": (("bound", "time"), ceilings(recorded, halves))}
-    labels = {name: ("target", column.to_numpy(object)) for name, column in targets.labels.items()}
+    arrays = {
+        "scores": (("target", "subject", "time"), np.array([course.by_subject for course in courses])),
+        "band": (("target", "bound", "time"), np.array([course.band for course in courses])),
+        "p": (("target", "time"), p),
+        "ceiling": (("bound", "time"), ceiling),
+    }
     coords = {
         "subject": list(recordings.subjects["subject"]),
         "time": recordings.times,
         "bound": ["lower", "upper"],
     }
-    return xr.Dataset({**arrays, **rest}, {**labels, **coords}).transpose("target", ..., "time")
+    return xr.Dataset(arrays, {**_labels(targets, "target", "roi", "model", "layer"), **coords})
 
 
-def _variance(
-    recorded: Array, ranks: Array, distinct: Array, curves: xr.Dataset, p_between: Array
-) -> xr.Dataset:
-    """Of the group's RDM: a mean of each subject's squared matches would be mostly noise."""
-    n_rois = p_between.shape[1]
-    group, rois, layers = unit_ranks(recorded.mean(axis=0)), ranks[:n_rois], ranks[n_rois:]
-    entries = {name: ("entry", curves[name].values[n_rois:]) for name in ("model", "layer")}
-    shared = commonality(group, rois, layers)
+def _write_shared(
+    store: StoreWriter, matcher: Matcher, targets: Sequence[Target], parts: Array, p: Array, times: Array
+) -> None:
+    """`commonality` and `shared`, of the group's RDM: a mean of each subject's squares would be mostly noise."""
+    n_rois = sum(bool(target.roi) for target in targets)
+    rois, layers = np.split(np.array([target.rdm for target in targets]), [n_rois])
+    shared = commonality(matcher.group, rois, layers)
     arrays = {
         "shared": shared,
-        "distinct": commonality(group, rois, distinct[n_rois:]),
-        "p": shared_p(shared, curves["p"].values, p_between),
+        "distinct": commonality(matcher.group, rois, parts[n_rois:], ranked=False),
+        "p": shared_p(shared, p, between_p(rois, layers, matcher.orders)),
     }
-    coords = {**entries, "roi": curves["roi"].values[:n_rois], "time": curves["time"].values}
-    return xr.Dataset({name: (("entry", "roi", "time"), values) for name, values in arrays.items()}, coords)
-
-
-def _match_table(curves: xr.Dataset, targets: Targets, peaks: Array) -> pd.DataFrame:
-    """A curve that is nowhere significant has no latency, nor has an unreliable ROI."""
-    p, after = curves["p"].values, after_event(curves["time"].values)
-    least = p[:, after].min(axis=1)
-    peak_ms, low, high = np.where((least <= ALPHA) & targets.reliable, peaks.T, np.nan)
-    return targets.labels.assign(
-        peak_score=curves["scores"].mean("subject").values[:, after].max(axis=1).astype(float),
-        peak_ms=peak_ms,
-        low_ms=low,
-        high_ms=high,
-        p=least,
-        p_before_stimulus=p[:, ~after].min(axis=1) if not after.all() else np.nan,
+    coords = {
+        **_labels(targets[n_rois:], "entry", "model", "layer"),
+        **_labels(targets[:n_rois], "roi", "roi"),
+    }
+    variance = xr.Dataset(
+        {name: (("entry", "roi", "time"), values) for name, values in arrays.items()},
+        {**coords, "time": times},
     )
+    store.write("commonality", variance)
+    store.write_table("shared", _shared_table(variance.isel(roi=[t.reliable for t in targets[:n_rois]])))
 
 
 def _shared_table(variance: xr.Dataset) -> pd.DataFrame:
@@ -131,17 +191,6 @@ def _shared_table(variance: xr.Dataset) -> pd.DataFrame:
     return table[["model", "layer", "roi", "peak_ms", "shared", "distinct", "p"]]
 
 
-def _summarise(matches: pd.DataFrame) -> tuple[Tree, Tree]:
-    metrics: Tree = {}
-    intervals: Tree = {}
-    for row in matches.to_dict("records"):
-        path = ["rois", row["roi"]] if row["roi"] else ["models", row["model"], row["layer"]]
-        branch(metrics, path).update({name: row[name] for name in ("peak_score", "peak_ms", "p")})
-        if np.isfinite(row["peak_ms"]):
-            branch(intervals, path)["peak_ms"] = [row["low_ms"], row["high_ms"]]
-    return metrics, intervals
-
-
 def _write_rdms(store: StoreWriter, recordings: Recordings) -> None:
     coords = {
         "subject": list(recordings.subjects["subject"]),
@@ -150,3 +199,8 @@ def _write_rdms(store: StoreWriter, recordings: Recordings) -> None:
         "other_object": recordings.objects,
     }
     store.write("rdms", xr.Dataset({"rdms": (tuple(coords), square(recordings.rdms))}, coords))
+    store.write_table("subjects", recordings.subjects)
+
+
+def _labels(targets: Sequence[Target], dimension: str, *names: str) -> dict[str, Any]:
+    return {name: (dimension, np.array([getattr(t, name) for t in targets], object)) for name in names}

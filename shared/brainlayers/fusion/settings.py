@@ -14,10 +14,15 @@ class FusionSettings(Settings):
 
     distance: Distance = "cosine"
     """Between two objects' whitened patterns; both are cross-validated. `cosine` ignores a pattern's size,
-    as the layers' 1 − Pearson does. `crossnobis` is the squared Mahalanobis distance."""
-    latency: Literal["distinct", "whole"] = "distinct"
-    """Which match's peak is the latency: that with what sets a layer apart from its model's other layers, or
-    an ROI from the other ROIs, or that with its `whole` RDM, which tends to peak when the signal is best."""
+    as the layers' 1 − Pearson does. `crossnobis` is the squared Mahalanobis distance. Given `time_rdms` stay
+    as they are."""
+    latency: Literal["whole", "distinct"] = "whole"
+    """The curve of `peak_score` and `peak_ms`: the match with the `whole` RDM, or with the `distinct` part that
+    sets a layer apart from its model's other layers, or an ROI from the other ROIs. `distinct_ms` is always
+    the latter's peak."""
+    weighted: bool = True
+    """Also reweight each layer's channels at each time, with the settings of `fit_rsa.ridge`. This takes most
+    of the stage's time."""
     drift_terms: int = Field(default=4, ge=0, le=50)
     """How many of the slowest cosines over a run's trials are removed, the first being its mean. A run gets
     at most one for every 8 trials. Use 0 for epochs that are not in the order of recording."""
@@ -26,7 +31,9 @@ class FusionSettings(Settings):
     sensor is only scaled by its noise."""
     permutations: int = Field(default=1000, ge=99, le=100_000)
     """Relabellings of the objects and, with 5 or more subjects, flips of their signs."""
+    weighted_permutations: int = Field(default=200, ge=99, le=100_000)
+    """The same for the weighted matches, each of which is fitted again for every relabelling."""
     bootstraps: int = Field(default=500, ge=200, le=10_000)
-    """Samples of objects, for the intervals of peak latencies."""
+    """Samples of objects, for error bands and all other intervals."""
     seed: int = Field(default=0, ge=0)
-    """Seeds both, and the shuffling under `shuffle_labels`."""
+    """Seeds the relabellings, samples and folds, and the shuffling under `shuffle_labels`."""

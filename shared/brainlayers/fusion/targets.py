@@ -1,80 +1,62 @@
-"""The RDMs that the recordings are matched with: each ROI's and each layer's, from the store of `fit_rsa`."""
+"""The RDMs that the store of `fit_rsa` offers for matching: each ROI's, and each layer's."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store
-from brainlayers.rsa.rdms import condensed, varies
-from brainlayers.rsa.scoring import mean_of, standard_ranks, standardised
+from brainlayers.rsa.rdms import condensed, square
+from brainlayers.rsa.scoring import MIN_OBJECTS_FIXED, mean_of, standard_ranks, standardised
 
 
 @dataclass(frozen=True)
-class Targets:
-    labels: pd.DataFrame
-    """`roi`, `model` and `layer`, empty where they do not apply. The ROIs come first."""
-    rdms: Array
-    """targets × pairs. An ROI's is the mean of its subjects' ranks."""
+class Target:
+    """An ROI, or a model's layer. The names that do not apply are empty."""
+
+    roi: str
+    model: str
+    layer: str
+    rdm: Array
+    """pairs, NaN where it has none. An ROI's is the mean of its subjects' ranks."""
     unranked: Array
     """The same, but an ROI's is the mean of its subjects' z-scores."""
-    reliable: Array
+    reliable: bool = True
     """False for an ROI whose subjects or halves do not agree, on which `fit_rsa` ranks no layer."""
-    notes: list[str]
+
+    def __str__(self) -> str:
+        return self.roi or f"{self.layer} of {self.model}"
 
     @property
-    def n_rois(self) -> int:
-        return int((self.labels["roi"] != "").sum())
+    def obstacle(self) -> str | None:
+        """Why it cannot be matched, if it cannot."""
+        n_objects = np.sum(square(np.isfinite(self.rdm)).any(axis=0))
+        if 0 < n_objects < MIN_OBJECTS_FIXED:
+            return f"it has {n_objects} of the recordings' objects, and a match needs {MIN_OBJECTS_FIXED}"
+        if not n_objects or np.nanmin(self.rdm) == np.nanmax(self.rdm):
+            return "its RDM is constant or undefined over the recordings' objects"
+        return None
 
 
-def measured_objects(rsa: Store) -> list[str]:
-    """The objects that have a distance in some ROI."""
-    rdms = rsa.read("brain_rdms")["rdms"]
-    known = np.isfinite(rdms.values).any(axis=0).sum(axis=1) > 1
-    return rdms["object"].values[known].tolist()
+def stored_rois(rsa: Store, objects: Sequence[str]) -> list[Target]:
+    brain, rois = rsa.read("brain_rdms"), rsa.table("rois")
+    measured, targets = _pairs(brain, objects), []
+    for roi, ranked in zip(rois["roi"], rois["ranked"], strict=True):
+        own = measured[brain["roi"].values == roi]
+        targets.append(Target(roi, "", "", mean_of(standard_ranks(own)), mean_of(standardised(own)), ranked))
+    return targets
 
 
-def read_targets(rsa: Store, objects: Sequence[str]) -> Targets:
+def stored_layers(rsa: Store, objects: Sequence[str]) -> list[Target]:
     if "model_rdms" not in rsa:
-        raise InputError(f"{rsa.path} holds no layers. Fusion needs the study under run.rsa, with images.")
-    brain, models, rois = rsa.read("brain_rdms"), rsa.read("model_rdms"), rsa.table("rois")
-    measured, modelled = _pairs(brain, objects), _pairs(models, objects)
-    regions = [measured[brain["roi"].values == roi] for roi in rois["roi"]]
-    rdms, unranked = (
-        np.vstack([*(mean_of(scaled(own)) for own in regions), modelled])
-        for scaled in (standard_ranks, standardised)
-    )
-    layers = list(zip(models["model"].values, models["layer"].values, strict=True))
-    labels = pd.DataFrame(
-        [*((roi, "", "") for roi in rois["roi"]), *(("", *names) for names in layers)],
-        columns=["roi", "model", "layer"],
-    )
-    names = [*rois["roi"], *(f"{layer} of {model}" for model, layer in layers)]
-    usable = varies(rdms)
-    if not usable[: len(regions)].any() or not usable[len(regions) :].any():
-        raise InputError(
-            f"{rsa.path} has no ROI or no layer whose RDM varies over the objects of the epochs."
-        )
-    notes = [
-        f"{roi} has no reliable RDM of its own, so it gets no latency, whether it matches or not."
-        for roi in rois["roi"][~rois["ranked"]]
-    ]
-    for name, rdm, used in zip(names, rdms, usable, strict=True):
-        if not used:
-            notes.append(f"{name} was left out, because its RDM is constant over these objects.")
-        elif missing := np.isnan(rdm).sum():
-            notes.append(
-                f"{name} lacks {missing} of {len(rdm)} pairs. They count as average, which lowers its match."
-            )
-    reliable = np.append(rois["ranked"], [True] * len(layers))
-    return Targets(
-        labels[usable].reset_index(drop=True), rdms[usable], unranked[usable], reliable[usable], notes
-    )
+        raise InputError(f"{rsa.path} holds no layers. Give the folder of the layer stores with --layers.")
+    models = rsa.read("model_rdms")
+    names = zip(models["model"].values, models["layer"].values, _pairs(models, objects), strict=True)
+    return [Target("", model, layer, rdm, rdm) for model, layer, rdm in names]
 
 
 def _pairs(rdms: xr.Dataset, objects: Sequence[str]) -> Array:
-    return condensed(rdms["rdms"].sel(object=objects, other_object=objects).values)
+    return condensed(rdms["rdms"].reindex(object=objects, other_object=objects).values.astype(float))

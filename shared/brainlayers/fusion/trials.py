@@ -13,32 +13,41 @@ _MOST_REPETITIONS = 10
 _SHARE_RECURRING = 0.9
 
 
-def shown_objects(
+def shown_stimuli(
     subject: str, trials: pd.DataFrame, features: pd.DataFrame, stimuli: pd.DataFrame
-) -> pd.Series:
-    """Each trial's object, or missing where it showed none of `stimuli`.
+) -> pd.DataFrame:
+    """Each trial's `object` and, where it names one, its `stimulus`. Both are missing where it showed none.
 
     Preprocessing has already turned `stim_file` and `trial_type` into `stimulus_id`. That leaves the event
     names of ready epochs, which may be IDs, files or objects, alone or as the last of MNE's tags.
     """
     objects = stimuli["object"]
+    known: dict[str, tuple[str | None, str]] = {}
     if "stimulus_id" in trials:
-        names, known = trials["stimulus_id"], dict(objects.items())
+        names = trials["stimulus_id"]
     else:
         names = features.reindex(columns=["event"])["event"].astype("str")
         files = stimuli.get("stim_file", pd.Series(dtype="str"))
-        known = {name: name for name in objects}
+        known |= {name: (None, name) for name in objects}
         for aliases in (files.map(lambda file: PurePosixPath(file).name).drop_duplicates(keep=False), files):
-            known |= {alias: objects[stimulus] for stimulus, alias in aliases.items()}
-        known |= dict(objects.items())
-    shown = names.map(lambda name: known.get(name, known.get(name.rpartition("/")[2])), na_action="ignore")
-    if shown.isna().all():
+            known |= {alias: (stimulus, objects[stimulus]) for stimulus, alias in aliases.items()}
+    known |= {str(stimulus): (str(stimulus), name) for stimulus, name in objects.items()}
+    found = [known.get(name) or known.get(name.rpartition("/")[2], (None, None)) for name in names.fillna("")]
+    shown = pd.DataFrame(found, index=names.index, columns=["stimulus", "object"])
+    if shown["object"].isna().all():
         raise InputError(
             f"No trial of {subject} names a stimulus of {STIMULI_FILE} ({listing(objects.index, 3)}). "
             f"Its trials' names are {listing(names.dropna().unique(), 3)}. Give the events, or the metadata "
             "of the epochs, a column stimulus_id."
         )
     return shown
+
+
+def shown_objects(
+    subject: str, trials: pd.DataFrame, features: pd.DataFrame, stimuli: pd.DataFrame
+) -> pd.Series:
+    """Each trial's object, or missing where it showed none of `stimuli`."""
+    return shown_stimuli(subject, trials, features, stimuli)["object"]
 
 
 def independent_parts(trials: pd.DataFrame, object_of: Array) -> tuple[str, Array]:

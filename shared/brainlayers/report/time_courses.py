@@ -1,11 +1,18 @@
-"""Drawing decoding scores along time or along layers, and generalization matrices."""
+"""Drawing scores along time or along layers, and generalization matrices."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
+from matplotlib.lines import Line2D
 
 from brainlayers.core.arrays import Array
 from brainlayers.report import style
+
+# Up to this many times are drawn as points, since lines would suggest that the times between are known.
+FEW_TIMES = 6
 
 
 def draw_time_course(
@@ -39,6 +46,62 @@ def draw_time_course(
         )
     axes.plot(steps, mean, color=colour, linewidth=1.2, label=label)
     axes.margins(x=0)
+
+
+def draw_curves(
+    axes: Axes,
+    ms: Array,
+    curves: Array,
+    colours: Sequence[Any],
+    *,
+    bands: Array | None = None,
+    significant: Array | None = None,
+) -> list[Line2D]:
+    """`curves`, curves × times, with their `bands`, curves × 2 × times. Returns the lines, for a legend.
+
+    A bar underneath marks a curve's `significant` times. A few times are points, filled where significant.
+    """
+    lines = []
+    for number, curve in enumerate(curves):
+        colour = colours[number % len(colours)]
+        if len(ms) <= FEW_TIMES:
+            at = ms + np.diff(time_edges(ms)).min() * 0.6 * ((number + 0.5) / len(curves) - 0.5)
+            if bands is not None:
+                axes.vlines(at, *bands[number], color=colour, linewidth=1)
+            lines += axes.plot(at, curve, "o", color=colour, markersize=4)
+            if significant is not None:
+                hollow = ~significant[number]
+                axes.plot(at[hollow], curve[hollow], "o", color=colour, markerfacecolor="white", markersize=4)
+            continue
+        if bands is not None:
+            axes.fill_between(
+                ms, *bands[number], color=colour, alpha=min(0.2, 0.7 / len(curves)), linewidth=0
+            )
+        # A time whose neighbours are missing would not show in a line.
+        known = np.pad(np.isfinite(curve), 1)
+        lone = (~known[:-2] & ~known[2:]).tolist()
+        lines += axes.plot(ms, curve, color=colour, linewidth=1.2, marker=".", markevery=lone)
+    if len(ms) <= FEW_TIMES:
+        axes.set_xticks(ms)
+    elif significant is not None:
+        _draw_bars(axes, ms, significant, [line.get_color() for line in lines])
+    axes.set_xlim(*time_edges(ms)[[0, -1]])
+    return lines
+
+
+def time_edges(ms: Array) -> Array:
+    """The times + 1 borders between the samples, each of which reaches halfway to its neighbours."""
+    steps = np.diff(ms) if len(ms) > 1 else np.array([10.0])
+    return np.concatenate([[ms[0] - steps[0] / 2], (ms[1:] + ms[:-1]) / 2, [ms[-1] + steps[-1] / 2]])
+
+
+def _draw_bars(axes: Axes, ms: Array, significant: Array, colours: Sequence[Any]) -> None:
+    low, high = axes.dataLim.intervaly
+    pitch, edges = 0.25 * (high - low) / max(len(colours), 7), time_edges(ms)
+    for number, (own, colour) in enumerate(zip(significant, colours, strict=True)):
+        starts, stops = edges[np.flatnonzero(np.diff(own, prepend=False, append=False))].reshape(-1, 2).T
+        spans = list(zip(starts, stops - starts, strict=True))
+        axes.broken_barh(spans, (low - (number + 1.5) * pitch, 0.7 * pitch), color=colour, linewidth=0)
 
 
 def draw_matrix(

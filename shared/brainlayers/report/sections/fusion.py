@@ -1,82 +1,113 @@
-"""When the MEG or EEG matches each ROI and each layer, and the variance that all three share."""
+"""When the MEG or EEG matches each layer and, with fMRI, each ROI, and the variance that all three share."""
 
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib import colormaps
-from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from brainlayers.core.store import Store
+from brainlayers.report import fusion_figures as figures
 from brainlayers.report import style
 from brainlayers.report.parts import Figure, Section, Table
-from brainlayers.stats.latency import sample_spacing
+from brainlayers.report.time_courses import FEW_TIMES
 from brainlayers.stats.significance import ALPHA
 
 _MOST_NAMED = 8
-_MOST_LAYERS_DRAWN = 8
-_BARS = "Bars underneath mark the significant times."
-_LATENCIES = "Dots mark the latencies, with their 95% intervals."
+_Row = Mapping[Hashable, Any]
 
 
 def build(store: Store) -> Section:
-    matches, shared, curves = store.table("matches"), store.table("shared"), store.read("curves")
-    rois, layers = matches.dropna(subset="roi"), matches.dropna(subset="model")
-    model = layers["model"].iloc[0]
-    best = shared[shared["distinct"] > 0].sort_values("distinct", ascending=False, kind="stable")
-    best = best.drop_duplicates(["model", "layer"]).sort_index()
-    section = Section("Fusion: where and when", exclusions=store.attrs["notes"])
-    section.findings = _findings(matches, best[best["model"] == model], model)
-    timed = "distinct" if store.settings["fuse_modalities"]["latency"] == "distinct" else "scores"
-    over = "objects and subjects" if store.attrs["tests_subjects"] else "objects, for these subjects"
-    section.blocks = [
-        _roi_figure(rois, curves, timed),
-        _layer_figure(layers, curves, timed),
-        _shared_figure(store.read("commonality"), model),
-        Table(
-            "matches",
-            matches,
-            "Each match's highest value after the stimulus, and its latency with a 95% interval over "
-            f"{over}. The p-values are corrected for all times, ROIs and layers.",
-        ),
-    ]
-    if len(best):
-        caption = (
-            "For each layer, the ROI and time at which its distinct part shares most variance with the MEG "
-            "or EEG. The p-value is for the whole layer's share."
+    matches, curves = store.table("matches"), store.read("curves")
+    is_roi = matches["roi"].notna().to_numpy()
+    layers, measures = matches[~is_roi], {"unweighted": curves.isel(target=~is_roi)}
+    tables = {"unweighted": layers}
+    if "weighted_curves" in store:
+        tables["weighted"], measures["weighted"] = (
+            store.table("weighted_matches"),
+            store.read("weighted_curves"),
         )
-        section.blocks.append(Table("shared", best, caption))
-    section.blocks.append(Table("subjects", store.table("subjects"), "The trials behind the RDMs over time."))
-    section.methods = _methods(store)
+    model, deep = layers["model"].iloc[0], list(layers["model"][layers["model"].duplicated()].unique())
+    title = "Fusion: where and when" if is_roi.any() else "Layers over time"
+    section = Section(title, exclusions=store.attrs["notes"], methods=_methods(store))
+    section.findings = _findings(store, matches, tables, measures, model)
+    section.blocks = [figures.best_layers(measures)]
+    if deep:
+        section.blocks.append(figures.all_layers(measures, deep))
+        section.blocks.append(figures.depths(store.read("depth"), measures["unweighted"], deep))
+    if is_roi.any():
+        section.blocks.append(figures.rois(curves.isel(target=is_roi)))
+        section.blocks.append(figures.shared(store.read("commonality"), model))
+    section.blocks += _tables(store)
     return section
 
 
-def _findings(matches: pd.DataFrame, shared: pd.DataFrame, model: str) -> list[str]:
-    found = matches.dropna(subset="peak_ms")
-    rois, layers = found.dropna(subset="roi"), found[found["model"] == model]
-    if found.empty:
-        findings = ["The MEG or EEG matches no reliable ROI and no layer at any time after the stimulus."]
-    else:
-        findings = [
-            f"In the MEG or EEG, the ROIs' latencies (95% intervals) are {_peaks(rois, 'roi')}."
-            if len(rois)
-            else "The MEG or EEG matches no reliable ROI.",
-            f"The latencies of {model} are {_peaks(layers, 'layer')}."
-            if len(layers)
-            else f"The MEG or EEG matches no layer of {model}.",
-        ]
-    if len(shared):
-        homes = [
-            f"{row['layer']} with {row['roi']} at {row['peak_ms']:.0f} ms"
-            for row in shared.to_dict("records")
-        ]
+def _tables(store: Store) -> list[str | Figure | Table]:
+    over = "objects and subjects" if store.attrs["tests_subjects"] else "objects, for these subjects"
+    captions = {
+        "matches": "Each unweighted match's peak after the stimulus, its onset, and when its distinct part "
+        f"peaks, with 95% intervals over {over}. The p-values are corrected for all times and rows.",
+        "weighted_matches": "The same for the layers with their channels reweighted at each time.",
+        "depth_windows": "Each model's preferred depth, from 0 (first layer) to 1 (last), in windows that hold "
+        "equal shares of its match.",
+        "clusters": "The significant clusters. A cluster shows that there is a match, and the onset says when.",
+        "shared": "For each layer, the ROI and time at which its distinct part shares most variance with the "
+        "MEG or EEG. The p-value is for the whole layer's share.",
+        "subjects": "The subjects behind the RDMs over time.",
+    }
+    tables = {name: store.table(name) for name in captions if name in store}
+    if "shared" in tables:
+        tables["shared"] = _most_shared(tables["shared"])
+    return [
+        Table(name, rows.dropna(axis=1, how="all"), captions[name])
+        for name, rows in tables.items()
+        if len(rows)
+    ]
+
+
+def _most_shared(shared: pd.DataFrame) -> pd.DataFrame:
+    best = shared[shared["distinct"] > 0].sort_values("distinct", ascending=False, kind="stable")
+    return best.drop_duplicates(["model", "layer"]).sort_index()
+
+
+def _findings(
+    store: Store,
+    matches: pd.DataFrame,
+    tables: dict[str, pd.DataFrame],
+    measures: dict[str, xr.Dataset],
+    model: str,
+) -> list[str]:
+    """About `model`, and the ROIs."""
+    found = {name: rows[rows["model"] == model].dropna(subset="peak_ms") for name, rows in tables.items()}
+    layers, rois = found["unweighted"], matches.dropna(subset=["roi", "peak_ms"])
+    findings = [f"The MEG or EEG matches no layer of {model} at any time after the stimulus."]
+    if significant := [name for name, rows in found.items() if len(rows)]:
+        findings = [_headline(found[significant[-1]], significant[-1], measures[significant[-1]])]
+    windows = store.table("depth_windows")
+    if len(windows := windows[windows["model"] == model]):
+        ends = windows.iloc[np.unique([0, len(windows) - 1])].to_dict("records")
+        depths = style.in_words([f"{_interval(row, 'depth', 'low', 'high')} {_window(row)}" for row in ends])
+        findings.append(f"Its preferred depth, from 0 (first layer) to 1 (last), is {depths}.")
+    few = len(measures["unweighted"]["time"]) <= FEW_TIMES
+    if len(layers) > 1:
+        findings.append(_latencies(layers, "layer", "of its layers", few))
+    if layers["onset_ms"].notna().any():
+        first = layers.nsmallest(1, "onset_ms").to_dict("records")[0]
+        onset = _interval(first, "onset_ms", "onset_low_ms", "onset_high_ms")
+        findings.append(f"The earliest onset, at half the peak, is that of {first['layer']}, at {onset}.")
+    if len(rois):
+        findings.append(_latencies(rois, "roi", "ROI", few))
+    elif matches["roi"].notna().any():
+        findings.append("The MEG or EEG matches no reliable ROI.")
+    if "shared" in store and len(shared := _most_shared(store.table("shared")).query("model == @model")):
+        homes = [f"{r['layer']} with {r['roi']} at {r['peak_ms']:.0f} ms" for r in shared.to_dict("records")]
+        rest = [f"{len(homes) - _MOST_NAMED} more"] * (len(homes) > _MOST_NAMED)
         findings.append(
-            f"The layers' distinct parts share most variance as follows, with no test against the next best: "
-            f"{_some(homes)}."
+            "The layers' distinct parts share most variance as follows, with no test against the next best: "
+            f"{style.in_words(homes[:_MOST_NAMED] + rest)}."
         )
-    if (matches["p_before_stimulus"] <= ALPHA).any():
+    if any((rows["p_before_stimulus"] <= ALPHA).any() for rows in (matches, *tables.values())):
         findings.append(
             "There is a match before the stimulus too, so the order of trials or a filter may be at work, "
             "and the latencies are in doubt."
@@ -84,147 +115,87 @@ def _findings(matches: pd.DataFrame, shared: pd.DataFrame, model: str) -> list[s
     return findings
 
 
-def _peaks(rows: pd.DataFrame, name: str) -> str:
+def _headline(layers: pd.DataFrame, measure: str, curves: xr.Dataset) -> str:
+    best = layers.nlargest(1, "peak_score").to_dict("records")[0]
+    lower, upper = curves["ceiling"].sel(time=best["peak_ms"] / 1000, method="nearest").values
+    ceiling = f" The noise ceiling at that time is {lower:z.2f} to {upper:.2f}." if np.isfinite(lower) else ""
+    return (
+        f"The highest match of {best['model']} with the MEG or EEG is that of {best['layer']} at "
+        f"{best['peak_ms']:.0f} ms, with "
+        f"{measure} r = {_interval(best, 'peak_score', 'score_low', 'score_high')}, "
+        f"{style.p_text(best['p'])}.{ceiling}{' The match lies above it.' * bool(best['above_ceiling'])}"
+    )
+
+
+def _latencies(rows: pd.DataFrame, name: str, which: str, few_times: bool) -> str:
     """In order of time. Of too many, the strongest."""
-    kept = rows.nlargest(_MOST_NAMED, "peak_score").sort_values("peak_ms", kind="stable")
+    kept = rows.nlargest(_MOST_NAMED, "peak_score").sort_index()
+    rest = f" The table has {len(rows) - len(kept)} more." * (len(rows) > len(kept))
+    if few_times:
+        groups = [
+            f"at {ms:.0f} ms for {style.in_words(list(own[name]))}" for ms, own in kept.groupby("peak_ms")
+        ]
+        return f"Of the few times given, the unweighted match is highest {', and '.join(groups)}.{rest}"
     times = [
-        f"{row['peak_ms']:.0f} ms for {row[name]} ({row['low_ms']:z.0f} to {row['high_ms']:.0f})"
-        for row in kept.to_dict("records")
+        f"{_interval(row, 'distinct_ms', 'distinct_low_ms', 'distinct_high_ms')} for {row[name]}"
+        for row in kept.sort_values("distinct_ms", kind="stable").to_dict("records")
     ]
-    return style.in_words(times + [f"{len(rows) - len(kept)} more in the table"] * (len(rows) > len(kept)))
+    return f"The match with what is distinct to each {which} peaks at {style.in_words(times)}.{rest}"
 
 
-def _some(phrases: list[str]) -> str:
-    rest = [f"{len(phrases) - _MOST_NAMED} more"] * (len(phrases) > _MOST_NAMED)
-    return style.in_words(phrases[:_MOST_NAMED] + rest)
+def _interval(row: _Row, name: str, low: str, high: str) -> str:
+    """`120 ms (105 to 135)` or `0.31 (0.22 to 0.40)`."""
+    form, unit = ("z.0f", " ms") if name.endswith("_ms") else ("z.2f", "")
+    ends = f" ({row[low]:{form}} to {row[high]:{form}})" if np.isfinite(row[low]) else ""
+    return f"{row[name]:{form}}{unit}{ends}"
 
 
-def _roi_figure(rois: pd.DataFrame, curves: xr.Dataset, timed: str) -> Figure:
-    n_colours, has_ceiling = len(style.COLOURS), bool(np.isfinite(curves["ceiling"]).any())
-    groups = [rois.iloc[start : start + n_colours] for start in range(0, len(rois), n_colours)]
-    columns = 3 if has_ceiling and len(groups) == 1 else 2
-    canvas, axes = style.panels(2 * len(groups) + has_ceiling, columns, size=(10 / columns, 3))
-    for number, own in enumerate(groups):
-        _draw_family(axes[2 * number : 2 * number + 2], curves, own, "roi", timed, style.COLOURS)
-    caption = (
-        "The match of the MEG or EEG's RDM with each ROI's, and with what sets that ROI apart from the "
-        f"others, averaged over subjects. {_BARS} {_LATENCIES}"
-    )
-    if has_ceiling:
-        ms, (lower, upper) = 1000 * curves["time"].values, curves["ceiling"].values
-        axes[-1].fill_between(ms, lower, upper, color=style.CEILING, linewidth=0)
-        axes[-1].plot(ms, lower, color="0.3", linewidth=1)
-        _dress(axes[-1], "Noise ceiling", "Spearman's r")
-        caption += " The ceiling lies in the grey band. With few subjects, even noise has a high upper bound."
-    return Figure("rois", canvas, caption)
-
-
-def _layer_figure(layers: pd.DataFrame, curves: xr.Dataset, timed: str) -> Figure:
-    alone = layers.groupby("model")["layer"].transform("size") == 1
-    groups = [own for _, own in layers[~alone].groupby("model", sort=False)]
-    canvas, axes = style.panels(2 * len(groups) + int(alone.any()), columns=2, size=(5, 2.7))
-    for number, own in enumerate(groups):
-        colours = colormaps[style.SEQUENTIAL](np.linspace(0, 0.9, len(own)))
-        _draw_family(axes[2 * number : 2 * number + 2], curves, own, "layer", timed, colours)
-    if alone.any():
-        _draw_family(axes[-1:], curves, layers[alone], "model", "scores", style.COLOURS)
-    caption = (
-        "The match of the MEG or EEG's RDM with each layer's, and with what sets that layer apart from its "
-        f"model's others. {_BARS} {_LATENCIES}"
-    )
-    return Figure("layers", canvas, caption)
-
-
-def _shared_figure(variance: xr.Dataset, model: str) -> Figure:
-    entries = np.flatnonzero(variance["model"].values == model)
-    entries = entries[np.unique(np.linspace(0, len(entries) - 1, _MOST_LAYERS_DRAWN).round().astype(int))]
-    strongest = np.argsort(-variance["shared"][entries].max(["entry", "time"]).values)
-    variance = variance.isel(entry=entries, roi=np.sort(strongest[: len(style.COLOURS)]))
-    size = (min(4.5, max(2, 10 / len(entries))), 2.6)
-    canvas, axes = style.panels(2 * len(entries), columns=len(entries), size=size, sharey="row")
-    for number, layer in enumerate(variance["layer"].values):
-        own, above, below = variance.isel(entry=number), axes[number], axes[len(entries) + number]
-        _draw(above, 100 * own["shared"], style.COLOURS, own["p"])
-        _draw(below, 100 * own["distinct"], style.COLOURS)
-        _dress(above, layer, "" if number else "Shared variance (%)")
-        _dress(below, "", "" if number else "By its distinct part (%)")
-    canvas.legend(axes[0].lines[: variance.sizes["roi"]], variance["roi"].values, loc="outside right upper")
-    caption = (
-        f"Above, the variance of the MEG or EEG's RDM that a layer of {model} and an ROI both explain. "
-        f"{_BARS} Below, the same for what sets the layer apart from the others. It is negative where the "
-        "two explain more together than apart."
-    )
-    return Figure("shared", canvas, caption)
-
-
-def _draw_family(
-    axes: list[Axes], curves: xr.Dataset, rows: pd.DataFrame, name: str, timed: str, colours: Any
-) -> None:
-    """The whole matches in the first panel, and the distinct ones in the second, if there is one."""
-    own = curves.isel(target=rows.index.to_numpy()).mean("subject")
-    family = {"roi": "ROIs", "layer": rows["model"].iloc[0], "model": "Models of one layer"}[name]
-    titles = {"scores": family, "distinct": f"{family}: distinct parts"}
-    for panel, (array, title) in zip(axes, titles.items(), strict=False):
-        lines = _draw(panel, own[array], colours, own["p"] if array == "scores" else None)
-        for line, row in zip(lines, rows.to_dict("records"), strict=True):
-            if array == timed and np.isfinite(row["peak_ms"]):
-                height = np.interp(row["peak_ms"], *np.transpose(line.get_xydata()))
-                panel.plot(row["peak_ms"], height, "o", color=line.get_color(), markersize=4)
-                panel.hlines(height, row["low_ms"], row["high_ms"], color=line.get_color(), linewidth=0.7)
-        _dress(panel, title, "Spearman's r" if array == "scores" else "r")
-    axes[-1].legend(lines, rows[name], loc="upper left", bbox_to_anchor=(1, 1), ncols=1 + len(rows) // 12)
-
-
-def _draw(axes: Axes, values: xr.DataArray, colours: Any, p: xr.DataArray | None = None) -> list[Line2D]:
-    """Curves × times, and under them a bar for each curve's significant times."""
-    ms = 1000 * values["time"].values
-    lines = [
-        axes.plot(ms, curve, color=colours[number % len(colours)], linewidth=1.2)[0]
-        for number, curve in enumerate(values.values)
-    ]
-    if p is not None:
-        half_sample = sample_spacing(ms) / 2
-        for number, (line, own) in enumerate(zip(lines, p.values, strict=True)):
-            edges = np.flatnonzero(np.diff(own <= ALPHA, prepend=False, append=False))
-            height = 0.2 * (1 - (number + 0.5) / max(len(lines), 5))
-            for start, stop in zip(ms[edges[::2]], ms[edges[1::2] - 1], strict=True):
-                span = (start - half_sample, stop + half_sample)
-                axes.axvspan(*span, height - 0.008, height + 0.008, color=line.get_color(), linewidth=0)
-        # Room for the bars.
-        axes.update_datalim([(ms[0], values.min() - 0.25 * np.ptp(values.values))])
-    return lines
-
-
-def _dress(axes: Axes, title: str, label: str) -> None:
-    axes.axhline(0, color="0.6", linewidth=0.6)
-    axes.margins(x=0)
-    axes.set(title=title, xlabel="Time (ms)", ylabel=label)
+def _window(row: _Row) -> str:
+    if row["from_ms"] == row["to_ms"]:
+        return f"at {row['from_ms']:.0f} ms"
+    return f"from {row['from_ms']:.0f} to {row['to_ms']:.0f} ms"
 
 
 def _methods(store: Store) -> str:
+    settings, many = store.settings["fuse_modalities"], store.attrs["tests_subjects"]
+    with_rois, weighted = "commonality" in store, "weighted_curves" in store
+    centred = "with each unit's mean over the objects removed" if store.attrs["centred"] else "not centred"
+    sentences = [
+        _recording_methods(store),
+        f"Each subject's RDM was compared by Spearman's r with each layer's 1 − Pearson RDM, {centred}"
+        + ", and with each ROI's mean ranks over its own subjects (Cichy et al. 2014)" * with_rois
+        + ".",
+        "For the weighted match, a ridge regression on the layer's channels' RDMs was fitted at each time, and "
+        "scored on held-out objects and, where there were several, subjects." * weighted,
+        f"Clusters of times were tested by {settings['permutations']:,} relabellings of the objects"
+        + f" ({settings['weighted_permutations']:,} for weighted matches, each fitted again)" * weighted
+        + ", corrected over times and targets by a step-down maximum statistic"
+        + ", and also by a cluster test over subjects" * many
+        + ".",
+        "An onset is when a match reaches half its peak. A layer's distinct part is its weight in a generalised "
+        "ridge regression on its model's layers, and its peak was sought among the times when the whole match "
+        "reached half its own. Intervals came "
+        f"from {settings['bootstraps']:,} bootstrap samples of objects{' and subjects' * many}.",
+        "Shared variance is the commonality coefficient of a layer and an ROI in the regression of the group's "
+        "RDM, on ranks (Hebart et al. 2018). It counted as significant where all three RDMs matched each other."
+        * with_rois,
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def _recording_methods(store: Store) -> str:
     settings, subjects = store.settings["fuse_modalities"], store.table("subjects")
+    if "cross_validation" not in subjects:
+        return f"The study gave RDMs over time, which were used as they are, for {store.attrs['n_objects']} objects."
     parts = " or ".join(f"{kind}s" for kind in subjects["cross_validation"].unique())
+    steps = f"Preprocessing: {'; '.join(store.attrs['steps'])}. " if store.attrs["steps"] else ""
     drift = f"Up to {settings['drift_terms']} slow cosines over each run's trials were removed. "
     distances = {
         "cosine": "the cosine distances of their centred patterns",
         "crossnobis": "Mahalanobis distances",
     }
-    latency = {
-        "distinct": "the peak of a layer's weight in a generalised ridge regression on its model's layers, "
-        "or of an ROI's among the ROIs, within the times when its whole match reached half its peak",
-        "whole": "the peak of the match",
-    }
-    many = store.attrs["tests_subjects"]
     return (
-        f"{drift if settings['drift_terms'] else ''}The sensors were whitened by their noise covariance, "
+        f"{steps}{drift if settings['drift_terms'] else ''}The sensors were whitened by their noise covariance, "
         f"shrunk by {settings['shrinkage']:g} towards its diagonal. At each time, the RDM of the "
-        f"{store.attrs['n_objects']} objects held {distances[settings['distance']]}, cross-validated over "
-        f"{parts}. Each subject's RDM was compared by Spearman's r with each layer's, and with each ROI's "
-        "mean ranks over its own subjects (Cichy et al. 2014). The mean was tested by "
-        f"{settings['permutations']:,} relabellings of the objects, corrected over times, ROIs and layers by "
-        f"a step-down maximum statistic{', and also by a cluster test over subjects' if many else ''}. A "
-        f"latency is {latency[settings['latency']]}. Its interval came from {settings['bootstraps']:,} "
-        f"bootstrap samples of objects{' and subjects' if many else ''}. Shared variance is the commonality "
-        "coefficient of a layer and an ROI in the regression of the group's RDM, on ranks (Hebart et al. "
-        "2018). It counted as significant where all three RDMs matched each other."
+        f"{store.attrs['n_objects']} objects held {distances[settings['distance']]}, cross-validated over {parts}."
     )
