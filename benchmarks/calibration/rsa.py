@@ -7,6 +7,7 @@ subject prefers one of them. An interval's target is the mean score over all the
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -25,9 +26,10 @@ from brainlayers.rsa.ceilings import (
 from brainlayers.rsa.compare import best_layers_p, bootstrap_test, steiger_test
 from brainlayers.rsa.patterns import Patterns, crossnobis_halves, pattern_rdm
 from brainlayers.rsa.permutation import family_p, permutation_p
-from brainlayers.rsa.rdms import correlation_rdm, layer_rdms
-from brainlayers.rsa.ridge import ChannelRidge, draw_splits, held_out_pairs
-from brainlayers.rsa.scoring import bootstrap_fitted_scores, bootstrap_scores, whole
+from brainlayers.rsa.rdms import condensed, correlation_rdm, layer_rdms
+from brainlayers.rsa.ridge import ChannelRidge, Split, draw_splits, held_out_pairs
+from brainlayers.rsa.scoring import MIN_OBJECTS_FITTED, Fold, bootstrap_fitted_scores, bootstrap_scores, whole
+from brainlayers.rsa.stacking import stacked
 from brainlayers.rsa.weighted import null_orders, permuted_fits, ridge_folds
 from brainlayers.stats.bootstrap import Scores, object_counts
 from brainlayers.stats.corrections import holm
@@ -48,10 +50,13 @@ class Design:
     noise: Literal["white", "smooth", "heavy-tailed", "only outlying"] = "white"
     """The last only labels the design of `outlier_trial`, which makes its own noise."""
     clustered: bool = False
+    trait: Literal["", "striped", "idiosyncratic", "gaps"] = ""
+    """RDMs of uncentred patterns with a large common part; subjects who differ widely; or missing cells."""
 
     def __str__(self) -> str:
         subjects = f"{self.n_subjects} subject{'s' * (self.n_subjects > 1)}"
-        return f"{self.n_objects} objects, {subjects}, {self.noise} noise{', clustered' * self.clustered}"
+        parts = [f"{self.n_objects} objects", subjects, f"{self.noise} noise", "clustered" * self.clustered]
+        return ", ".join(filter(None, [*parts, self.trait]))
 
 
 FIXED_DESIGNS = (
@@ -71,6 +76,7 @@ CEILING_DESIGNS = (
     Design(24, 8, "heavy-tailed", clustered=True),
     Design(64, 2),
     Design(100, 1, "smooth", clustered=True),
+    Design(30, 3, trait="gaps"),
 )
 WEIGHTED_DESIGNS = (
     Design(8, 4, clustered=True),
@@ -81,6 +87,14 @@ WEIGHTED_DESIGNS = (
 )
 CROSSNOBIS_DESIGNS = (Design(8, 1), Design(24, 1, "heavy-tailed", clustered=True), Design(48, 1, "smooth"))
 OUTLIER_DESIGNS = (Design(48, 1, "only outlying"),)
+# The weighted variance was worked out on designs like those above. These were fixed before they were run.
+FRESH_DESIGNS = (
+    Design(32, 3, trait="gaps"),
+    Design(40, 8, trait="idiosyncratic"),
+    Design(56, 1, "heavy-tailed", trait="striped"),
+    Design(72, 10, "smooth", clustered=True, trait="striped"),
+)
+FRESH_OUTLIER_DESIGNS = (Design(28, 1, "only outlying"), Design(80, 1, "only outlying"))
 
 
 class DataSet:
@@ -114,12 +128,18 @@ class DataSet:
     def brain(self, *, signal: float = 1, same_subjects: bool = False) -> Array:
         """subjects × pairs. A lone subject, whom no test generalises beyond, has no preference."""
         rng = np.random.default_rng(1) if same_subjects else self._rng
-        rdms = []
+        trait, n, rdms = self.design.trait, self.design.n_objects, []
+        common = 2 * np.random.default_rng(2).normal(size=2 * np.prod(_LAYER)) * (trait == "striped")
         for _ in range(self.design.n_subjects):
             logs = rng.normal(0, 0.3, (2, 1, 1)) + rng.normal(0, 0.3, (2, _LAYER[0], 1))
-            gains = np.exp(logs * (self.design.n_subjects > 1))
+            gains = np.exp(logs * (self.design.n_subjects > 1) * (3 if trait == "idiosyncratic" else 1))
             patterns = np.hstack([self.a * gains[0], self.b * gains[1]]).reshape(len(self.a), -1)
-            rdms.append(correlation_rdm(signal * patterns + self._noise(patterns.shape)))
+            patterns = signal * (patterns + common) + self._noise(patterns.shape)
+            rdms.append(correlation_rdm(patterns, centre=trait != "striped"))
+        if trait == "gaps":
+            # All subjects lack the same quarter of the objects, and the same third of the other cells.
+            kept = condensed(np.outer(*[np.arange(n) >= n // 4] * 2))
+            return np.where(kept & (np.random.default_rng(3).random(len(kept)) > 1 / 3), rdms, np.nan)
         return np.array(rdms)
 
     def repeats(self, signal: float) -> Array:
@@ -209,28 +229,39 @@ def _crossnobis_scores(data: DataSet, rdms: Array) -> Trial:
         )
 
 
+class _Tripled(Scores):
+    """A fixed factor on the variance of resampled predictions, to compare the derived variance with."""
+
+    @cached_property
+    def variance(self) -> Array:
+        return 3 * super().variance
+
+
 def weighted_trial(data: DataSet) -> Trial:
     n, brain = data.design.n_objects, data.brain()
-    layers = [data.a, data.b, data.categorical_layer(), data.unrelated_layer()]
     splits = draw_splits(n, n_folds=5, n_repeats=5, seed=data.seed)
-    ridges = [ChannelRidge(layer_rdms([layer], np.arange(n)).channels, splits) for layer in layers]
+    layers = [data.a, data.b, data.categorical_layer(), data.unrelated_layer()]
+    ridges = [_ridge(layer, splits) for layer in layers]
     yield from _permutation_tests(data, ridges, brain)
-    scores = bootstrap_fitted_scores(
-        [ridge_folds(ridge, splits, [brain])[0] for ridge in ridges], data.counts
-    )
-    if n >= scores.min_objects:
-        null, planted = bootstrap_test(scores)(np.array([0, 0]), np.array([1, 3]))
-        yield Outcome("Two reweighted models differ", "false positives"), null
-        yield Outcome("Two reweighted models differ", "power"), planted
-        yield Outcome("Interval of a weighted score", "coverage"), _estimate(scores, 0)
-        yield Outcome("Interval of an unrelated weighted score", "coverage"), _estimate(scores, 3)
-        yield from _choice_of_best(scores, "weighted")
-        if len(brain) > 1:
-            lower, upper = sampled_ceilings(
-                data.brain(same_subjects=True), None, held_out_pairs(splits), data.counts
-            ).bounds
-            yield Outcome("Interval of the lower weighted ceiling", "coverage"), lower
-            yield Outcome("Interval of the upper weighted ceiling", "coverage"), upper
+    if n < MIN_OBJECTS_FITTED:
+        return
+    folds = [ridge_folds(ridge, splits, [brain], keep_inner=True)[0] for ridge in ridges]
+    scores = bootstrap_fitted_scores(folds, data.counts)
+    for method, own in _both_variances(scores, folds, data.counts).items():
+        null, planted = bootstrap_test(own)(np.array([0, 0]), np.array([1, 3]))
+        yield Outcome("Two reweighted models differ", "false positives", method), null
+        yield Outcome("Two reweighted models differ", "power", method), planted
+        yield Outcome("Interval of a weighted score", "coverage", method), _estimate(own, 0)
+        yield Outcome("Interval of an unrelated weighted score", "coverage", method), _estimate(own, 3)
+    yield from _choice_of_best(scores, "weighted")
+    together = bootstrap_fitted_scores([stacked(folds, brain)], data.counts)
+    yield Outcome("Interval of the fit from all layers", "coverage"), _estimate(together, 0)
+    if len(brain) > 1:
+        lower, upper = sampled_ceilings(
+            data.brain(same_subjects=True), None, held_out_pairs(splits), data.counts
+        ).bounds
+        yield Outcome("Interval of the lower weighted ceiling", "coverage"), lower
+        yield Outcome("Interval of the upper weighted ceiling", "coverage"), upper
 
 
 def outlier_trial(data: DataSet) -> Trial:
@@ -238,13 +269,24 @@ def outlier_trial(data: DataSet) -> Trial:
     n = data.design.n_objects
     brain = np.array([pdist(data.outlying(1, 100)[:, 0])])
     splits = draw_splits(n, n_folds=5, n_repeats=5, seed=data.seed)
-    ridges = [ChannelRidge(layer_rdms([data.outlying(16, 30)], np.arange(n)).channels, splits) for _ in "ab"]
-    scores = bootstrap_fitted_scores([ridge_folds(r, splits, [brain])[0] for r in ridges], data.counts)
-    yield (
-        Outcome("Two reweighted models differ", "false positives"),
-        bootstrap_test(scores)(*np.triu_indices(2, 1))[0],
-    )
-    yield Outcome("Interval of an unrelated weighted score", "coverage"), _estimate(scores, 0)
+    folds = [ridge_folds(_ridge(data.outlying(16, 30), splits), splits, [brain])[0] for _ in "ab"]
+    for method, own in _both_variances(
+        bootstrap_fitted_scores(folds, data.counts), folds, data.counts
+    ).items():
+        p = bootstrap_test(own)(*np.triu_indices(2, 1))[0]
+        yield Outcome("Two reweighted models differ", "false positives", method), p
+        yield Outcome("Interval of an unrelated weighted score", "coverage", method), _estimate(own, 0)
+
+
+def _ridge(layer: Array, splits: list[Split]) -> ChannelRidge:
+    rdms = layer_rdms([layer], np.arange(len(layer)))
+    return ChannelRidge(rdms.channels, splits, rdms.plain)
+
+
+def _both_variances(scores: Scores, folds: list[list[Fold]], counts: Array) -> dict[str, Scores]:
+    plain = bootstrap_scores(folds, counts)
+    tripled = _Tripled(plain.by_subject, plain.resampled, plain.n_objects, scores.min_objects)
+    return {"default": scores, "the plain variance tripled": tripled}
 
 
 def _permutation_tests(data: DataSet, ridges: list[ChannelRidge], brain: Array) -> Trial:
@@ -315,7 +357,7 @@ def cells(n_sets: int = 400) -> list[Cell]:
         fixed_trial: FIXED_DESIGNS,
         ceiling_trial: CEILING_DESIGNS,
         crossnobis_trial: CROSSNOBIS_DESIGNS,
-        weighted_trial: WEIGHTED_DESIGNS,
-        outlier_trial: OUTLIER_DESIGNS,
+        weighted_trial: WEIGHTED_DESIGNS + FRESH_DESIGNS,
+        outlier_trial: OUTLIER_DESIGNS + FRESH_OUTLIER_DESIGNS,
     }
     return [cell for trial in plan for design in plan[trial] for cell in design_cells(trial, design, n_sets)]

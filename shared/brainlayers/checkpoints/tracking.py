@@ -15,7 +15,7 @@ from brainlayers.core.errors import InputError
 from brainlayers.core.parallel import spread, workers
 from brainlayers.core.store import StoreWriter
 from brainlayers.core.trees import Tree
-from brainlayers.rsa.brain import Brain, distance_table
+from brainlayers.rsa.brain import Brain, distance_table, size_notes
 from brainlayers.rsa.layer_fits import LayerFit, usable_fits
 from brainlayers.rsa.ridge import MIN_OBJECTS_RIDGE
 from brainlayers.rsa.scoring import (
@@ -32,6 +32,11 @@ from brainlayers.stats.corrections import holm
 
 KIND = "checkpoints"
 _KEYS = ["roi", "measure", "layer"]
+_NEEDS = {
+    "Weighted scores": MIN_OBJECTS_RIDGE,
+    "Intervals and p-values of weighted scores": MIN_OBJECTS_FITTED,
+    "Intervals and p-values of unweighted scores": MIN_OBJECTS_FIXED,
+}
 Place = dict[str, str]
 
 
@@ -62,7 +67,7 @@ def track(
     """`fits` holds the layers of each row of `checkpoints`, which has a `step` and an `accuracy`."""
     n_objects = len(brain.design.objects)
     counts = object_counts(n_objects, settings.bootstraps, settings.seed)
-    notes, rows = [*brain.notes, *_size_notes(n_objects)], []
+    notes, rows = [*brain.notes, *size_notes(brain, _NEEDS)], []
     first = None
     for checkpoint, layers in zip(checkpoints.itertuples(), fits, strict=True):
         last, problems = usable_fits(layers)
@@ -76,7 +81,8 @@ def track(
         raise InputError("No layer responds to the stimuli both before and after training.", *notes)
     table, tested = pd.concat(rows, ignore_index=True), pd.concat(gains, ignore_index=True)
     tested["p"] = tested.groupby("measure")["p_uncorrected"].transform(holm)
-    return Track(table, tested, _curves(table, settings.smoothing), distance_table(brain.regions), notes)
+    rois = distance_table(brain.regions).assign(kind=[region.kind for region in brain.regions])
+    return Track(table, tested, _curves(table, settings.smoothing), rois, notes)
 
 
 def write_track(store: StoreWriter, result: Track, model: str, description: str, held_out: str) -> None:
@@ -99,7 +105,7 @@ def _bootstrapped(fits: Sequence[LayerFit], brain: Brain, counts: Array) -> list
     """For each ROI and measure, the scores of all of `fits`."""
     jobs = []
     for index, region in enumerate(brain.regions if fits else []):
-        if fits[0].folds:
+        if fits[0].folds[index]:
             jobs.append(({"roi": region.name, "measure": "weighted"}, [fit.folds[index] for fit in fits]))
         jobs.append(
             ({"roi": region.name, "measure": "unweighted"}, [whole(f.rdm, region.rdms) for f in fits])
@@ -138,16 +144,3 @@ def _curves(scores: pd.DataFrame, reach: float) -> pd.DataFrame:
         lambda rows: smooth_over_accuracy(rows["accuracy"].to_numpy(), rows["score"].to_numpy(), reach)
     )
     return curves.reset_index(_KEYS)
-
-
-def _size_notes(n_objects: int) -> list[str]:
-    minima = {
-        "Weighted scores": MIN_OBJECTS_RIDGE,
-        "Intervals and p-values of weighted scores": MIN_OBJECTS_FITTED,
-        "Intervals and p-values of unweighted scores": MIN_OBJECTS_FIXED,
-    }
-    return [
-        f"{what} need {n} objects, and the study has {n_objects}."
-        for what, n in minima.items()
-        if n_objects < n
-    ]

@@ -75,6 +75,14 @@ def percent_explained(scores: pd.DataFrame, best: pd.DataFrame) -> Canvas:
     return canvas
 
 
+def roi_titles(rois: pd.DataFrame) -> list[str]:
+    """Each ROI's name, with its kind unless it is a human brain area."""
+    kinds = rois.get("kind", ["human"] * len(rois))
+    return [
+        roi if kind == "human" else f"{roi} ({kind})" for roi, kind in zip(rois["roi"], kinds, strict=True)
+    ]
+
+
 def layer_names(rows: pd.DataFrame) -> list[str]:
     """`resnet18 layer3`, or only `hmax` for a model of one layer."""
     several = rows["model"].duplicated(keep=False)
@@ -99,7 +107,7 @@ def _roi_panels(scores: pd.DataFrame, rois: pd.DataFrame, label: str) -> tuple[C
     columns = 2 if width < 6 else 1
     size = (width, 3.3 if len(rois) <= columns else 2.2)
     canvas, axes = style.panels(len(rois), columns, size, sharey=True)
-    for axis, roi, ranked in zip(axes, rois["roi"], rois["ranked"], strict=True):
+    for axis, roi, ranked in zip(axes, roi_titles(rois), rois["ranked"], strict=True):
         axis.axhline(0, color="black", linewidth=0.5)
         axis.set(title=roi if ranked else f"{roi} (no reliable structure)", ylabel=label, xticks=[])
     for axis in axes[-columns:]:

@@ -21,12 +21,13 @@ def methods(store: Store, rois: pd.DataFrame, scores: pd.DataFrame) -> str:
         store.attrs["selection"],
         _data(store),
         *distances(rois, settings["pool_subjects"]),
+        *centring(settings.get("centre", False), rois, len(scores) > 0),
         *_ceilings(store, rois),
     ]
     if len(scores):
         sentences.append(
             "A layer's RDM was one minus the correlation between its mean responses to two objects, and its "
-            "unweighted score the mean over subjects of Spearman's r with the brain's RDM."
+            "unweighted score the mean over subjects of Spearman's r with the ROI's RDM."
         )
         if (scores["measure"] == "weighted").any():
             sentences += _ridge(store, scores) if settings["fit"] == "ridge" else _lbfgs(store)
@@ -53,6 +54,15 @@ def distances(rois: pd.DataFrame, pooled: bool) -> Iterator[str]:
                 f"Brain RDMs{where} were crossnobis distances (Walther et al. 2016) {patterns}, "
                 f"cross-validated by leaving out each run, and {_NOISE[str(noise)]}."
             )
+
+
+def centring(centred: bool, rois: pd.DataFrame, has_layers: bool) -> Iterator[str]:
+    """Given RDMs and crossnobis distances have no patterns to centre."""
+    sides = ["layers"] * has_layers + ["the brain's responses"] * bool(
+        (rois["distance"] == "correlation").any()
+    )
+    if centred and sides:
+        yield f"In {in_words(sides)}, each unit's mean over the objects was removed before correlating patterns."
 
 
 def _data(store: Store) -> str:
@@ -88,13 +98,18 @@ def _ceilings(store: Store, rois: pd.DataFrame) -> list[str]:
 def _ridge(store: Store, scores: pd.DataFrame) -> list[str]:
     settings = store.settings["fit_rsa"]
     within = ", both freely and within categories" if scores["p_within_category"].notna().any() else ""
+    whole = " and, unpenalised, the whole layer's correlation RDMs with and without centring"
+    whole *= settings["ridge"].get("whole_layer", False)
+    together = "all_layers" in store and (store.table("all_layers")["layers"] > 1).any()
     return [
-        "For the weighted score, ridge regression combined one Euclidean RDM per channel, with its penalty "
+        f"For the weighted score, ridge regression combined one Euclidean RDM per channel{whole}, with its penalty "
         f"chosen on inner folds. It was tested on held-out objects ({settings['ridge']['repeats']} repeats "
         f"of {store.attrs['n_folds'] // settings['ridge']['repeats']} folds) and, where there were several, "
         "on each subject left out in turn.",
         f"Its p-value came from refitting to {settings['permutations']} permutations of the objects{within}, "
         "corrected over all layers and ROIs by the largest statistic.",
+        "A model's layers were combined by non-negative least squares on their predictions for the inner folds."
+        * bool(together),
     ]
 
 
@@ -119,5 +134,7 @@ def _inference(store: Store, rois: pd.DataFrame) -> list[str]:
     return [
         f"95% intervals came from {settings['bootstraps']} bootstrap samples over {over} (Schütt et al. "
         "2023).",
+        "For weighted scores they allowed for each object's influence on the fit, as well as on its test."
+        * ("all_layers" in store and settings["fit"] == "ridge" and store.attrs["n_folds"] > 0),
         test,
     ]

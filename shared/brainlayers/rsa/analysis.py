@@ -15,6 +15,7 @@ from brainlayers.networks.layer_store import LayerStore
 from brainlayers.rsa.brain import Brain, Region
 from brainlayers.rsa.ceilings import Ceilings
 from brainlayers.rsa.cka import CKA_COLUMNS, cka_table
+from brainlayers.rsa.depth import depth_table
 from brainlayers.rsa.layer_fits import Fitter, LayerFit, usable_fits
 from brainlayers.rsa.permutation import family_p, permutation_p
 from brainlayers.rsa.ranking import Contest, Standings, rank
@@ -27,6 +28,8 @@ from brainlayers.rsa.reliability import (
 )
 from brainlayers.rsa.scoring import whole
 from brainlayers.rsa.settings import RsaSettings
+from brainlayers.rsa.stacking import all_layers_table
+from brainlayers.rsa.unique import variance_tables
 from brainlayers.stats.bootstrap import object_counts
 
 _COLUMNS = {
@@ -40,7 +43,7 @@ _COLUMNS = {
 @dataclass(frozen=True)
 class Analysis:
     tables: dict[str, pd.DataFrame]
-    """`rois`, `ceilings`, `scores`, `best`, the comparisons and, if asked for, `cka`; see docs/rsa.md."""
+    """`rois`, `ceilings`, `scores`, `best` and the others that docs/rsa.md lists."""
     samples: dict[str, xr.Dataset]
     """Scores and upper ceilings on the data and the bootstrap samples, by `<measure>/roi<number>`."""
     fits: list[LayerFit]
@@ -52,7 +55,7 @@ class Analysis:
 
 
 def analyse(brain: Brain, models: Sequence[LayerStore], settings: RsaSettings) -> Analysis:
-    require_permutations(brain.regions, len(brain.design.objects), settings.permutations)
+    require_permutations(brain.regions, settings.permutations)
     fitter, regions = Fitter(brain, settings), brain.regions
     counts = object_counts(len(brain.design.objects), settings.bootstraps, settings.seed)
     with workers():
@@ -63,7 +66,7 @@ def analyse(brain: Brain, models: Sequence[LayerStore], settings: RsaSettings) -
         ranked = spread(
             partial(rank, counts=counts, settings=settings), [*contests.values()], "Comparing layers"
         )
-    p_values = _permutation_p_values(fits)
+    p_values = _permutation_p_values(fits, len(regions))
     rows: dict[str, list[Row]] = {name: [] for name in _COLUMNS}
     samples = {}
     for (index, measure), standings in zip(contests, ranked, strict=True):
@@ -84,13 +87,18 @@ def analyse(brain: Brain, models: Sequence[LayerStore], settings: RsaSettings) -
         samples[f"{measure}/roi{index}"] = _samples(standings, regions[index].subjects, ceilings)
     tables = {"rois": rois, "ceilings": ceiling_table(regions, reliability)}
     tables |= {name: _table(own, _COLUMNS[name].split()) for name, own in rows.items()}
+    tables["all_layers"] = all_layers_table(regions, fits, counts)
+    tables["depth"] = depth_table(samples, rois, {model.model: model.modules for model in models})
+    variance, missing = variance_tables(regions, rois["ranked"], fits, samples, counts, settings.partial_out)
+    tables |= variance
+    notes += missing
     if settings.cka and fits:
         tables["cka"] = cka_table(regions, fits, len(brain.design.objects))
         tables["scores"] = _with_cka(tables["scores"], tables["cka"])
         notes += [
             f"{r.name}: has no CKA, which needs responses and not RDMs." for r in regions if not r.patterns
         ]
-    return Analysis(tables, samples, fits, fitter.held_out, len(fitter.test_sets), notes)
+    return Analysis(tables, samples, fits, fitter.held_out, max(map(len, fitter.test_sets)), notes)
 
 
 def _contests(
@@ -103,7 +111,7 @@ def _contests(
         for index, region in enumerate(regions)
         for measure, folds in {
             "unweighted": [whole(fit.rdm, region.rdms) for fit in fits],
-            "weighted": [fit.folds[index] for fit in fits if fit.folds],
+            "weighted": [fit.folds[index] for fit in fits if fit.folds[index]],
         }.items()
         if folds
     }
@@ -137,12 +145,17 @@ def _percent(scores: Array, reliability: Reliability, ranked: bool, settings: Rs
     return 100 * np.maximum(scores, 0) ** 2 / reliable
 
 
-def _permutation_p_values(fits: Sequence[LayerFit]) -> dict[str, Array]:
-    """Each layers × ROIs, corrected for all the study's layers and ROIs, and uncorrected."""
+def _permutation_p_values(fits: Sequence[LayerFit], n_rois: int) -> dict[str, Array]:
+    """Each layers × ROIs, corrected for all the study's layers and ROIs, and uncorrected; NaN if untested."""
     p_values: dict[str, Array] = {}
-    for name in fits[0].permuted if fits else ():
-        statistics = np.stack([fit.permuted[name] for fit in fits])
-        p_values |= {name: family_p(statistics), f"{name}_uncorrected": permutation_p(statistics)}
+    for name, tested in fits[0].permuted.items() if fits else ():
+        statistics = np.array([[fit.permuted[name][number] for number in tested] for fit in fits])
+        for column, p in {
+            name: family_p(statistics),
+            f"{name}_uncorrected": permutation_p(statistics),
+        }.items():
+            p_values[column] = np.full((len(fits), n_rois), np.nan)
+            p_values[column][:, list(tested)] = p
     return p_values
 
 

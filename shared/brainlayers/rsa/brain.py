@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -13,11 +14,13 @@ from brainlayers.rsa.patterns import (
     Patterns,
     Pool,
     crossnobis_halves,
+    object_means,
     pattern_rdm,
     possible_noise,
     run_overlap,
 )
-from brainlayers.rsa.rdms import average_objects, condensed, varies
+from brainlayers.rsa.rdms import measured, object_rdm, typical_count, untied_rdm, varies
+from brainlayers.rsa.ridge import MIN_OBJECTS_RIDGE
 from brainlayers.rsa.settings import Normalisation, RsaSettings
 from brainlayers.stats.shuffles import null_order
 from brainlayers.study.response_store import ResponseStore
@@ -48,6 +51,26 @@ class Region:
     """For each RDM, the subjects whose units it is made from; empty if the study gives RDMs."""
     run_overlap: Array | None = None
     """subjects × pairs: how far the two objects were shown in the same runs, where that is known."""
+    untied: tuple[Array, Array | None] | None = None
+    """For centred patterns, `rdms` and `halves` again by `untied_rdm`."""
+    kind: str = "human"
+    """`human` or `animal` for a brain area, or `behaviour`."""
+    description: str = ""
+
+    @property
+    def tested(self) -> tuple[Array, Array | None]:
+        """The RDMs and halves that permutation tests take."""
+        return self.untied or (self.rdms, self.halves)
+
+    @cached_property
+    def has_object(self) -> Array:
+        """subjects × objects."""
+        return measured(self.rdms)
+
+    @property
+    def n_objects(self) -> int:
+        """How many objects the ROI covers, in at least half of its subjects."""
+        return typical_count(self.has_object)
 
     @property
     def distance(self) -> str:
@@ -74,6 +97,17 @@ def distance_table(regions: Sequence[Region]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["roi", "distance", "noise_normalisation"])
 
 
+def size_notes(brain: Brain, needs: Mapping[str, int]) -> list[str]:
+    """Which results are missing for want of objects. `needs` gives each one's minimum."""
+    n_objects, notes = len(brain.design.objects), []
+    for what, needed in needs.items():
+        short = [f"{r.name} has {r.n_objects}" for r in brain.regions if r.n_objects < needed]
+        if short:
+            has = f"the study has {n_objects}" if n_objects < needed else ", ".join(short)
+            notes.append(f"{what} need at least {needed} objects, and {has}.")
+    return notes
+
+
 def read_brain(
     store: ResponseStore, stimuli: pd.DataFrame | None, settings: RsaSettings, *, shuffle: bool = False
 ) -> Brain:
@@ -91,7 +125,11 @@ def read_brain(
             regions.append(reader.from_patterns(roi, data, settings.pool_subjects))
         elif data is not None:
             regions.append(reader.from_rdms(roi, data))
-    usable = [region for region in regions if region is not None]
+    usable = [
+        replace(region, kind=store.kinds[region.name], description=store.descriptions[region.name])
+        for region in regions
+        if region is not None
+    ]
     if not usable:
         raise InputError(f"{store.path} has no ROI whose RDM varies. Check the ROIs.", *reader.notes)
     return Brain(design, usable, reader.notes)
@@ -149,14 +187,21 @@ class _Reader:
         if not rdms:
             return None
         kept = tuple(patterns[name] for name in rdms)
+        untied, overlap = None, None
         if noise is None:
-            halves = self._halves([{subject: data[subject] for subject in pools[name]} for name in rdms])
+            parts = self._halves([{subject: data[subject] for subject in pools[name]} for name in rdms])
+            halves = (
+                np.array([[pattern_rdm(pool, self._n) for pool in part] for part in parts]) if parts else None
+            )
+            if self._centre:
+                untied = self._untied(kept), np.array([*map(self._untied, parts)]) if parts else None
         else:
             halves = crossnobis_halves(kept, self._n, roi, self.notes)
-        overlap = None
         if all("shown" in own for own in data.values()):
-            overlap = np.array([np.mean([self._overlap(s, data[s]) for s in pools[n]], axis=0) for n in rdms])
-        return Region(roi, list(rdms), np.stack(list(rdms.values())), halves, kept, overlap)
+            overlap = np.array(
+                [np.mean([self._overlap(s, data[s], bool(untied)) for s in pools[n]], axis=0) for n in rdms]
+            )
+        return Region(roi, list(rdms), np.stack(list(rdms.values())), halves, kept, overlap, untied)
 
     def from_rdms(self, roi: str, data: xr.DataArray) -> Region | None:
         if self._noise:
@@ -167,7 +212,11 @@ class _Reader:
         data = data.sortby("subject").transpose("subject", "stimulus", "other_stimulus")
         subjects = map(str, data["subject"].values)
         rdms = self._varying(
-            roi, {s: self._object_rdm(s, rdm) for s, rdm in zip(subjects, data.values, strict=True)}
+            roi,
+            {
+                s: object_rdm(rdm, self._object_of(s), self._n)
+                for s, rdm in zip(subjects, data.values, strict=True)
+            },
         )
         return Region(roi, list(rdms), np.stack(list(rdms.values()))) if rdms else None
 
@@ -190,34 +239,40 @@ class _Reader:
         object_of = np.where(np.isfinite(values).all(axis=1), self._object_of(subject), -1)
         return Patterns(values, object_of, centre=self._centre)
 
-    def _halves(self, pools: Sequence[Mapping[str, xr.Dataset]]) -> Array | None:
+    def _halves(self, pools: Sequence[Mapping[str, xr.Dataset]]) -> list[list[Pool]]:
+        """For each half, the patterns of each of `pools`; empty unless all subjects have halves."""
         if not all("halves" in own for pool in pools for own in pool.values()):
-            return None
+            return []
+        return [
+            [tuple(self._labelled(s, _values(pool[s], "halves")[half]) for s in pool) for pool in pools]
+            for half in (0, 1)
+        ]
 
-        def rdm(pool: Mapping[str, xr.Dataset], half: int) -> Array:
-            return pattern_rdm(
-                tuple(self._labelled(s, _values(pool[s], "halves")[half]) for s in pool), self._n
-            )
+    def _untied(self, pools: Sequence[Pool]) -> Array:
+        return np.array([untied_rdm(object_means(pool, self._n)) for pool in pools])
 
-        return np.array([[rdm(pool, half) for pool in pools] for half in (0, 1)])
-
-    def _overlap(self, subject: str, data: xr.Dataset) -> Array:
+    def _overlap(self, subject: str, data: xr.Dataset, untied: bool) -> Array:
         # A stimulus that the subject lacks is NaN.
         shown = np.nan_to_num(data["shown"].transpose("run", "stimulus").values.astype(float))
-        return run_overlap(shown, self._object_of(subject), self._n)
-
-    def _object_rdm(self, subject: str, rdm: Array) -> Array:
-        """The mean of the cells between two objects' images."""
-        object_of, known = self._object_of(subject), np.isfinite(rdm)
-        both = np.stack([np.where(known, rdm, 0.0), known], axis=-1).astype(float)
-        rows = average_objects(both, object_of, self._n).swapaxes(0, 1)
-        sums, shares = condensed(average_objects(rows, object_of, self._n).T)
-        return sums / np.where(shares > 0, shares, np.nan)
+        return run_overlap(shown, self._object_of(subject), self._n, untied=untied)
 
     def _varying(self, roi: str, rdms: dict[str, Array]) -> dict[str, Array]:
-        for subject, rdm in rdms.items():
+        """The subjects who can be scored."""
+        has_object = measured(np.array([*rdms.values()]))
+        # A subject with no fold to score would count as a weighted score of zero.
+        fewest = MIN_OBJECTS_RIDGE if typical_count(has_object) >= MIN_OBJECTS_RIDGE else 0
+        kept = {}
+        for (subject, rdm), n_objects in zip(rdms.items(), has_object.sum(axis=1), strict=True):
             if not varies(rdm):
                 self.notes.append(f"{roi}, {subject}: left out, because its RDM is constant or empty.")
-            elif missing := np.isnan(rdm).sum():
-                self.notes.append(f"{roi}, {subject}: {missing} of {len(rdm)} pairs of objects are missing.")
-        return {subject: rdm for subject, rdm in rdms.items() if varies(rdm)}
+            elif n_objects < fewest:
+                self.notes.append(
+                    f"{roi}, {subject}: left out, because it has {n_objects} objects, and needs {fewest}."
+                )
+            else:
+                kept[subject] = rdm
+                if missing := np.isnan(rdm).sum():
+                    self.notes.append(
+                        f"{roi}, {subject}: {missing} of {len(rdm)} pairs of objects are missing."
+                    )
+        return kept

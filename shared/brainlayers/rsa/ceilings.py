@@ -91,10 +91,11 @@ def ceiling_p(
         if halves is None:
             return np.nan
         rdms = halves[:, 0]
-    ranks = np.nan_to_num(standard_ranks(rdms))
+    ranks = standard_ranks(rdms)
     if run_overlap is not None:
-        overlap = np.nan_to_num(standardised(run_overlap))
-        ranks -= overlap * np.vecdot(ranks, overlap)[:, None] / np.vecdot(overlap, overlap).clip(1)[:, None]
+        overlap = np.nan_to_num(standardised(run_overlap + 0 * ranks))
+        slopes = np.vecdot(np.nan_to_num(ranks), overlap) / np.vecdot(overlap, overlap).clip(1)
+        ranks -= overlap * slopes[:, None]
     return agreement_p(ranks, n_permutations, seed)
 
 

@@ -9,8 +9,9 @@ from brainlayers.core.arrays import Array
 from brainlayers.rsa.brain import Region
 from brainlayers.rsa.layer_fits import LayerFit
 from brainlayers.rsa.patterns import object_means
+from brainlayers.rsa.rdms import MIN_OBJECTS_U_CENTRED, u_centred
 
-MIN_OBJECTS_CKA = 4
+MIN_OBJECTS_CKA = MIN_OBJECTS_U_CENTRED
 CKA_COLUMNS = ["cka", "cka_biased"]
 _ROUNDING = 1e-12
 
@@ -39,20 +40,13 @@ def linear_cka(first: Array, second: Array) -> tuple[float, float]:
     """
     debiased = np.nan
     if len(first) >= MIN_OBJECTS_CKA:
-        debiased = _cosine(_u_centred(first), _u_centred(second), first, second)
+        debiased = _cosine(u_centred(first), u_centred(second), first, second)
     return debiased, _cosine(_centred(first), _centred(second), first, second)
 
 
 def _centred(gram: Array) -> Array:
     means = gram.mean(axis=0)
     return gram - means - means[:, None] + means.mean()
-
-
-def _u_centred(gram: Array) -> Array:
-    """Centred without its diagonal, so that inner products are the unbiased HSIC of Song et al. (2012)."""
-    n, off_diagonal = len(gram), 1 - np.eye(len(gram))
-    means = np.sum(gram * off_diagonal, axis=0) / (n - 2)
-    return (gram - means - means[:, None] + means.sum() / (n - 1)) * off_diagonal
 
 
 def _cosine(first: Array, second: Array, *before_centring: Array) -> float:

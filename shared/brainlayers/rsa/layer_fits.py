@@ -1,7 +1,7 @@
 """Fitting every layer of every model to every ROI. Each layer is read once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
 
 import numpy as np
@@ -12,7 +12,7 @@ from brainlayers.core.parallel import spread
 from brainlayers.networks.layer_store import Layer, LayerStore
 from brainlayers.rsa.brain import Brain
 from brainlayers.rsa.lbfgs import UnitSample, draw_sides, holds_out_images, lbfgs_folds
-from brainlayers.rsa.rdms import layer_rdms, varies
+from brainlayers.rsa.rdms import LayerRdms, layer_rdms, pairs_among, varies
 from brainlayers.rsa.ridge import MIN_OBJECTS_RIDGE, ChannelRidge, draw_splits, held_out_pairs
 from brainlayers.rsa.scoring import Fold
 from brainlayers.rsa.settings import RsaSettings
@@ -30,10 +30,46 @@ class LayerFit:
     n_dropped: int
     gram: Array
     """objects × objects."""
-    folds: list[list[Fold]] = field(default_factory=list)
-    """For each ROI, the weighted fit's held-out predictions; empty with too few objects."""
-    permuted: dict[str, Array] = field(default_factory=dict)
-    """For each permutation test, ROIs × (1 + permutations) statistics."""
+    folds: list[list[Fold]]
+    """For each ROI, the weighted fit's held-out predictions; empty where it has too few objects."""
+    permuted: dict[str, dict[int, Array]] = field(default_factory=dict)
+    """For each permutation test and the number of each ROI that has it, 1 + permutations statistics."""
+
+
+class _Cover:
+    """The ROIs that cover one set of objects, with folds and permutations of those objects alone."""
+
+    def __init__(self, brain: Brain, numbers: list[int], settings: RsaSettings) -> None:
+        regions, categories = [brain.regions[number] for number in numbers], brain.design.categories
+        self.numbers, self._objects = numbers, regions[0].has_object.any(axis=0)
+        n, seed = int(self._objects.sum()), settings.seed
+        self._pairs = slice(None) if self._objects.all() else pairs_among(self._objects)
+        self._in_study = pairs_among(self._objects)
+        self._rdms = [region.rdms[:, self._pairs] for region in regions]
+        self._tested = [region.tested[0][:, self._pairs] for region in regions]
+        self._splits = draw_splits(n, settings.ridge.folds, settings.ridge.repeats, seed)
+        self._whole_layer = settings.ridge.whole_layer
+        own = None if categories is None else categories[self._objects]
+        self._orders = null_orders(n, own, settings.permutations, seed) if settings.permutations else {}
+        self.test_sets = [self._in_study[pairs] for pairs in held_out_pairs(self._splits)]
+
+    def fill(self, fit: LayerFit, layer: LayerRdms) -> None:
+        """Enter these ROIs' folds and permuted statistics in `fit`."""
+        plain = layer.plain[self._pairs] if self._whole_layer else None
+        ridge = ChannelRidge(layer.channels[self._pairs], self._splits, plain)
+        by_roi = ridge_folds(ridge, self._splits, self._rdms, keep_inner=True)
+        for number, folds in zip(self.numbers, by_roi, strict=True):
+            fit.folds[number] = folds if self._objects.all() else [*map(self._among_all, folds)]
+        for name, orders in self._orders.items():
+            statistics = permuted_fits(ridge, self._tested, orders)
+            fit.permuted.setdefault(name, {}).update(zip(self.numbers, statistics, strict=True))
+
+    def _among_all(self, fold: Fold) -> Fold:
+        """`fold` with its pairs and objects numbered as in the whole study."""
+        influence = np.zeros((len(fold.observed), len(self._objects)), np.float32)
+        influence[:, self._objects] = fold.influence
+        inner = fold.inner and (self._in_study[fold.inner[0]], fold.inner[1])
+        return replace(fold, pairs=self._in_study[fold.pairs], influence=influence, inner=inner)
 
 
 class Fitter:
@@ -41,25 +77,28 @@ class Fitter:
 
     def __init__(self, brain: Brain, settings: RsaSettings) -> None:
         self._brain, self._settings = brain, settings
-        design, n, seed = brain.design, len(brain.design.objects), settings.seed
-        self.fit = settings.fit if n >= MIN_OBJECTS_RIDGE else None
+        design, regions = brain.design, brain.regions
+        self._fitted = [n for n, region in enumerate(regions) if region.n_objects >= MIN_OBJECTS_RIDGE]
+        self.fit = settings.fit if self._fitted else None
         self.held_out = "objects"
-        self.test_sets: list[Array] = []
-        """The pairs of each fold's held-out objects."""
+        self.test_sets: list[list[Array]] = [[] for _ in regions]
+        """For each ROI, the pairs of each fold's held-out objects."""
+        self._covers: list[_Cover] = []
         if self.fit == "ridge":
-            self._splits = draw_splits(n, settings.ridge.folds, settings.ridge.repeats, seed)
-            self._orders = (
-                null_orders(n, design.categories, settings.permutations, seed)
-                if settings.permutations
-                else {}
-            )
-            self.test_sets = held_out_pairs(self._splits)
+            alike: dict[bytes, list[int]] = {}
+            for number in self._fitted:
+                alike.setdefault(regions[number].has_object.any(axis=0).tobytes(), []).append(number)
+            self._covers = [_Cover(brain, numbers, settings) for numbers in alike.values()]
+            for cover in self._covers:
+                for number in cover.numbers:
+                    self.test_sets[number] = cover.test_sets
         elif self.fit == "lbfgs":
-            self._draws = draw_sides(design, brain.regions, settings.lbfgs, seed)
-            if holds_out_images(design, brain.regions, settings.lbfgs):
+            self._draws = draw_sides(design, regions, settings.lbfgs, settings.seed)
+            if holds_out_images(design, regions, settings.lbfgs):
                 self.held_out = "images"
             else:
-                self.test_sets = [test.pairs for _, test in self._draws]
+                for number in self._fitted:
+                    self.test_sets[number] = [test.pairs for _, test in self._draws]
 
     def fit_models(self, models: Sequence[LayerStore]) -> list[LayerFit]:
         jobs = [
@@ -75,20 +114,18 @@ class Fitter:
             units = UnitSample(prod(layer.shape), lbfgs, self._settings.seed)
             blocks = units.watch(blocks)
         rdms = layer_rdms(blocks, design.object_of, centre=self._settings.centre)
-        fit = LayerFit(model, layer.name, rdms.unweighted, rdms.n_dropped, rdms.gram)
-        if self.fit == "lbfgs" and varies(fit.rdm):
-            fit.folds.extend(
-                lbfgs_folds(
-                    units.draws(), self._draws, design, lbfgs.iterations, centre=self._settings.centre
-                )
+        no_folds: list[list[Fold]] = [[] for _ in self._brain.regions]
+        fit = LayerFit(model, layer.name, rdms.unweighted, rdms.n_dropped, rdms.gram, no_folds)
+        if not varies(fit.rdm):
+            return fit
+        if self.fit == "lbfgs":
+            folds = lbfgs_folds(
+                units.draws(), self._draws, design, lbfgs.iterations, centre=self._settings.centre
             )
-        elif self.fit == "ridge" and varies(fit.rdm):
-            ridge = ChannelRidge(
-                rdms.channels, self._splits, rdms.plain if self._settings.ridge.whole_layer else None
-            )
-            brains = [region.rdms for region in self._brain.regions]
-            fit.folds.extend(ridge_folds(ridge, self._splits, brains))
-            fit.permuted.update({name: permuted_fits(ridge, brains, o) for name, o in self._orders.items()})
+            for number in self._fitted:
+                fit.folds[number] = folds[number]
+        for cover in self._covers:
+            cover.fill(fit, rdms)
         return fit
 
     def _require_memory(self, jobs: list[tuple[str, Layer]]) -> None:
@@ -97,7 +134,7 @@ class Fitter:
             require_ridge_memory(len(design.objects), layer.shape[0], f"{model}'s {layer.name}")
         n_cells = sum(region.rdms.size for region in self._brain.regions)
         # What is kept of each layer: its predictions, in units of whole RDMs, and its bootstrap scores.
-        kept = settings.lbfgs.draws if self.fit == "lbfgs" else settings.ridge.repeats
+        kept = settings.lbfgs.draws if self.fit == "lbfgs" else 2 * settings.ridge.repeats
         n_subjects = max(len(region.rdms) for region in self._brain.regions)
         sampled = settings.lbfgs.draws * settings.lbfgs.features * len(design.stimuli) * (self.fit == "lbfgs")
         scoring = 250 * max(region.rdms.size for region in self._brain.regions)

@@ -1,11 +1,11 @@
 """Permutation tests in which the objects of an RDM are relabelled."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from brainlayers.core.arrays import Array
-from brainlayers.rsa.rdms import count_objects, pair_objects, square
+from brainlayers.rsa.rdms import measured, pair_objects, square, typical_count
 from brainlayers.rsa.scoring import BATCH_VALUES
 from brainlayers.stats.shuffles import orders_within
 
@@ -45,19 +45,32 @@ def family_p(statistics: Array) -> Array:
 
 
 def agreement_p(ranks: Array, n_permutations: int, seed: int) -> float:
-    """Whether RDMs × pairs of standard ranks agree more than when each has its objects relabelled."""
-    n_objects = count_objects(ranks.shape[1])
-    if n_objects < MIN_OBJECTS_PERMUTED:
+    """Whether RDMs × pairs of standard ranks agree more than when each has its own objects relabelled."""
+    has_object, known = measured(ranks), np.isfinite(ranks)
+    if typical_count(has_object) < MIN_OBJECTS_PERMUTED:
         return np.nan
-    ranks = np.nan_to_num(ranks).astype(np.float32)
-    orders = draw_orders(np.zeros(n_objects), n_permutations * (len(ranks) - 1), seed)
-    batches = [permuted_pairs(own) for own in np.split(orders[1:], len(ranks) - 1)]
-    # The length of the sum grows with the mean correlation between the RDMs.
-    lengths = [np.sum(ranks.sum(axis=0) ** 2, keepdims=True)]
+    rng = np.random.default_rng([seed, 3])
+    same = np.arange(has_object.shape[1])
+    batches = [
+        permuted_pairs(np.vstack([same, orders_within(own, n_permutations, rng)])) for own in has_object[1:]
+    ]
+    ranks, statistics = np.nan_to_num(ranks).astype(np.float32), []
     for indices in zip(*batches, strict=True):
-        total = ranks[0][:, None] + sum(rdm[index] for rdm, index in zip(ranks[1:], indices, strict=True))
-        lengths.append(np.sum(total**2, axis=0, dtype=float))
-    return float(permutation_p(np.concatenate(lengths)))
+        # The length of the sum grows with the mean correlation between the RDMs.
+        products = np.sum(_sum_permuted(ranks, indices) ** 2, axis=0, dtype=float) - np.sum(
+            ranks**2, dtype=float
+        )
+        if not known.all():
+            # Relabelling moves missing cells apart, which leaves fewer products and a narrower null.
+            counts = _sum_permuted(known.astype(np.float32), indices)
+            products /= np.sqrt(np.sum(counts * (counts - 1), axis=0).clip(1))
+        statistics.append(products)
+    return float(permutation_p(np.concatenate(statistics)))
+
+
+def _sum_permuted(rdms: Array, indices: Sequence[Array]) -> Array:
+    """pairs × orders: the first RDM as it is, plus each other one in its own orders."""
+    return rdms[0][:, None] + sum(rdm[index] for rdm, index in zip(rdms[1:], indices, strict=True))
 
 
 def _reaches(values: Array, observed: Array) -> Array:

@@ -14,6 +14,7 @@ from brainlayers.core.errors import InputError
 # Differences below this share are rounding error, and must not break ties.
 _ROUNDING = 1e-12
 _CACHED_VALUES = 2**19
+MIN_OBJECTS_U_CENTRED = 4
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,20 @@ def pair_objects(n_objects: int) -> tuple[Array, Array]:
     return first, second
 
 
+@lru_cache(maxsize=16)
+def pair_members(n_objects: int) -> csr_array:
+    """objects × pairs: 1 where the object is in the pair."""
+    objects = np.concatenate(pair_objects(n_objects))
+    pairs = np.tile(np.arange(len(objects) // 2), 2)
+    return csr_array((np.ones(len(objects), np.float32), (objects, pairs)), (n_objects, len(pairs) // 2))
+
+
+def pairs_among(chosen: Array) -> Array:
+    """The indices of the pairs whose objects are both `chosen`, in the order of those objects' own RDM."""
+    first, second = pair_objects(len(chosen))
+    return np.flatnonzero(chosen[first] & chosen[second])
+
+
 def count_objects(n_pairs: int) -> int:
     return (1 + isqrt(1 + 8 * n_pairs)) // 2
 
@@ -58,6 +73,16 @@ def square(rdms: Array) -> Array:
 def varies(rdms: Array) -> Array:
     """Whether each of … × pairs has two different entries, without which it correlates with nothing."""
     return np.fmax.reduce(rdms, axis=-1) > np.fmin.reduce(rdms, axis=-1)
+
+
+def measured(rdms: Array) -> Array:
+    """count × objects: whether each of count × pairs has any cell of each object."""
+    return (pair_members(count_objects(rdms.shape[1])) @ np.isfinite(rdms).T).T > 0
+
+
+def typical_count(has_object: Array) -> int:
+    """How many objects at least half of subjects × objects have. A test's minimum is held against this."""
+    return int(np.sort(has_object.sum(axis=1))[len(has_object) // 2])
 
 
 def checked_rdms(rdms: Array, name: str) -> Array:
@@ -86,6 +111,15 @@ def average_objects(values: Array, object_of: Array, n_objects: int) -> Array:
     return means.reshape(n_objects, *values.shape[1:])
 
 
+def object_rdm(rdm: Array, object_of: Array, n_objects: int) -> Array:
+    """pairs: the mean of the known cells between two objects' images, from stimuli × stimuli."""
+    known = np.isfinite(rdm)
+    both = np.stack([np.where(known, rdm, 0.0), known], axis=-1).astype(float)
+    rows = average_objects(both, object_of, n_objects).swapaxes(0, 1)
+    sums, shares = condensed(average_objects(rows, object_of, n_objects).T)
+    return sums / np.where(shares > 0, shares, np.nan)
+
+
 def correlation_rdm(patterns: Array, *, centre: bool = False) -> Array:
     """1 − Pearson's r between the rows of objects × units. A row with NaN has NaN in all its pairs.
 
@@ -94,6 +128,30 @@ def correlation_rdm(patterns: Array, *, centre: bool = False) -> Array:
     """
     patterns = patterns.astype(float)
     return _correlation_distances(patterns @ patterns.T, patterns.sum(axis=1), patterns.shape[1], centre)
+
+
+def untied_rdm(patterns: Array) -> Array:
+    """The centred `correlation_rdm` of objects × units, as tests need it: for pure noise, flat on average.
+
+    Each object's noise is part of the mean that centring takes from the others. Objects with fewer images or
+    repeats then seem unlike the rest in every subject and half, which would pass for structure.
+    """
+    patterns = patterns.astype(float)
+    seen = np.isfinite(patterns).all(axis=1)
+    if seen.sum() < MIN_OBJECTS_U_CENTRED:
+        return correlation_rdm(patterns, centre=True)
+    patterns -= patterns[seen].mean(axis=0)
+    patterns -= patterns.mean(axis=1, keepdims=True)
+    products = patterns @ patterns.T
+    lengths = np.sqrt(np.where(np.diag(products) > 0, np.diag(products), np.nan))
+    return np.round(1 - condensed(u_centred(products) / np.outer(lengths, lengths)), 10)
+
+
+def u_centred(gram: Array) -> Array:
+    """n × n with its rows and columns centred without the diagonal (Song et al. 2012). NaN rows stay so."""
+    seen, off_diagonal = np.isfinite(np.diag(gram)), 1 - np.eye(len(gram))
+    means = np.sum((gram * off_diagonal)[seen], axis=0) / max(seen.sum() - 2, 1)
+    return (gram - means - means[:, None] + means[seen].sum() / max(seen.sum() - 1, 1)) * off_diagonal
 
 
 def layer_rdms(blocks: Iterable[Array], object_of: Array, *, centre: bool = True) -> LayerRdms:

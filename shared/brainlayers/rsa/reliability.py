@@ -39,10 +39,11 @@ class Reliability:
     """By measure."""
 
 
-def require_permutations(regions: Sequence[Region], n_objects: int, n_permutations: int) -> None:
+def require_permutations(regions: Sequence[Region], n_permutations: int) -> None:
     """Refuse a test so coarse that, after Holm's correction, no ROI could pass it."""
-    n_tested = sum(len(region.rdms) > 1 or region.halves is not None for region in regions)
-    if n_objects >= MIN_OBJECTS_PERMUTED and n_tested / (1 + n_permutations) > ALPHA:
+    large = [region for region in regions if region.n_objects >= MIN_OBJECTS_PERMUTED]
+    n_tested = sum(len(region.rdms) > 1 or region.halves is not None for region in large)
+    if n_tested / (1 + n_permutations) > ALPHA:
         raise InputError(
             f"With {n_permutations} permutations, none of {n_tested} ROIs could have a significant noise "
             f"ceiling. Raise fit_rsa.permutations to at least {round(n_tested / ALPHA)}."
@@ -50,22 +51,32 @@ def require_permutations(regions: Sequence[Region], n_objects: int, n_permutatio
 
 
 def judge_regions(
-    regions: Sequence[Region], test_sets: list[Array], counts: Array, settings: RsaSettings
+    regions: Sequence[Region], test_sets: Sequence[list[Array]], counts: Array, settings: RsaSettings
 ) -> list[Reliability]:
-    """`test_sets` holds the pairs of the weighted fit's folds, and `counts` the bootstrap samples."""
+    """`test_sets` holds each ROI's pairs of the weighted fit's folds, and `counts` the bootstrap samples."""
     # Workers need no patterns.
-    jobs = [(replace(region, patterns=()), region.distance) for region in regions]
-    return spread(partial(_judge, test_sets, counts, settings), jobs, "Noise ceilings")
+    jobs = [
+        (replace(region, patterns=()), region.distance, own)
+        for region, own in zip(regions, test_sets, strict=True)
+    ]
+    return spread(partial(_judge, counts, settings), jobs, "Noise ceilings")
 
 
 def roi_table(regions: Sequence[Region], reliability: Sequence[Reliability]) -> pd.DataFrame:
     """The data's verdict. An ROI that has no ceiling is ranked, and the report says so."""
     rois = distance_table(regions)
     rois.insert(1, "subjects", [len(region.rdms) for region in regions])
+    rois.insert(2, "objects", [region.n_objects for region in regions])
     rois[["split_half", "split_half_low", "split_half_high"]] = [own.split_half for own in reliability]
     rois["p_ceiling"] = holm([own.p for own in reliability])
     lower = np.array([own.ceilings["unweighted"].bounds[0, 0] for own in reliability])
     rois["ranked"] = ~((rois["p_ceiling"] > ALPHA) | (lower <= 0))
+    # Shared runs can only add agreement. Where they are unknown, the test can fail an ROI but not pass it.
+    unknown = np.array([bool(region.patterns) and region.run_overlap is None for region in regions])
+    rois["needs_runs"] = unknown & (rois["p_ceiling"] <= ALPHA)
+    rois["p_ceiling"] = rois["p_ceiling"].mask(rois["needs_runs"])
+    rois["kind"] = [region.kind for region in regions]
+    rois["description"] = [region.description for region in regions]
     return rois
 
 
@@ -78,10 +89,8 @@ def ceiling_table(regions: Sequence[Region], reliability: Sequence[Reliability])
     return pd.DataFrame(rows, columns=["roi", "measure", *_BOUNDS])
 
 
-def _judge(
-    test_sets: list[Array], counts: Array, settings: RsaSettings, job: tuple[Region, str]
-) -> Reliability:
-    region, distance = job
+def _judge(counts: Array, settings: RsaSettings, job: tuple[Region, str, list[Array]]) -> Reliability:
+    region, distance, test_sets = job
     rdms, halves = region.rdms, region.halves
     step_up: StepUp = spearman_brown
     if distance == "crossnobis" and halves is not None:
@@ -91,6 +100,6 @@ def _judge(
     return Reliability(
         half,
         step_up(half)[0],
-        ceiling_p(rdms, halves, settings.permutations, settings.seed, region.run_overlap),
+        ceiling_p(*region.tested, settings.permutations, settings.seed, region.run_overlap),
         {measure: sampled_ceilings(rdms, halves, own, counts, step_up) for measure, own in pairs.items()},
     )

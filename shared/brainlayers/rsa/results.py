@@ -15,11 +15,13 @@ from brainlayers.core.store import Store, StoreWriter
 from brainlayers.core.trees import Tree, branch
 from brainlayers.networks.layer_store import SKIPPED_FILE, LayerStore
 from brainlayers.rsa.analysis import Analysis
-from brainlayers.rsa.brain import Brain, Design, Region
+from brainlayers.rsa.brain import Brain, Design, Region, size_notes
 from brainlayers.rsa.cka import MIN_OBJECTS_CKA
+from brainlayers.rsa.depth import enter_depths
 from brainlayers.rsa.rdms import square
-from brainlayers.rsa.ridge import MIN_OBJECTS_RIDGE
+from brainlayers.rsa.ridge import MIN_OBJECTS_NESTED, MIN_OBJECTS_RIDGE
 from brainlayers.rsa.scoring import MIN_OBJECTS_FITTED, MIN_OBJECTS_FIXED
+from brainlayers.rsa.unique import enter_variance
 
 KIND = "rsa"
 _CHOICES = ("best_layer", "tied_layers", "best_unweighted_layer", "tied_unweighted_layers")
@@ -40,11 +42,9 @@ def write_results(
     _write_rdms(store, brain, analysis)
     n_objects = len(brain.design.objects)
     needs = _NEEDS | ({"Debiased CKA scores": MIN_OBJECTS_CKA} if "cka" in analysis.tables else {})
-    too_few = [
-        f"{what} need at least {needed} objects, and the study has {n_objects}."
-        for what, needed in needs.items()
-        if n_objects < needed
-    ]
+    if any(len(model.layer_names) > 1 for model in models):
+        needs["Fits from all layers together"] = MIN_OBJECTS_NESTED
+    too_few = size_notes(brain, needs)
     metrics, intervals = summarise(analysis.tables)
     store.attrs.update(
         metrics=metrics,
@@ -76,7 +76,7 @@ def summarise(tables: dict[str, pd.DataFrame]) -> tuple[Tree, Tree]:
         metrics[row["roi"]].update(p_ceiling=row["p_ceiling"], models={})
     for row in tables["scores"].to_dict("records"):
         model = [row["roi"], "models", row["model"]]
-        branch(metrics, model).update(dict.fromkeys(_CHOICES))
+        branch(metrics, model).update(dict.fromkeys([*_CHOICES, "all_layers"]))
         layer = [*model, "layers", row["layer"]]
         branch(metrics, layer).update(weighted=None, p=row["p"], p_within_category=row["p_within_category"])
         enter([*layer, row["measure"]], row["score"], row["low"], row["high"])
@@ -88,6 +88,10 @@ def summarise(tables: dict[str, pd.DataFrame]) -> tuple[Tree, Tree]:
         entry.update(best_layer=row["best_layer"], tied_layers=row["tied_layers"])
         if row["measure"] == "unweighted":
             entry.update(best_unweighted_layer=row["best_layer"], tied_unweighted_layers=row["tied_layers"])
+    for row in tables["all_layers"].to_dict("records"):
+        enter([row["roi"], "models", row["model"], "all_layers"], row["score"], row["low"], row["high"])
+    enter_depths(tables["depth"], metrics, intervals)
+    enter_variance(tables, metrics, intervals)
     return metrics, intervals
 
 

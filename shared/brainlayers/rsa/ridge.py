@@ -21,6 +21,9 @@ from brainlayers.rsa.scoring import standardised
 # Two folds of three objects: the fewest that give a correlation.
 MIN_OBJECTS_RIDGE = 6
 _OBJECTS_PER_FOLD = 4
+# Three folds: the fewest that leave inner ones.
+MIN_OBJECTS_NESTED = 3 * _OBJECTS_PER_FOLD
+Inner = tuple[Array, Array]
 
 
 class Split:
@@ -57,6 +60,8 @@ class FoldFit:
     """targets × the fold's test pairs."""
     influence: Array
     """targets × objects: how far a second copy of each training object would move the fold's score."""
+    inner: Inner | None
+    """The other folds' test pairs, and targets × their predictions when each was held out with this one."""
 
 
 class ChannelRidge:
@@ -77,22 +82,21 @@ class ChannelRidge:
         return [
             self._predicted(split.test_pairs(fold), weights)
             for split in self._splits
-            for fold, (_, weights) in enumerate(self._weights(split, targets))
+            for fold, (_, weights, _) in enumerate(self._weights(split, targets, keep_inner=False))
         ]
 
-    def fit(self, targets: Array, observed: Array) -> list[FoldFit]:
+    def fit(self, targets: Array, observed: Array, *, keep_inner: bool = False) -> list[FoldFit]:
         """`predict`, with what intervals need. `observed`, like `targets`, is what each one is scored on."""
-        x, fits = self._x[:, :-1].astype(np.float32), []
+        x, y, fits = self._x[:, :-1].astype(np.float32), targets.astype(np.float32), []
         for split in self._splits:
-            for fold, (penalties, weights) in enumerate(self._weights(split, targets)):
+            for fold, (penalties, weights, inner) in enumerate(self._weights(split, targets, keep_inner)):
                 test = split.test_pairs(fold)
                 predicted = self._predicted(test, weights)
                 gradient = self._x[test, :-1].T @ correlation_gradient(predicted, observed[:, test]).T
                 pull = self._outer[split][fold].chosen_weights(gradient, penalties)
                 fitted, leverage = np.split(np.hstack([weights, pull]).T.astype(np.float32) @ x.T, 2)
-                fits.append(
-                    FoldFit(predicted, training_influence(targets - fitted, leverage, split.fold_of != fold))
-                )
+                influence = training_influence(y - fitted, leverage, split.fold_of != fold)
+                fits.append(FoldFit(predicted, influence, inner))
         return fits
 
     @cached_property
@@ -109,12 +113,18 @@ class ChannelRidge:
     def _predicted(self, pairs: Array, weights: Array) -> Array:
         return (weights.T @ self._x[pairs, :-1].T).astype(np.float32)
 
-    def _weights(self, split: Split, targets: Array) -> Iterator[tuple[Array, Array]]:
-        """For each fold, each target's penalty and the weights, predictors × targets."""
+    def _weights(
+        self, split: Split, targets: Array, keep_inner: bool
+    ) -> Iterator[tuple[Array, Array, Inner | None]]:
+        """For each fold: each target's penalty, the weights as predictors × targets, and `FoldFit.inner`."""
         gram, products = _Products(split, self._x), _Products(split, self._x, _with_ones(targets.T))
-        penalties = self._choose_penalties(gram, products, targets)
+        penalties, paths = self._choose_penalties(gram, products, targets, keep_inner)
         for fold, solver in enumerate(self._solvers(split, gram)):
-            yield penalties[fold], solver.chosen_weights(products.without(fold), penalties[fold])
+            chosen, inner = penalties[fold], None
+            if paths[fold]:
+                pairs = np.hstack([split.test_pairs(other) for other in split.folds if other != fold])
+                inner = pairs, np.hstack(paths[fold])[chosen, :, np.arange(len(targets))]
+            yield chosen, solver.chosen_weights(products.without(fold), chosen), inner
 
     def _solvers(self, split: Split, gram: "_Products | None" = None) -> list[Solver]:
         if split not in self._outer:
@@ -122,18 +132,28 @@ class ChannelRidge:
             self._outer[split] = [Solver(gram.without(fold), self._n_free) for fold in split.folds]
         return self._outer[split]
 
-    def _choose_penalties(self, gram: "_Products", products: "_Products", targets: Array) -> Array:
-        """folds × targets: the penalty that does best when each other fold is held out in turn as well."""
+    def _choose_penalties(
+        self, gram: "_Products", products: "_Products", targets: Array, keep_paths: bool
+    ) -> tuple[Array, list[list[Array]]]:
+        """folds × targets: the penalty that does best when each other fold is held out in turn as well.
+
+        With `keep_paths`, also those other folds' centred predictions, each penalties × pairs × targets.
+        """
         split = products.split
+        kept: list[list[Array]] = [[] for _ in split.folds]
         if len(split.folds) == 2:
-            return np.full((2, len(targets)), len(PENALTIES) // 2)
+            return np.full((2, len(targets)), len(PENALTIES) // 2), kept
         fit = np.zeros((len(split.folds), len(PENALTIES), len(targets)))
         for both in combinations(split.folds, 2):
             weights = Solver(gram.without(*both), self._n_free).weights(products.without(*both))
             for outer, inner in (both, both[::-1]):
                 pairs = split.test_pairs(inner)
-                fit[outer] += _pearson(self._x[pairs, :-1] @ weights, targets[:, pairs].T)
-        return fit.argmax(axis=1)
+                paths = self._x[pairs, :-1] @ weights
+                paths -= paths.mean(axis=1, keepdims=True)
+                fit[outer] += _pearson(paths, targets[:, pairs].T)
+                if keep_paths:
+                    kept[outer].append(paths.astype(np.float32))
+        return fit.argmax(axis=1), kept
 
 
 class _Products:
@@ -169,7 +189,7 @@ def _with_ones(*columns: Array) -> Array:
 
 
 def _pearson(paths: Array, observed: Array) -> Array:
-    """penalties × targets, for penalties × pairs × targets against pairs × targets."""
-    paths, observed = paths - paths.mean(axis=1, keepdims=True), observed - observed.mean(axis=0)
+    """penalties × targets, for centred penalties × pairs × targets against pairs × targets."""
+    observed = observed - observed.mean(axis=0)
     spread = np.sqrt(np.sum(paths**2, axis=1) * np.sum(observed**2, axis=0))
     return np.sum(paths * observed, axis=1) / np.maximum(spread, 1e-30)

@@ -7,15 +7,13 @@ import numpy as np
 from scipy.stats import kendalltau
 
 from brainlayers.core.arrays import Array
-from brainlayers.rsa.rdms import pair_objects
+from brainlayers.rsa.influence import RankedFold, resample
+from brainlayers.rsa.rdms import measured, pair_objects, typical_count
 from brainlayers.stats.bootstrap import Scores
 from brainlayers.stats.moments import correlation_of_sums
 
 MIN_OBJECTS_FIXED = 8
 MIN_OBJECTS_FITTED = 20
-# Resampling finished predictions misses that each object also trains the other folds' fits, which can double
-# the variance, and misses some of it in small folds. The factor covers the calibration's worst case.
-FITTED_INFLATION = 3.0
 BATCH_VALUES = 2**22
 
 
@@ -31,6 +29,8 @@ class Fold:
     """subjects × pairs."""
     influence: Array | None = None
     """subjects × objects: how far a second copy of each training object would move this fold's score."""
+    inner: tuple[Array, Array] | None = None
+    """Training pairs, and subjects × their predictions when held out in turn, for combining layers."""
 
 
 def whole(predicted: Array, observed: Array) -> list[Fold]:
@@ -106,13 +106,24 @@ def bootstrap_scores(models: Sequence[Sequence[Fold]], counts: Array) -> Scores:
         sums = np.hstack([rows @ (batch[first] * batch[second]).astype(float) for batch in batches])
         scores.extend(correlation_of_sums(moments.sum(axis=0)))
         resampled.extend(correlation_of_sums(sums.reshape(*moments.shape[1:], -1)))
-    return Scores(np.array(scores), np.array(resampled), n_objects, MIN_OBJECTS_FIXED)
+    return Scores(np.array(scores), np.array(resampled), _count_scored(models, n_objects), MIN_OBJECTS_FIXED)
 
 
 def bootstrap_fitted_scores(models: Sequence[Sequence[Fold]], counts: Array) -> Scores:
-    """`bootstrap_scores` for predictions that were fitted to other parts of the same data."""
-    fixed = bootstrap_scores(models, counts)
-    return Scores(fixed.by_subject, fixed.resampled, fixed.n_objects, MIN_OBJECTS_FITTED, FITTED_INFLATION)
+    """`bootstrap_scores` for predictions that were fitted to other parts of the same data.
+
+    Each fold holds all the pairs of its objects. A sample moves a score by the influence of the objects that
+    it draws, in testing and in training, so nothing is refitted.
+    """
+    first, second = pair_objects(counts.shape[1])
+
+    def ranked(fold: Fold) -> RankedFold:
+        objects = np.union1d(first[fold.pairs], second[fold.pairs])
+        return RankedFold(objects, *_shared_ranks(fold), fold.influence)
+
+    scores, resampled = zip(*(resample([*map(ranked, folds)], counts) for folds in models), strict=True)
+    n_objects = _count_scored(models, counts.shape[1])
+    return Scores(np.array(scores), np.array(resampled), n_objects, MIN_OBJECTS_FITTED)
 
 
 def kendall_tau(folds: Sequence[Fold]) -> float:
@@ -137,15 +148,33 @@ def _tau_a(predicted: Array, observed: Array) -> float:
     return kendalltau(predicted[both], observed[both]).statistic * np.sqrt(np.prod(untied)) / (n * (n - 1))
 
 
+def _count_scored(models: Sequence[Sequence[Fold]], n_objects: int) -> int:
+    """How many objects the scores rest on, which is fewer than the study's where an ROI lacks some."""
+    most = 0
+    for folds in models:
+        cells = np.full((len(folds[0].observed), n_objects * (n_objects - 1) // 2), np.nan, np.float32)
+        for fold in folds:
+            cells[:, fold.pairs] = fold.predicted + fold.observed
+        most = max(most, typical_count(measured(cells)))
+        if most == n_objects:
+            break
+    return most
+
+
+def _shared_ranks(fold: Fold) -> tuple[Array, Array]:
+    """Both RDMs' standard ranks, 2 × subjects × pairs, on the cells that both have; and which those are."""
+    both = np.array(np.broadcast_arrays(fold.predicted, fold.observed), float)
+    both[:, np.isnan(both).any(axis=0)] = np.nan
+    ranks = standard_ranks(both)
+    used = np.isfinite(ranks).all(axis=0)
+    return np.where(used, ranks, 0), used
+
+
 def _moments(folds: Sequence[Fold], n_pairs: int) -> Array:
     """pairs × 6 × subjects: each pair's part in the means of 1, x, y, x², y² and xy, for ranks x and y."""
     moments = np.zeros((n_pairs, 6, len(folds[0].observed)))
     for fold in folds:
-        both = np.array(np.broadcast_arrays(fold.predicted, fold.observed), float)
-        both[:, np.isnan(both).any(axis=0)] = np.nan
-        ranks = standard_ranks(both)
-        used = np.isfinite(ranks).all(axis=0)
-        x, y = np.where(used, ranks, 0)
+        (x, y), used = _shared_ranks(fold)
         parts = np.array([used, x, y, x * x, y * y, x * y]) / np.maximum(used.sum(axis=1, keepdims=True), 1)
         moments[fold.pairs] += parts.transpose(2, 0, 1)
     return moments

@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from brainlayers.core.params import Settings
+from brainlayers.core.params import Name, Settings
+from brainlayers.rsa.unique_check import DEFAULT_PARTIAL_OUT
 
 Distance = Literal["correlation", "crossnobis"]
 Normalisation = Literal["multivariate", "univariate", "none"]
@@ -53,6 +54,8 @@ class RsaSettings(BrainSettings):
     centre: bool = True
     """Remove each unit's mean over the objects before correlating patterns, in layers and in voxels. The
     papers do not. Given RDMs stay as they are. `track_checkpoints` follows this too."""
+    partial_out: tuple[Name, ...] = DEFAULT_PARTIAL_OUT
+    """The models that a layer's unique variance is measured against. A study that lacks one goes without."""
     cka: bool = False
     """Add debiased linear CKA between each layer and each subject's patterns. Given RDMs have none."""
     fit: Literal["ridge", "lbfgs"] = "ridge"

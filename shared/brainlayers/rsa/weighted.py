@@ -1,6 +1,6 @@
 """Weighted RSA: a layer's channels reweighted by ridge, and scored on held-out objects and subjects."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,16 @@ from brainlayers.core.errors import InputError
 from brainlayers.core.limits import require_memory
 from brainlayers.core.threads import in_threads
 from brainlayers.rsa.permutation import draw_orders, permutation_p
-from brainlayers.rsa.rdms import checked_rdms, count_objects, layer_rdms, square, varies
+from brainlayers.rsa.rdms import (
+    checked_rdms,
+    count_objects,
+    layer_rdms,
+    measured,
+    pairs_among,
+    square,
+    typical_count,
+    varies,
+)
 from brainlayers.rsa.ridge import MIN_OBJECTS_RIDGE, ChannelRidge, Split, draw_splits, held_out_pairs
 from brainlayers.rsa.scoring import (
     Fold,
@@ -57,10 +66,12 @@ def weighted_rsa(
         raise InputError(
             f"There are {len(categories)} categories, but should be one for each of {n} stimuli."
         )
-    if n < MIN_OBJECTS_RIDGE:
-        raise InputError(
-            f"Holding out objects needs at least {MIN_OBJECTS_RIDGE} of them, and there are {n}."
-        )
+    has_object = measured(brain)
+    if (n := typical_count(has_object)) < MIN_OBJECTS_RIDGE:
+        raise InputError(f"Holding out objects needs at least {MIN_OBJECTS_RIDGE} of them, and rdms has {n}.")
+    # Stimuli that no RDM covers take no part.
+    kept = has_object.any(axis=0)
+    features, brain, n = features[kept], brain[:, pairs_among(kept)], int(kept.sum())
     require_ridge_memory(n, features.shape[1], "features")
     layer = layer_rdms([features.reshape(n, features.shape[1], -1)], np.arange(n))
     if not varies(layer.channels.T).any():
@@ -68,7 +79,7 @@ def weighted_rsa(
     splits = draw_splits(n, n_folds=5, n_repeats=5, seed=seed)
     ridge = ChannelRidge(layer.channels, splits, layer.plain)
     scores = bootstrap_fitted_scores(ridge_folds(ridge, splits, [brain]), object_counts(n, n_bootstrap, seed))
-    labels = None if categories is None else np.array([str(category) for category in categories])
+    labels = None if categories is None else np.array([str(category) for category in categories])[kept]
     p = {
         name: float(permutation_p(permuted_fits(ridge, [brain], orders))[0])
         for name, orders in null_orders(n, labels, n_permutations, seed).items()
@@ -77,18 +88,27 @@ def weighted_rsa(
     return WeightedFit(float(scores.mean[0]), p["p"], p.get("p_within_category", np.nan), (low, high))
 
 
-def ridge_folds(ridge: ChannelRidge, splits: Sequence[Split], brains: Sequence[Array]) -> list[list[Fold]]:
+def ridge_folds(
+    ridge: ChannelRidge, splits: Sequence[Split], brains: Sequence[Array], *, keep_inner: bool = False
+) -> list[list[Fold]]:
     """For each ROI's subjects × pairs, every subject's test pairs as predicted from the other subjects."""
     ranks = [standard_ranks(brain) for brain in brains]
-    # A cell that no training subject has stands at the mean rank. It is never scored.
-    targets = np.nan_to_num(np.vstack([mean_of_others(own) for own in ranks]))
-    fits = list(zip(held_out_pairs(splits), ridge.fit(targets, np.vstack(ranks)), strict=True))
+    fits = ridge.fit(np.vstack([*map(training_targets, ranks)]), np.vstack(ranks), keep_inner=keep_inner)
+    tests = list(zip(held_out_pairs(splits), fits, strict=True))
+
+    def folds(brain: Array, own: slice) -> Iterator[Fold]:
+        for pairs, fit in tests:
+            inner = fit.inner and (fit.inner[0], fit.inner[1][own])
+            yield Fold(pairs, fit.predicted[own], brain[:, pairs], fit.influence[own], inner)
+
     ends = np.cumsum([len(brain) for brain in brains])
-    rows = [slice(end - len(brain), end) for brain, end in zip(brains, ends, strict=True)]
-    return [
-        [Fold(pairs, fit.predicted[own], brain[:, pairs], fit.influence[own]) for pairs, fit in fits]
-        for brain, own in zip(brains, rows, strict=True)
-    ]
+    return [[*folds(brain, slice(end - len(brain), end))] for brain, end in zip(brains, ends, strict=True)]
+
+
+def training_targets(ranks: Array) -> Array:
+    """What each subject's fit is trained on, for subjects × pairs of standard ranks: the others' mean."""
+    # A cell that no training subject has stands at the mean rank. It is never scored.
+    return np.nan_to_num(mean_of_others(ranks))
 
 
 def null_orders(n_objects: int, categories: Array | None, n_permutations: int, seed: int) -> dict[str, Array]:

@@ -73,7 +73,7 @@ class Scores:
 
     def interval(self) -> Array:
         """scores × 2: the ends of the 95% interval."""
-        margin = self._margin(ALPHA)
+        margin = self.margin(ALPHA)
         return np.stack([self.mean - margin, self.mean + margin], axis=1)
 
     def p(self) -> Array:
@@ -82,17 +82,18 @@ class Scores:
         low, high = np.full(len(size), np.log(_SMALLEST_P)), np.zeros(len(size))
         for _ in range(20):
             middle = (low + high) / 2
-            excludes_zero = self._margin(np.exp(middle)) < size
+            excludes_zero = self.margin(np.exp(middle)) < size
             low, high = np.where(excludes_zero, low, middle), np.where(excludes_zero, middle, high)
-        return np.where(np.isnan(self._margin(ALPHA)), np.nan, np.exp(high))
+        return np.where(np.isnan(self.margin(ALPHA)), np.nan, np.exp(high))
 
     @cached_property
     def _subject_variance(self) -> Array:
         return self.by_subject.var(axis=1) / max(self.by_subject.shape[1] - 1, 1)
 
-    def _margin(self, alpha: float | Array) -> Array:
-        """Each factor's share of the variance takes its own t quantile (Banerjee's rule for two variances).
+    def margin(self, alpha: float | Array) -> Array:
+        """Half the width of the interval at level `alpha`.
 
+        Each factor's share of the variance takes its own t quantile (Banerjee's rule for two variances).
         A few subjects then widen only the share that was estimated from them.
         """
         if self.n_objects < self.min_objects:

@@ -8,7 +8,8 @@ from matplotlib.figure import Figure as Canvas
 
 from brainlayers.core.store import Store
 from brainlayers.report.parts import Figure, Section, Table
-from brainlayers.report.rsa_methods import distances
+from brainlayers.report.rsa_figures import roi_titles
+from brainlayers.report.rsa_methods import centring, distances
 from brainlayers.report.style import colour, p_text, panels
 from brainlayers.stats.significance import ALPHA
 
@@ -16,6 +17,8 @@ from brainlayers.stats.significance import ALPHA
 def build(store: Store) -> Section:
     attrs, settings = store.attrs, store.settings["track_checkpoints"]
     scores, gains, curves = (store.table(name) for name in ("scores", "gains", "curves"))
+    rois = store.table("rois")
+    titles = dict(zip(rois["roi"], roi_titles(rois), strict=True))
     section = Section(f"Fit over the training of {attrs['model']}", exclusions=attrs["notes"])
     section.findings = [_finding(gains[gains["measure"] == attrs["measure"]], scores, attrs)]
     section.blocks.append(f"{attrs['model']} is {attrs['description']}.")
@@ -25,7 +28,9 @@ def build(store: Store) -> Section:
             "with 95% intervals. Thick lines are the mean of the checkpoints within "
             f"{settings['smoothing']:g} of each accuracy, and bands its standard error over checkpoints."
         )
-        section.blocks.append(Figure(measure, _profiles(own, curves[curves["measure"] == measure]), caption))
+        section.blocks.append(
+            Figure(measure, _profiles(own, curves[curves["measure"] == measure], titles), caption)
+        )
     section.blocks += [
         Table(
             "gains",
@@ -35,7 +40,7 @@ def build(store: Store) -> Section:
         ),
         Table("scores", scores, "Each checkpoint's fit, with its 95% interval."),
     ]
-    brain = distances(store.table("rois"), settings["pool_subjects"])
+    brain = [*distances(rois, settings["pool_subjects"]), *centring(attrs.get("centre", False), rois, True)]
     section.methods = " ".join([*brain, _methods(scores["step"].nunique(), attrs, settings)])
     return section
 
@@ -61,14 +66,14 @@ def _finding(gains: pd.DataFrame, scores: pd.DataFrame, attrs: dict[str, Any]) -
     )
 
 
-def _profiles(scores: pd.DataFrame, curves: pd.DataFrame) -> Canvas:
+def _profiles(scores: pd.DataFrame, curves: pd.DataFrame, titles: dict[str, str]) -> Canvas:
     rois, layers = scores["roi"].unique(), scores["layer"].unique()
     canvas, axes = panels(len(rois), size=(4.4, 3) if len(rois) < 3 else (2.5, 2.2), sharey=True)
     for panel, roi in zip(axes, rois, strict=True):
         for number, layer in enumerate(layers):
             own = [table[(table["roi"] == roi) & (table["layer"] == layer)] for table in (scores, curves)]
             _draw_layer(panel, own[0], own[1], colour(number))
-        panel.set(title=roi, xlabel="Accuracy")
+        panel.set(title=titles[roi], xlabel="Accuracy")
         if panel.get_subplotspec().is_first_col():  # type: ignore[union-attr]
             panel.set_ylabel("Spearman's r")
     canvas.legend(axes[0].lines[::2], layers, loc="outside right upper")
@@ -85,7 +90,7 @@ def _draw_layer(axes: Axes, scores: pd.DataFrame, curve: pd.DataFrame, colour: s
 
 def _methods(n_checkpoints: int, attrs: dict[str, Any], settings: dict[str, Any]) -> str:
     fit = {
-        "ridge": "ridge regression over its channels' RDMs",
+        "ridge": "ridge regression over its RDMs",
         "lbfgs": f"L-BFGS-B over random units, in {settings['lbfgs']['draws']} draws",
     }[settings["fit"]]
     weighted = f", and after reweighting by {fit}, on held-out {attrs['held_out']}"

@@ -7,54 +7,78 @@ import pandas as pd
 
 from brainlayers.core.store import Store
 from brainlayers.report import rsa_figures
+from brainlayers.report.depth import add_depth
 from brainlayers.report.parts import Figure, Section, Table
 from brainlayers.report.rsa_methods import methods
 from brainlayers.report.style import in_words, p_text
+from brainlayers.report.unique_variance import add_unique_variance
 from brainlayers.stats.significance import ALPHA
 
-_TABLES = ("rois", "ceilings", "scores", "best", "layer_comparisons", "model_comparisons", "cka")
+_TABLES = (
+    "rois",
+    "ceilings",
+    "scores",
+    "best",
+    "all_layers",
+    "layer_comparisons",
+    "model_comparisons",
+    "cka",
+)
+_KINDS = {"animal": "a brain area of another species", "behaviour": "behaviour, not a brain area"}
 Tables = dict[str, pd.DataFrame]
 
 
 def build(store: Store) -> Section:
     tables = {name: store.table(name) for name in _TABLES if name in store}
-    return Section(
+    # Stores of the first release lack these columns.
+    for name, value in {"kind": "human", "description": "", "needs_runs": False}.items():
+        tables["rois"][name] = tables["rois"].get(name, value)
+    section = Section(
         "Representational similarity",
-        [
-            *_model_findings(store, tables),
-            *_cka_findings(tables),
-            *_data_findings(tables),
-            *_distance_findings(store, tables["rois"]),
-            *_cautions(store, tables),
-        ],
-        [*_descriptions(store), *_figures(store, tables), *_tables(store, tables)],
+        [*_model_findings(store, tables)],
+        [*_descriptions(store, tables["rois"]), *_figures(store, tables)],
         store.attrs["notes"],
         methods(store, tables["rois"], tables["scores"]),
     )
+    if len(tables["scores"]):
+        add_depth(section, store, tables["scores"]["model"].iloc[0])
+        add_unique_variance(section, store, tables["scores"]["model"].iloc[0])
+    section.findings += [
+        *_kinds(tables["rois"]),
+        *_cka_findings(tables),
+        *_data_findings(tables),
+        *_distance_findings(store, tables["rois"]),
+        *_cautions(store, tables),
+    ]
+    section.blocks += _tables(store, tables)
+    return section
 
 
 def _model_findings(store: Store, tables: Tables) -> Iterator[str]:
-    best = tables["best"]
-    if best.empty:
+    if tables["best"].empty:
         return
-    # Weighted rows come last, and lead wherever the study has enough objects for them.
-    model, measure = best["model"].iloc[0], best["measure"].iloc[-1]
-    scores = tables["scores"].rename(columns={"layer": "best_layer"})
-    best = best[best["model"] == model].merge(scores[["roi", "model", "measure", "best_layer", "p"]])
-    own = best[best["measure"] == measure]
-    fitting, others = own[~(own["p"] > ALPHA)], own[own["p"] > ALPHA]
-    tested = (
-        f"reweighted and tested on held-out {store.attrs['held_out']}" if measure == "weighted" else measure
-    )
-    if len(fitting):
-        yield " ".join([f"The best layer of {model}, {tested}, is {_places(fitting)}.", *_ties(fitting)])
-    if len(fitting) and measure == "weighted":
-        plain = best[(best["measure"] == "unweighted") & best["roi"].isin(fitting["roi"])]
-        yield " ".join([f"Unweighted, its best layer is {_places(plain)}.", *_ties(plain)])
+    model, scores = tables["best"]["model"].iloc[0], tables["scores"].rename(columns={"layer": "best_layer"})
+    # Weighted rows come last, and are the headline wherever the ROI has enough objects for them.
+    best = tables["best"].query("model == @model").drop_duplicates("roi", keep="last")
+    best = best.merge(scores[["roi", "model", "measure", "best_layer", "p"]])
+    fitting, others = best[~(best["p"] > ALPHA)], best[best["p"] > ALPHA]
+    tested = {"weighted": f"reweighted and tested on held-out {store.attrs['held_out']}"}
+    for measure, own in fitting.groupby("measure", sort=False):
+        how = tested.get(str(measure), measure)
+        yield " ".join([f"The best layer of {model}, {how}, is {_places(own)}.", *_ties(own)])
     if len(others):
         yield f"In {in_words(list(others['roi']))}, {model}'s best layer does not fit significantly."
-    comparisons = tables["model_comparisons"]
-    yield from _rivals(model, comparisons[comparisons["measure"] == measure])
+    if "all_layers" in tables:
+        together = tables["all_layers"].query("layers > 1").merge(fitting[["roi", "model"]])
+        if places := [f"{row['score']:.2f} in {row['roi']}" for row in together.to_dict("records")]:
+            yield f"All its layers together reach r = {in_words(places)}."
+    yield from _rivals(model, tables["model_comparisons"].merge(best[["roi", "measure"]]))
+
+
+def _kinds(rois: pd.DataFrame) -> Iterator[str]:
+    others = rois[rois["kind"] != "human"]
+    if len(others):
+        yield " ".join(f"{row['roi']} is {_KINDS[row['kind']]}." for row in others.to_dict("records"))
 
 
 def _places(best: pd.DataFrame) -> str:
@@ -125,9 +149,15 @@ def _data_findings(tables: Tables) -> Iterator[str]:
             f"{row['lower']:.2f} to {row['upper']:.2f} in {row['roi']}" for row in known.to_dict("records")
         ]
         yield f"The noise ceiling is {in_words(bands)}."
+    if len(unchecked := rois[rois["needs_runs"]]):
+        yield (
+            f"The ceiling is not tested in {in_words(list(unchecked['roi']))}: images that shared their runs "
+            "agree even in pure noise, and the study does not say which did. Give the runs in "
+            "responses/sub-<id>/runs.tsv."
+        )
     if len(unknown := rois[rois["lower"].isna()]):
         yield (
-            f"One subject without enough repeats gives no noise ceiling, so the reliability of "
+            f"A single RDM without enough repeats gives no noise ceiling, so the reliability of "
             f"{in_words(list(unknown['roi']))} is unknown."
         )
 
@@ -138,7 +168,7 @@ def _cautions(store: Store, tables: Tables) -> Iterator[str]:
         return
     if len(single := subjects[subjects == 1]):
         where = "" if len(single) == len(subjects) else f" in {in_words(list(single.index))}"
-        yield f"With one RDM{where}, intervals and tests generalise over objects only, not to other people."
+        yield f"With one RDM{where}, intervals and tests generalise over objects only, not over subjects."
     if subjects.max() == 2:
         yield (
             "Intervals and comparisons generalise to other people as well as other objects, so two "
@@ -160,7 +190,11 @@ def _cautions(store: Store, tables: Tables) -> Iterator[str]:
         )
 
 
-def _descriptions(store: Store) -> Iterator[str]:
+def _descriptions(store: Store, rois: pd.DataFrame) -> Iterator[str]:
+    if len(described := rois[rois["description"].fillna("") != ""]):
+        yield " ".join(
+            f"{row['roi']}: {row['description'].rstrip('.')}." for row in described.to_dict("records")
+        )
     if models := store.attrs["models"]:
         yield "Models: " + "; ".join(f"{entry['model']}, {entry['description']}" for entry in models) + "."
 
@@ -169,9 +203,10 @@ def _figures(store: Store, tables: Tables) -> Iterator[Figure]:
     scores, ceilings = tables["scores"], tables["ceilings"]
     for measure in scores["measure"].unique()[::-1]:
         own = scores[scores["measure"] == measure], ceilings[ceilings["measure"] == measure]
+        scored = tables["rois"][tables["rois"]["roi"].isin(own[0]["roi"])]
         yield Figure(
             f"{measure}_scores",
-            rsa_figures.layer_profiles(*own, tables["rois"]),
+            rsa_figures.layer_profiles(*own, scored),
             f"The {measure} fit of each layer, with its 95% interval. A grey band is the noise ceiling.",
         )
     if "cka" in tables and tables["cka"]["cka"].notna().any():
@@ -183,7 +218,8 @@ def _figures(store: Store, tables: Tables) -> Iterator[Figure]:
         )
     brain = store.read("brain_rdms")
     means = {
-        roi: brain["rdms"][brain["roi"].values == roi].mean("rdm").values for roi in tables["rois"]["roi"]
+        title: brain["rdms"][brain["roi"].values == roi].mean("rdm").values
+        for roi, title in zip(tables["rois"]["roi"], rsa_figures.roi_titles(tables["rois"]), strict=True)
     }
     distances = in_words(list(tables["rois"]["distance"].unique()))
     order = ", with objects sorted by category" if "category" in brain else ""
@@ -214,6 +250,7 @@ def _tables(store: Store, tables: Tables) -> Iterator[Table]:
     captions = {
         "best": "Each model's best layer, and the layers that cannot be told from it. Having been chosen, "
         "its score is a little optimistic.",
+        "all_layers": "Each model's weighted fit from all its layers together, with its 95% interval.",
         "scores": "Every score, with its 95% interval. p and p_within_category are corrected over all layers "
         "and ROIs; the second asks for a fit beyond the categories.",
         "layer_comparisons": f"Pairs of layers: the first less the second ({test}). "
@@ -221,7 +258,7 @@ def _tables(store: Store, tables: Tables) -> Iterator[Table]:
         "model_comparisons": f"Pairs of models at their best layers, allowing for that choice ({test}).",
         "cka": "Linear CKA with each subject. cka is debiased; cka_biased is large even for an unrelated "
         "wide layer, and serves only to compare with other work.",
-        "rois": "Whether each ROI's noise ceiling is above zero, and its split-half reliability.",
+        "rois": "What each ROI is, whether its noise ceiling is above zero, and its split-half reliability.",
         "ceilings": "Noise ceilings with 95% intervals over objects. "
         "Weighted ones use the weighted fit's folds.",
     }
