@@ -1,5 +1,6 @@
-"""Fusion's tests and intervals, from made-up trials on."""
+"""The tests and intervals of matches over time, from made-up trials or RDMs on."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,22 +9,31 @@ from scipy.spatial.distance import pdist
 
 from benchmarks.calibration.cells import Cell
 from brainlayers.core.arrays import Array
+from brainlayers.fusion.commonality import commonality, shared_p
+from brainlayers.fusion.courses import Course, plain_course, weighted_course
 from brainlayers.fusion.distances import rdms_over_time, whitener, without_drift
-from brainlayers.fusion.distinct import distinct_parts
-from brainlayers.fusion.inference import match_p, peak_latencies, shared_p
-from brainlayers.fusion.matching import commonality, unit_ranks
+from brainlayers.fusion.distinct import distinct_courses, distinct_parts
+from brainlayers.fusion.inference import between_p, cluster_p, relabelled_fits, relabelled_matches
+from brainlayers.fusion.latencies import onset_time, peak_score, peak_time
+from brainlayers.fusion.ranks import unit_ranks
 from brainlayers.fusion.settings import FusionSettings
-from brainlayers.scorecard.estimates import Estimate, estimate_order
-from brainlayers.scorecard.measures import order_agreement
-from brainlayers.stats.significance import ALPHA
+from brainlayers.rsa.permutation import draw_orders
+from brainlayers.rsa.rdms import correlation_rdm, count_objects, layer_rdms, pair_objects
+from brainlayers.rsa.ridge import ChannelRidge, Split, draw_splits
+from brainlayers.rsa.scoring import spearman
+from brainlayers.rsa.weighted import ridge_folds
+from brainlayers.stats.bootstrap import object_counts
+from brainlayers.stats.latency import after_event, onset_times, peak_samples
+from brainlayers.stats.significance import ALPHA, MIN_SUBJECTS
 
 _MATCH, _SHARED = "MEG or EEG matches an ROI or layer", "A layer shares variance with an ROI and MEG or EEG"
-_LATENCY = "The latency of a layer's match"
-_ORDER = "Layer order follows time"
+_WEIGHTED = "MEG or EEG matches a reweighted layer"
+_DISTINCT = "The latency of a layer's distinct part"
+_ESTIMATES = ("A match at one time", "A match's peak score", "A match's peak time", "A match's onset")
 _DEFAULTS = FusionSettings()
-_N_SENSORS, _N_UNITS, _N_RUNS, _N_PERMUTATIONS = 16, 12, 3, 199
-_TIMES = np.arange(0, 140, 10.0)
-_LATENCIES, _WIDTH = np.array([35.0, 95.0]), 12.0
+_N_SENSORS, _N_UNITS, _N_RUNS, _N_PERMUTATIONS, _N_SAMPLES, _N_REPEATS = 16, 12, 3, 199, 200, 2
+_TIMES = tuple(range(-20, 140, 10))
+_LATENCIES, _WIDTH = (38.0, 97.0), 12.0
 
 
 @dataclass(frozen=True)
@@ -34,21 +44,49 @@ class Design:
     """Heavy tails, and drift that differs from run to run."""
     fixed_order: bool = False
     """Every run of both modalities has the same order of objects, and the same drift."""
+    unbalanced: bool = False
+    """A quarter of the objects are shown three times as often."""
+    accuracies: bool = False
+    """The study gives coarse decoding accuracies, of which a tenth are missing, and no trials."""
+    lasting: bool = False
+    """Each response lasts to the end of the epoch."""
+    times: tuple[int, ...] = _TIMES
     drift_terms: int = _DEFAULTS.drift_terms
 
     def __str__(self) -> str:
-        kind = ", heavy tails and drift" * self.wild + ", one order and drift in all runs" * self.fixed_order
-        return f"{self.n_objects} objects, {self.n_subjects} subject{'s' * (self.n_subjects > 1)}{kind}"
+        traits = {
+            "heavy tails and drift": self.wild,
+            "one order and drift in all runs": self.fixed_order,
+            "unequal repeats": self.unbalanced,
+            "given accuracies with gaps": self.accuracies,
+            "lasting responses": self.lasting,
+            f"{len(self.times)} times": self.times != _TIMES,
+        }
+        subjects = f"{self.n_subjects} subject{'s' * (self.n_subjects > 1)}"
+        return ", ".join([f"{self.n_objects} objects", subjects, *(name for name in traits if traits[name])])
+
+
+_FIXED = Design(40, 2, fixed_order=True)
+_EARLIER = (Design(10, 1), Design(32, 2, wild=True), Design(24, 6, wild=True), _FIXED)
+# These were committed before any test was run on them.
+_FRESH = (
+    Design(20, 1, unbalanced=True, lasting=True),
+    Design(28, 3, accuracies=True, lasting=True),
+    Design(24, 8, accuracies=True, times=(40, 100)),
+)
+_FRESH_PLANTED = (Design(24, 1), Design(32, 2, wild=True), Design(24, 6, accuracies=True))
 
 
 def cells(n_sets: int = 400) -> list[Cell]:
     found = []
-    fixed = Design(40, 2, fixed_order=True)
-    for design in (Design(10, 1), Design(32, 2, wild=True), Design(24, 6, wild=True), fixed):
-        hits = sum(_matches_by_chance(design, seed) for seed in range(n_sets))
-        found.append(Cell(_MATCH, str(design), "false positives", hits, n_sets))
-    hits = sum(_matches_by_chance(replace(fixed, drift_terms=0), seed) for seed in range(n_sets // 4))
-    found.append(Cell(_MATCH, str(fixed), "false positives", hits, n_sets // 4, "drift left in"))
+    for design in (*_EARLIER, *_FRESH):
+        hits = np.sum([_matches_by_chance(design, seed) for seed in range(n_sets)], axis=0).tolist()
+        found += [
+            Cell(test, str(design), "false positives", count, n_sets)
+            for test, count in zip((_MATCH, _WEIGHTED), hits, strict=True)
+        ]
+    hits = sum(_matches_by_chance(replace(_FIXED, drift_terms=0), seed)[0] for seed in range(n_sets // 4))
+    found.append(Cell(_MATCH, str(_FIXED), "false positives", hits, n_sets // 4, "drift left in"))
     design = Design(32, 2)
     for name, matches_too in {
         "an unrelated ROI": False,
@@ -56,97 +94,164 @@ def cells(n_sets: int = 400) -> list[Cell]:
     }.items():
         hits = sum(_shares_by_chance(design, matches_too, seed) for seed in range(n_sets))
         found.append(Cell(_SHARED, f"{design}, {name}", "false positives", hits, n_sets))
-    for design in (Design(16, 1), Design(32, 2, wild=True), Design(24, 6)):
-        matched, covered = np.sum([_planted(design, seed) for seed in range(n_sets // 2)], axis=0).tolist()
-        found.append(Cell(_MATCH, f"{design}, two planted layers", "power", matched, n_sets))
-        found.append(Cell(_LATENCY, str(design), "coverage", covered, matched))
-    for design in (Design(20, 2), Design(32, 3, wild=True), Design(24, 6)):
-        together, in_turn = ([_time_order(design, lag, seed) for seed in range(n_sets)] for lag in (0, 35))
-        hits = sum(bool(abs(order.score) > order.margin) for order in together)
-        found.append(Cell(_ORDER, str(design), "false positives", hits, n_sets))
-        hits = sum(bool(order.score > order.margin) for order in in_turn)
-        found.append(Cell(_ORDER, str(design), "power", hits, n_sets))
-    return found
+    return found + [cell for design in _FRESH_PLANTED for cell in _planted_cells(design, n_sets // 2)]
 
 
-def _matches_by_chance(design: Design, seed: int) -> bool:
-    """The recordings have a geometry of their own, which is not that of any target."""
-    rng = np.random.default_rng([seed, design.n_objects, 0])
-    own, roi, layer = rng.standard_normal((3, design.n_objects, _N_UNITS))
-    roi += design.fixed_order * _drift(design.n_objects, _N_UNITS, rng)
-    targets = _ranks(roi, layer, layer + rng.standard_normal(layer.shape))
-    categories = unit_ranks(pdist(rng.permutation(design.n_objects)[:, None] % 2)[None])
-    p = match_p(_record(design, [own], rng), np.vstack([targets, categories]), 1, _N_PERMUTATIONS, seed)[0]
-    return bool(p.min() <= ALPHA)
+def _matches_by_chance(design: Design, seed: int) -> tuple[bool, bool]:
+    """By the plain and the weighted test. The recordings have a geometry of their own, which no target has."""
+    n = design.n_objects
+    rng = np.random.default_rng([seed, n, 0])
+    own, roi, layer = rng.standard_normal((3, n, _N_UNITS))
+    roi += design.fixed_order * _drift(n, _N_UNITS, rng)
+    layers = [layer, layer + rng.standard_normal(layer.shape)]
+    rdms = np.vstack([_rdms(roi, *layers), pdist(rng.permutation(n)[:, None] % 2)])
+    recorded, times, orders = _record(design, [own], rng), np.array(design.times), _orders(n, seed)
+    group, splits = unit_ranks(recorded).mean(axis=0), draw_splits(n, 5, _N_REPEATS, seed)
+    ridges = [_ridge(code, splits) for code in layers]
+    z = [relabelled_fits(group, ridge, orders) for ridge in ridges]
+    # The subjects' own scores count only in the test over subjects.
+    scores = [np.zeros(recorded.shape[:2])] * len(ridges)
+    if design.n_subjects >= MIN_SUBJECTS:
+        each_time = list(recorded.swapaxes(0, 1))
+        scores = [np.transpose([*map(spearman, ridge_folds(r, splits, each_time))]) for r in ridges]
+    plain = _plain_p(recorded, rdms, times, seed)
+    return bool(plain.min() <= ALPHA), bool(cluster_p(z, scores, times, seed).min() <= ALPHA)
 
 
 def _shares_by_chance(design: Design, roi_matches: bool, seed: int) -> bool:
     rng = np.random.default_rng([seed, design.n_objects, 1])
     roi, layer = rng.standard_normal((2, design.n_objects, _N_UNITS))
-    recorded = _record(design, [np.hstack([layer, roi]) if roi_matches else layer], rng)
-    targets = _ranks(roi, layer)
-    shared = commonality(unit_ranks(recorded.mean(axis=0)), targets[:1], targets[1:])
-    return bool(shared_p(shared, *match_p(recorded, targets, 1, _N_PERMUTATIONS, seed)).min() <= ALPHA)
+    recorded, rdms = (
+        _record(design, [np.hstack([layer, roi]) if roi_matches else layer], rng),
+        _rdms(roi, layer),
+    )
+    shared = commonality(unit_ranks(recorded).mean(axis=0), rdms[:1], rdms[1:])
+    between = between_p(rdms[:1], rdms[1:], _orders(design.n_objects, seed))
+    return bool(
+        shared_p(shared, _plain_p(recorded, rdms, np.array(design.times), seed), between).min() <= ALPHA
+    )
 
 
-def _planted(design: Design, seed: int) -> tuple[int, int]:
-    """How many of two correlated layers match, and how many of those have their latency in their interval."""
-    rng = np.random.default_rng([seed, design.n_objects, 2])
-    early, new = rng.standard_normal((2, design.n_objects, _N_UNITS))
+@dataclass(frozen=True)
+class _Planted:
+    """One data set with two correlated layers. Each list has an entry for each layer."""
+
+    courses: dict[str, list[Course]]
+    matched: dict[str, Array]
+    distinct_ms: list[Array]
+
+
+def _planted_cells(design: Design, n_sets: int) -> Iterator[Cell]:
+    """The true curve of a match is its mean over all the data sets. Only significant matches get latencies."""
+    sets, times = [_planted(design, seed) for seed in range(n_sets)], np.array(design.times, float)
+    for measure, test in {"unweighted": _MATCH, "weighted": _WEIGHTED}.items():
+        matched = np.array([own.matched[measure] for own in sets])
+        yield Cell(test, f"{design}, two planted layers", "power", int(matched.sum()), matched.size)
+        curves = np.mean([[course.mean for course in own.courses[measure]] for own in sets], axis=0)
+        covered = np.array(
+            [
+                [_covers(*pair, times) for pair in zip(own.courses[measure], curves, strict=True)]
+                for own in sets
+            ]
+        )
+        covered[~matched, 2:] = np.nan
+        for name, hits in zip(_ESTIMATES, covered.reshape(-1, len(_ESTIMATES)).T, strict=True):
+            yield Cell(
+                name, f"{design}, {measure}", "coverage", int(np.nansum(hits)), int(np.isfinite(hits).sum())
+            )
+    matched = np.array([own.matched["unweighted"] for own in sets])
+    _, low, high = np.moveaxis([own.distinct_ms for own in sets], -1, 0)
+    hits = np.sum(matched & (low <= _LATENCIES) & (high >= _LATENCIES))
+    yield Cell(_DISTINCT, str(design), "coverage", int(hits), int(matched.sum()))
+
+
+def _covers(course: Course, truth: Array, times: Array) -> Array:
+    """1 or 0 for each of `_ESTIMATES`, or NaN where there is no interval. The band is tried at the true peak."""
+    peak = peak_samples(truth, times)
+    true = np.array([truth[peak], truth[peak], times[peak], onset_times(truth, times)])
+    found = [estimate(course, times)[1:] for estimate in (peak_score, peak_time, onset_time)]
+    low, high = np.transpose([course.band[:, peak], *found])
+    return np.where(np.isnan(low), np.nan, (low <= true) & (true <= high))
+
+
+def _planted(design: Design, seed: int) -> _Planted:
+    n, times = design.n_objects, np.array(design.times, float)
+    rng = np.random.default_rng([seed, n, 2])
+    early, new = rng.standard_normal((2, n, _N_UNITS))
     layers = [early, 0.8 * early + 0.6 * new]
-    latencies = _LATENCIES + rng.uniform(-5, 5)
-    recorded, targets = _record(design, layers, rng, latencies), _ranks(*layers)
-    with_roi = np.vstack([_ranks(new), targets])
-    matched = match_p(recorded, with_roi, 1, _N_PERMUTATIONS, seed)[0][1:].min(axis=1) <= ALPHA
-    timed = distinct_parts(_rdms(*layers), np.zeros(2))
-    _, low, high = peak_latencies(recorded, targets, timed, _TIMES, 200, seed).of_mean.T
-    return int(matched.sum()), int(np.sum(matched & (low <= latencies) & (latencies <= high)))
+    recorded, rdms = _record(design, layers, rng), _rdms(*layers)
+    counts, splits = object_counts(n, _N_SAMPLES, seed), draw_splits(n, 5, _N_REPEATS, seed)
+    ranks, ridges = unit_ranks(recorded), [_ridge(code, splits) for code in layers]
+    plain = [plain_course(rdm, recorded, counts, seed) for rdm in rdms]
+    weighted = [weighted_course(ridge, splits, recorded, counts, seed) for ridge in ridges]
+    z = [relabelled_fits(ranks.mean(axis=0), ridge, _orders(n, seed)) for ridge in ridges]
+    p = {
+        "unweighted": _plain_p(recorded, rdms, times, seed),
+        "weighted": cluster_p(z, [course.by_subject for course in weighted], times, seed),
+    }
+    distinct = distinct_courses(distinct_parts(rdms, np.zeros(2)), ranks, counts, seed)
+    return _Planted(
+        {"unweighted": plain, "weighted": weighted},
+        {name: own[:, after_event(times)].min(axis=1) <= ALPHA for name, own in p.items()},
+        [peak_time(own, times, within=whole) for own, whole in zip(distinct, plain, strict=True)],
+    )
 
 
-def _time_order(design: Design, lag: float, seed: int) -> Estimate:
-    """The scorecard's order of three correlated layers, each of which peaks `lag` ms after the one before."""
-    rng, steps = np.random.default_rng([seed, design.n_objects, 3]), np.arange(3)
-    shared, *own = rng.standard_normal((4, design.n_objects, _N_UNITS))
-    layers = [0.7 * (shared + each) for each in own]
-    recorded, targets = _record(design, layers, rng, 65 + lag * (steps - 1)), _ranks(*layers)
-    timed = distinct_parts(_rdms(*layers), np.zeros(3))
-    peaks = peak_latencies(recorded, targets, timed, _TIMES, 200, seed).by_subject
-    return estimate_order(order_agreement(peaks, steps)[None], len(steps), design.n_objects)
+def _plain_p(recorded: Array, rdms: Array, times: Array, seed: int) -> Array:
+    ranks, n = unit_ranks(recorded), count_objects(rdms.shape[1])
+    z = relabelled_matches(ranks.mean(axis=0), rdms, _orders(n, seed))
+    return cluster_p(list(z), [ranks @ rdm for rdm in unit_ranks(rdms)], times, seed)
+
+
+def _orders(n_objects: int, seed: int) -> Array:
+    return draw_orders(np.zeros(n_objects), _N_PERMUTATIONS, seed)
 
 
 def _rdms(*codes: Array) -> Array:
-    return np.array([pdist(code, "correlation") for code in codes])
+    return np.array([correlation_rdm(code, centre=True) for code in codes])
 
 
-def _ranks(*codes: Array) -> Array:
-    return unit_ranks(_rdms(*codes))
+def _ridge(code: Array, splits: list[Split]) -> ChannelRidge:
+    rdms = layer_rdms([code.reshape(len(code), -1, 2)], np.arange(len(code)))
+    return ChannelRidge(rdms.channels, splits, rdms.plain)
 
 
-def _record(
-    design: Design, codes: list[Array], rng: np.random.Generator, latencies: Array = _LATENCIES
-) -> Array:
-    """subjects × times × pairs of ranks, where each of `codes`, objects × units, peaks at its latency."""
-    n, rdms = design.n_objects, []
-    runs = np.repeat(np.arange(_N_RUNS), n)
+def _record(design: Design, codes: list[Array], rng: np.random.Generator) -> Array:
+    """subjects × times × pairs, where each of `codes`, objects × units, peaks at its one of `_LATENCIES`."""
+    rdms = []
     for _ in range(design.n_subjects):
-        shown = np.concatenate(
-            [np.arange(n) if design.fixed_order else rng.permutation(n) for _ in range(_N_RUNS)]
-        )
-        shape = (len(shown), _N_SENSORS, len(_TIMES))
-        data = lfilter(
-            [0.8], [1, -0.6], rng.standard_t(3, shape) if design.wild else rng.standard_normal(shape)
-        )
-        data += design.wild * _drift(len(shown), _N_SENSORS, rng)[..., None]
-        data += design.fixed_order * _drift(n, _N_SENSORS, rng)[shown, :, None]
         # Only a group is asked to generalise over its subjects' delays.
-        delay = rng.normal(0, 8) * (design.n_subjects >= 5)
-        for code, latency in zip(codes, latencies, strict=False):
+        delay = rng.normal(0, 8) * (design.n_subjects >= MIN_SUBJECTS)
+        evoked = np.zeros((design.n_objects, _N_SENSORS, len(design.times)))
+        for code, latency in zip(codes, _LATENCIES, strict=False):
             patterns = 0.6 * code @ rng.standard_normal((code.shape[1], _N_SENSORS)) / np.sqrt(code.shape[1])
-            data += patterns[shown, :, None] * np.exp(-0.5 * ((_TIMES - latency - delay) / _WIDTH) ** 2)
-        data = without_drift(data, runs, design.drift_terms)
-        white = whitener(data, shown, _DEFAULTS.shrinkage)
-        rdms.append(rdms_over_time(data, shown, runs, white, n, _DEFAULTS.distance))
-    return unit_ranks(np.array(rdms))
+            lag = np.minimum(np.array(design.times) - latency - delay, 0 if design.lasting else np.inf)
+            evoked += patterns[..., None] * np.exp(-0.5 * (lag / _WIDTH) ** 2)
+        rdms.append((_accuracies if design.accuracies else _distances)(design, evoked, rng))
+    return np.array(rdms)
+
+
+def _distances(design: Design, evoked: Array, rng: np.random.Generator) -> Array:
+    n = design.n_objects
+    run = np.concatenate([np.arange(n), np.arange(n // 4).repeat(2 * design.unbalanced)])
+    shown = np.concatenate([run if design.fixed_order else rng.permutation(run) for _ in range(_N_RUNS)])
+    runs, shape = np.arange(_N_RUNS).repeat(len(run)), (len(shown), *evoked.shape[1:])
+    data = lfilter([0.8], [1, -0.6], rng.standard_t(3, shape) if design.wild else rng.standard_normal(shape))
+    data += design.wild * _drift(len(shown), _N_SENSORS, rng)[..., None]
+    data += design.fixed_order * _drift(n, _N_SENSORS, rng)[shown, :, None]
+    data = without_drift(data + evoked[shown], runs, design.drift_terms)
+    return rdms_over_time(
+        data, shown, runs, whitener(data, shown, _DEFAULTS.shrinkage), n, _DEFAULTS.distance
+    )
+
+
+def _accuracies(design: Design, evoked: Array, rng: np.random.Generator) -> Array:
+    """Of 20 trials, rising with the distance between patterns that have noise of their own."""
+    patterns = evoked + 0.4 * lfilter([0.8], [1, -0.6], rng.standard_normal(evoked.shape))
+    first, second = pair_objects(design.n_objects)
+    distances = np.linalg.norm(patterns[first] - patterns[second], axis=1).T
+    accuracies = rng.binomial(20, 0.5 + 0.5 * np.tanh((distances - 2).clip(0) / 2)) / 20
+    return np.where(rng.random(len(first)) < 0.1, np.nan, accuracies)
 
 
 def _drift(n_trials: int, n_channels: int, rng: np.random.Generator) -> Array:
