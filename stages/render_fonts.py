@@ -11,7 +11,7 @@ from brainlayers.rendering.archive import ARCHIVE_FILE, write_archive
 from brainlayers.rendering.font_files import find_families
 from brainlayers.rendering.font_search import font_files
 from brainlayers.rendering.font_settings import FontSettings
-from brainlayers.rendering.fonts import font_pictures, split_families
+from brainlayers.rendering.fonts import font_pictures, merge_copies, split_families
 
 
 def main(
@@ -21,7 +21,7 @@ def main(
 ) -> None:
     """Render 26 letters and 10 digits into OUT/images.zip, with unseen font families as the test set."""
     settings = read_settings(params, f"render_fonts.{name}", FontSettings)
-    splits = split_families(find_families(font_files(settings)), settings)
+    splits = split_families(merge_copies(find_families(font_files(settings))), settings)
     total = settings.train_images + settings.test_images
     with atomic_folder(out) as folder:
         write_archive(

@@ -43,6 +43,23 @@ def test_the_psychometric_fit_recovers_a_planted_curve():
     assert measures.fit_psychometric(evidence, choice) == pytest.approx((0.1, -0.5), rel=0.08)
 
 
+def test_lapses_do_not_flatten_the_curve():
+    rng = np.random.default_rng(0)
+    evidence = rng.uniform(-1, 1, 20_000)
+    choice = rng.random(len(evidence)) < 0.04 + 0.92 * expit(12 * evidence + 1)
+    assert measures.fit_with_lapses(evidence, choice) == pytest.approx((12, 1, 0.08), rel=0.12)
+
+
+def test_a_pause_and_unused_columns_are_named_in_the_report(tmp_path):
+    rows = "1,-1,0.5,1,a\n1,1,0.5,1,a\n1,0,0.7,0,a\n1,0,999,1,b\n"
+    with write_store(tmp_path / "out.zarr", "behaviour") as writer:
+        write_behaviour(writer, read(tmp_path, f"subject,evidence,response_time,Correct,block\n{rows}"))
+    store = Store(tmp_path / "out.zarr")
+    assert store.attrs["metrics"]["response_time"]["slowing_ms"] == pytest.approx(200)
+    paused, unused = build(store).exclusions
+    assert paused.startswith("1 response times were left out") and "not used: correct, block." in unused
+
+
 def test_linear_perception_on_a_bounded_scale_is_not_called_categorical():
     rng = np.random.default_rng(0)
     reports = observer.report_continuously(observer.Observer(pull=0, slope=3, bias=0.2), 2000, rng)
@@ -84,7 +101,8 @@ def test_dots_gives_a_sigmoid_with_slower_responses_at_weak_evidence(reference):
     assert (group_effects(subjects).set_index("measure").loc[["slope", "slowing_ms"], "low"] > 0).all()
     points = curves(trials).query("curve == 'choice'")
     level, share = points["level"].to_numpy(), points["mean"].to_numpy()
-    sigmoid = expit(np.outer(level, subjects["slope"]) + subjects["intercept"].to_numpy()).mean(axis=1)
+    slope, intercept, lapse = subjects[["slope", "intercept", "lapse"]].to_numpy().T
+    sigmoid = (lapse / 2 + (1 - lapse) * expit(np.outer(level, slope) + intercept)).mean(axis=1)
     assert (
         np.abs(sigmoid - share).max() < 0.05 < np.std(np.polyval(np.polyfit(level, share, 1), level) - share)
     )
@@ -115,6 +133,8 @@ def test_a_spreadsheets_table_reads_as_the_clean_one(tmp_path):
     ("title", "column"),
     [
         *((title, "response_time") for title in ("RT", "RT (ms)", "ReactionTime", "resp.rt", "respnse_time")),
+        *((title, "response_time") for title in ("key_resp_2.rt", "Target.RT", "RT1", "decision time (s)")),
+        ("subject_choice", "choice"),
         ("Response", "choice"),
         ("Rating", "report"),
         ("otherEvidence", "other_evidence"),
@@ -125,7 +145,7 @@ def test_another_spelling_of_a_missing_column_is_refused(tmp_path, title, column
         read(tmp_path, f"subject,evidence,{title}\n1,-1,1\n1,1,1\n")
 
 
-def test_other_columns_are_ignored(tmp_path):
+def test_other_columns_change_no_value(tmp_path):
     clean = read(tmp_path, "subject,evidence,choice\n1,-1,0\n1,1,1\n")
     more = read(tmp_path, "subject,evidence,choice,response,name,sample\n1,-1,0,f,a,3\n1,1,1,j,a,4\n")
     pd.testing.assert_frame_equal(clean, more)

@@ -42,6 +42,7 @@ def test_train_can_be_a_class(tmp_path):
     [
         (["notes.txt"], ["holds no images"]),
         (["a/1.png", "a/2.png"], ["at least two class folders"]),
+        (["train/a/1.png", "train/b/1.png", "val/a/2.png", "c/1.png"], ["c lies beside train and val"]),
         (["a/1.png", "b/1.png"], ["none can be held out"]),
         (
             ["train/a/1.png", "train/b/1.png", "val/1.png", "val/c/1.png"],

@@ -7,7 +7,10 @@ from brainlayers.core.errors import InputError
 from brainlayers.core.params import validate
 from brainlayers.networks.extraction import all_activations
 from brainlayers.networks.model_settings import ModelSettings
-from brainlayers.networks.timm_models import default_layers
+from brainlayers.networks.residual_branches import open_residual_branches
+from brainlayers.networks.taps import layer_shapes
+from brainlayers.networks.timm_layers import default_layers
+from brainlayers.networks.timm_models import create_timm_model
 
 STAGES = ["conv1", "norm1", "pool1", "conv2", "norm2", "pool2", "conv3", "conv4", "conv5", "norm3", "pool3"]
 
@@ -59,6 +62,70 @@ def test_each_architecture_has_default_layers_that_reach_its_end(architecture, c
     assert set(layers) <= dict(network.named_modules()).keys()
 
 
+@pytest.mark.parametrize(
+    ("architecture", "channels"),
+    [
+        ("coat_tiny", [152] * 5),
+        ("hrnet_w18_small", [64, 128, 16, 16, 16, 2048]),
+        ("mobilenetv5_base", [128, 256, 512, 1024]),
+        ("mvitv2_tiny", [96, 192, 384, 768]),
+        ("tnt_s_patch16_224", [384] * 6),
+        ("tresnet_m", [64, 64, 128, 1024, 2048]),
+        ("twins_svt_small", [64, 128, 256, 512]),
+        ("gemma4_vit_167m", [768] * 6),
+        ("samvit_base_patch16_224", [768] * 6),
+        ("volo_d1_224", [192, 384, 384, 384]),
+    ],
+)
+def test_the_default_layers_run_and_have_their_published_widths_first(architecture, channels, monkeypatch):
+    # A network on the meta device has shapes but no values, and costs no time.
+    monkeypatch.setattr("brainlayers.networks.timm_models.open_residual_branches", lambda _: None)
+    with torch.device("meta"):
+        network, recipe = create_timm_model(ModelSettings(architecture=architecture, pretrained=False), "net")
+    assert [shape[0] for shape in layer_shapes(network, recipe, "net").values()] == channels
+
+
+@pytest.mark.parametrize(
+    ("architecture", "arguments", "block"),
+    [
+        ("deit3_small_patch16_224", {"depth": 1}, "blocks.0"),
+        ("vit_small_patch14_dinov2", {"depth": 1}, "blocks.0"),
+        ("beit_base_patch16_224", {"depth": 1, "embed_dim": 384}, "blocks.0"),
+        ("test_convnext", {}, "stages.2.blocks.1"),
+        ("edgenext_xx_small", {}, "stages.1.blocks.1"),
+        ("swinv2_tiny_window8_256", {"depths": (1, 1, 1, 1)}, "layers.0.blocks.0"),
+        ("resnet50_gn", {"layers": (2, 1, 1, 1)}, "layer1.1"),
+        ("resnetv2_18", {"layers": (2, 1, 1, 1), "zero_init_last": True}, "stages.0.blocks.1"),
+        ("nf_regnet_b0", {}, "stages.1.1"),
+    ],
+)
+@torch.no_grad()
+def test_an_untrained_block_is_no_copy_however_its_branch_was_closed(architecture, arguments, block):
+    torch.manual_seed(0)
+    network, changes = timm.create_model(architecture, **arguments).eval(), []
+
+    def note(_, inputs, output):
+        changes.append((output - inputs[0]).norm() / output.norm())
+
+    network.get_submodule(block).register_forward_hook(note)
+    images = torch.randn(1, *network.pretrained_cfg["input_size"])
+    network(images)
+    open_residual_branches(network)
+    network(images)
+    assert changes[1] > max(0.02, 5 * changes[0])
+
+
+def test_a_rebuilt_network_keeps_the_epsilon_that_came_with_its_weights(named_network, monkeypatch):
+    monkeypatch.setattr("timm.models._builder.load_pretrained", lambda *_, **__: None)
+    rebuilt = named_network("fbnetc_100", pretrained=True, input_size=32).module
+    assert timm.create_model("fbnetc_100").bn1.eps == 1e-5
+    assert {each.eps for each in rebuilt.modules() if isinstance(each, torch.nn.BatchNorm2d)} == {1e-3}
+
+    monkeypatch.setattr("brainlayers.networks.timm_models._has_epsilon", lambda _: False)
+    with pytest.raises(InputError, match="responds otherwise than when it was loaded"):
+        named_network("fbnetc_100", pretrained=True, input_size=32)
+
+
 def test_a_transformers_layers_have_their_channels_first(named_network):
     network = named_network("test_vit")
     assert set(network.shapes.values()) == {(network.module.embed_dim, 101)}
@@ -68,7 +135,7 @@ def test_a_transformers_layers_have_their_channels_first(named_network):
     ("architecture", "settings", "message"),
     [
         ("resnet_18", {}, "Did you mean 'resnet18'"),
-        ("resnet18.no_such_weights", {"pretrained": True}, "cannot be loaded"),
+        ("resnet18.no_such_weights", {"pretrained": True}, "no weights named .*Choose from resnet18.a1_in1k"),
         ("test_resnet", {"layers": ["layer5"]}, "no layer 'layer5'.* conv1, .*layer4, .*layer1.0"),
         ("test_vit", {"input_size": 8}, "fails on RGB images of 8 × 8"),
         ("ventral", {"input_size": 20}, "fails on RGB images of 20 × 20"),

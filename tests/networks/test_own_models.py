@@ -214,7 +214,7 @@ def with_steps_from(imports, code="nets/mine.py"):
             {"nets/blocks.py": "STEPS = 2"},
         ),
         (
-            "import sys, pathlib\nsys.path.append(str(pathlib.Path(__file__).parent / 'lib'))\nfrom b import *",
+            "import os, sys\nsys.path.append(os.path.dirname(__file__) + '/lib')\nfrom b import *",
             {"nets/lib/b.py": "from c import STEPS", "nets/lib/c.py": "STEPS = 2"},
         ),
         ("import json\nwith open('nets/steps.json') as f: STEPS = json.load(f)", {"nets/steps.json": "2"}),
@@ -256,3 +256,11 @@ def test_paths_outside_the_repository_work_from_an_experiments_copy(tmp_path, mo
     monkeypatch.setenv("DVC_ROOT", str(tmp_path / "repository"))
     monkeypatch.chdir("tmp/copy")
     assert load(code="../mine/net.py", weights="../loop.pt").module.steps == 3
+
+
+def test_a_network_that_is_not_the_same_when_rebuilt_is_refused():
+    drawing = CODE.replace("self.steps = steps", "self.steps, self.filter = steps, np.random.rand(44)")
+    using = drawing.replace("self.stem(images)", "self.stem(images * images.new_tensor(self.filter))")
+    Path("loop.py").write_text(f"import numpy as np\n{using}")
+    with pytest.raises(InputError, match=r"responds otherwise than when it was loaded, in .*stem"):
+        load()

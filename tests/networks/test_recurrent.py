@@ -11,7 +11,7 @@ from brainlayers.networks.models import load_network
 from brainlayers.networks.recurrent import RecurrentCNN
 from brainlayers.networks.train_settings import TrainSettings
 from brainlayers.networks.trained_models import write_trained_model
-from brainlayers.sensors.timeline import response_times
+from brainlayers.stats.places import response_times
 
 
 @torch.no_grad()

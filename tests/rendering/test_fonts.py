@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+from fontTools.ttLib import TTFont
 
 from brainlayers.characters.drawing import draw_display
 from brainlayers.characters.segments import edges
@@ -49,6 +50,18 @@ def test_further_folders_are_searched_through_links_and_damaged_fonts_passed_ove
     assert found == [mine / "linked/COPY.TTF"]
     with pytest.raises(InputError, match="no font folder"):
         font_files(FontSettings(folders=[str(tmp_path / "absent")]))
+
+
+def test_a_font_under_another_name_joins_the_family_that_it_copies(tmp_path):
+    with TTFont(MATPLOTLIB_FONTS / "cmr10.ttf") as font:
+        for record in font["name"].names:
+            record.string = "Zebra"
+        font.save(tmp_path / "zebra.ttf")
+    originals = [MATPLOTLIB_FONTS / f"{name}.ttf" for name in ("cmr10", "STIXGeneral", "DejaVuSerif")]
+    families = find_families([*originals, tmp_path / "zebra.ttf"])
+    assert list(families) == ["cm", "deja", "stix", "zebra"]
+    merged = fonts.merge_copies(families)
+    assert (list(merged), merged["cm"]) == (["cm", "deja", "stix"], [originals[0], tmp_path / "zebra.ttf"])
 
 
 def test_no_family_is_on_both_sides_of_the_split(monkeypatch):

@@ -19,19 +19,20 @@ def certain_margins(first_layers, n_layers):
     return np.repeat(np.where(passes, 1.0, -1.0)[:, None], 5, axis=1)
 
 
-def compare(folder, p):
+def compare(folder, p, spell=str):
+    names = list(map(spell, PEAKS))
     times = np.linspace(-0.1, 0.7, 9)
     curves = np.exp(-(((times - np.array(list(PEAKS.values()))[:, None]) / 0.1) ** 2))
     scores = (("feature", "subject", "time"), np.repeat(curves[:, None], 6, axis=1))
-    coords = {"feature": list(PEAKS), "subject": [f"sub-{n}" for n in range(6)], "time": times}
+    coords = {"feature": names, "subject": [f"sub-{n}" for n in range(6)], "time": times}
     with write_store(folder / "brain.zarr", "decoding") as store:
         store.write("stimulus", xr.Dataset({"scores": scores, "chance": ("feature", np.zeros(6))}, coords))
         matrices = ("feature", "train_time", "time"), curves[:, None] * curves[..., None]
         store.write(
             "generalization",
-            xr.Dataset({"scores": matrices}, {"feature": list(PEAKS), "train_time": times, "time": times}),
+            xr.Dataset({"scores": matrices}, {"feature": names, "train_time": times, "time": times}),
         )
-        store.attrs["metrics"] = {name: {"p": p, "squareness": peak} for name, peak in PEAKS.items()}
+        store.attrs["metrics"] = {spell(name): {"p": p, "squareness": peak} for name, peak in PEAKS.items()}
     depths = {"difficulty": 4, "category": 3, "button": 3, "position": 0, "n_edges": 1, "contrast": 2}
     with write_store(folder / "net.zarr", "sensors") as store:
         margin = (("feature", "fold", "layer"), certain_margins(list(depths.values()), 4))
@@ -65,12 +66,36 @@ def test_a_model_with_everything_in_one_layer_has_no_order():
     assert (result.score, result.p) == (0, 1)
 
 
+@pytest.mark.parametrize("failed", [[5], [0], [4, 5], [1, 2, 3, 4, 5], [0, 1, 2, 3, 4, 5]])
+def test_failing_on_a_feature_earns_nothing(failed):
+    layers = np.where(np.isin(np.arange(6), failed), 3, 0)
+    result = score_order(np.tile(np.arange(6.0), (6, 1)), layers, certain_margins(layers, 3))
+    assert (result.score, result.p_two_sided) == (0, 1)
+    assert result.low <= 0 <= result.high
+    assert result.p == 1 if len(failed) <= 2 else np.isnan(result.p)
+
+
+def test_a_feature_that_arrives_late_by_luck_is_no_finding():
+    layers, peaks = np.array([0, 0, 0, 0, 1, 2]), np.tile(np.arange(6.0), (8, 1))
+    margins = certain_margins(layers, 3)
+    assert score_order(peaks, layers, margins).p == pytest.approx(1 / 30, abs=0.007)
+    margins[4:] = 0.01 * margins[4:] + np.linspace(-1, 1, 5)[:, None]
+    assert score_order(peaks, layers, margins).p > 0.05
+
+
+def test_a_brains_features_are_joined_whatever_their_capitals(tmp_path):
+    metrics = compare(tmp_path, p=0.01, spell=str.title).attrs["metrics"]["net"]
+    assert (metrics["score"], metrics["brain_squareness"]) == pytest.approx((0.6, 0.25))
+
+
 def test_features_are_joined_by_name_and_button_is_counted_once(tmp_path):
     store = compare(tmp_path, p=0.01)
     (row,) = store.table("scores").to_dict("records")
-    assert (row["n_features"], row["score"]) == (5, 1)
-    assert 0.8 < row["low"] < 1
-    assert "1.00 in net" in build(store).findings[0]
+    # Of 10 pairs, the 4 with difficulty, which never arrives, earn nothing.
+    assert (row["n_features"], row["n_arrived"], row["score"]) == (5, 4, pytest.approx(0.6))
+    assert 0.4 < row["low"] < 0.6
+    assert row["p"] == pytest.approx(1 / 24, abs=0.007)
+    assert "0.60 in net" in build(store).findings[0]
 
 
 def test_squareness_and_matrices_are_compared_on_the_features_that_both_have(tmp_path):

@@ -8,7 +8,7 @@ from brainlayers.networks.layer_store import Layer
 from brainlayers.report.sections.sensors import build
 from brainlayers.sensors.results import write_sensors
 from brainlayers.sensors.settings import SensorSettings
-from brainlayers.sensors.timeline import response_times
+from brainlayers.stats.places import response_times
 
 SETTINGS = SensorSettings(n_sensors=40, n_projections=8, n_permutations=100)
 N_STIMULI, N_UNITS = 120, 60

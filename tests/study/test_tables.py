@@ -76,3 +76,18 @@ def test_both_spellings_of_an_accent_are_one_label_but_a_file_keeps_its_name(tmp
     read = table(tmp_path, "stimulus_id\tstim_file\ncaf\u00e9\ta.png\ncafe\u0301\tcafe\u0301.png\n")
     assert read["stimulus_id"].nunique() == 1
     assert read["stim_file"].iloc[1] == "cafe\u0301.png"
+
+
+def test_a_huge_table_is_refused_by_its_size_alone(tmp_path):
+    with (tmp_path / "t.tsv").open("wb") as file:
+        # Reading would fail at the first byte, with another message.
+        file.write(b"\xff")
+        file.truncate(2 * 10**9)
+    with pytest.raises(InputError, match=r"t\.tsv takes 2,000 MB"):
+        read_table(tmp_path / "t.tsv")
+
+
+def test_cells_without_a_title_are_refused_unless_they_are_row_numbers(tmp_path):
+    assert list(table(tmp_path, ",stimulus_id,,size\n0,a,,1\n")) == ["stimulus_id", "size"]
+    with pytest.raises(InputError, match="column 2 has cells but no title"):
+        table(tmp_path, "stimulus_id,,size\na,face,1\n")

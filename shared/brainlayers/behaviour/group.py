@@ -1,11 +1,13 @@
 """Behaviour over subjects, who are the independent units of every interval and test."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from brainlayers.behaviour import measures
-from brainlayers.behaviour.table import ANSWERS
+from brainlayers.behaviour.table import ANSWERS, unused_columns
 from brainlayers.core.arrays import Array
 from brainlayers.core.store import StoreWriter
 from brainlayers.stats.corrections import holm
@@ -16,6 +18,8 @@ MEASURES = {"slope": "choice", "slowing_ms": "response_time", "pull": "report", 
 _SIGNS = {"slope": 1, "slowing_ms": 1, "pull": 1, "ambiguity_effect": -1}
 _MAX_LEVELS = 15
 _PAIR_DECIMALS = 2
+# A response this many times slower than the subject's median is a pause, or a code such as 999.
+_PAUSE = 10
 
 
 def shuffle_evidence(trials: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
@@ -28,10 +32,10 @@ def shuffle_evidence(trials: pd.DataFrame, rng: np.random.Generator) -> pd.DataF
 
 
 def measure_subjects(trials: pd.DataFrame) -> pd.DataFrame:
-    """subject × (`MEASURES` and the psychometric `intercept`), NaN where a subject lacks the trials."""
+    """subject × (`MEASURES` and the curve's `intercept` and `lapse`), NaN where the trials are lacking."""
     by_subject = {name: _measure(rows) for name, rows in _with_pair_geometry(trials).groupby("subject")}
     table = pd.DataFrame.from_dict(by_subject, orient="index")
-    return table.reindex(columns=[*MEASURES, "intercept"]).rename_axis("subject")
+    return table.reindex(columns=[*MEASURES, "intercept", "lapse"]).rename_axis("subject")
 
 
 def mean_over_subjects(values: pd.Series, sign: int = 1) -> dict[str, float]:
@@ -81,6 +85,8 @@ def report_shares(trials: pd.DataFrame) -> pd.DataFrame:
 
 def write_behaviour(store: StoreWriter, all_trials: pd.DataFrame) -> None:
     trials = all_trials.dropna(subset="evidence").dropna(subset=ANSWERS, how="all")
+    paused = trials["response_time"] > _PAUSE * trials.groupby("subject")["response_time"].transform("median")
+    trials["response_time"] = trials["response_time"].mask(paused)
     subjects = measure_subjects(trials)
     effects = group_effects(subjects)
     store.write_table("subjects", subjects.reset_index())
@@ -96,7 +102,7 @@ def write_behaviour(store: StoreWriter, all_trials: pd.DataFrame) -> None:
             if np.isfinite(row["low"])
         },
         min_subjects=MIN_SUBJECTS,
-        notes=_notes(trials, subjects, len(all_trials) - len(trials)),
+        notes=[*_notes(trials, subjects, len(all_trials) - len(trials)), *_unused(all_trials, paused.sum())],
     )
 
 
@@ -109,12 +115,19 @@ def _notes(trials: pd.DataFrame, subjects: pd.DataFrame, n_dropped: int) -> list
     return notes
 
 
+def _unused(trials: pd.DataFrame, n_paused: int) -> Iterator[str]:
+    if n_paused:
+        yield f"{n_paused} response times were left out, as over {_PAUSE} times their subject's median."
+    yield from unused_columns(trials)
+
+
 def _measure(trials: pd.DataFrame) -> dict[str, float]:
     def columns(*names: str) -> list[Array]:
         return list(trials[list(names)].dropna().to_numpy().T)
 
     found = {"slowing_ms": 1000 * measures.slowing(*columns("evidence", "response_time"))}
-    found["slope"], found["intercept"] = measures.fit_psychometric(*columns("evidence", "choice"))
+    fit = measures.fit_with_lapses(*columns("evidence", "choice"))
+    found["slope"], found["intercept"], found["lapse"] = fit
     if trials["report"].notna().any():
         found["pull"] = measures.categorical_pull(*columns("evidence", "report"))
     if trials["same"].notna().any():

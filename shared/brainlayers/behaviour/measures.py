@@ -1,22 +1,46 @@
 """What one subject's trials say. Evidence is signed, with 0 midway. A measure without the data is NaN."""
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
+from scipy.optimize import minimize
+from scipy.special import expit
 
 from brainlayers.core.arrays import Array
 
 # A weak prior on the log odds at the strongest evidence keeps a faultless subject's slope finite.
 _PRIOR_SD = 20.0
+# The share of trials on which a subject guesses has a Beta(1, 20) prior, whose mean is 5%.
+_LAPSE_PRIOR, _MOST_LAPSES = 20, 0.5
 
 
 def fit_psychometric(evidence: Array, choice: Array) -> tuple[float, float]:
-    """The slope and intercept of the log odds of choosing 1, against the evidence."""
+    """The slope and intercept of the log odds of choosing 1, on the trials without a lapse."""
+    return fit_with_lapses(evidence, choice)[:2]
+
+
+def fit_with_lapses(evidence: Array, choice: Array) -> tuple[float, float, float]:
+    """The slope, the intercept, and the share of trials on which the subject guesses.
+
+    Without that share, a few errors at strong evidence flatten the whole curve (Wichmann and Hill 2001).
+    """
     if len(np.unique(choice)) < 2 or len(np.unique(evidence)) < 2:
-        return np.nan, np.nan
+        return np.nan, np.nan, np.nan
     reach = np.abs(evidence).max()
-    model = LogisticRegression(C=_PRIOR_SD**2, solver="newton-cholesky", tol=1e-8)
-    model.fit(evidence[:, None] / reach, choice)
-    return model.coef_.item() / reach, model.intercept_.item()
+    # Signed towards the answer given.
+    design = np.stack([evidence / reach, np.ones(len(evidence))], axis=1) * (2.0 * choice - 1)[:, None]
+
+    def cost(values: Array) -> tuple[float, Array]:
+        slope, lapse = values[0], values[2]
+        attending = expit(design @ values[:2])
+        likelihood = lapse / 2 + (1 - lapse) * attending
+        prior = slope**2 / (2 * _PRIOR_SD**2) - (_LAPSE_PRIOR - 1) * np.log1p(-lapse)
+        of_prior = np.array([slope / _PRIOR_SD**2, 0, (_LAPSE_PRIOR - 1) / (1 - lapse)])
+        of_curve = ((1 - lapse) * attending * (1 - attending) / likelihood) @ design
+        of_lapse = np.sum((0.5 - attending) / likelihood)
+        return prior - np.log(likelihood).sum(), of_prior - np.r_[of_curve, of_lapse]
+
+    bounds = [(None, None), (None, None), (1e-9, _MOST_LAPSES)]
+    slope, intercept, lapse = minimize(cost, [0, 0, 0.02], jac=True, bounds=bounds, tol=1e-12).x
+    return slope / reach, intercept, lapse
 
 
 def slowing(evidence: Array, response_time: Array) -> float:

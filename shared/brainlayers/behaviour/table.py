@@ -22,6 +22,11 @@ _SPELLINGS = {
     "same": r"(is)?same|samediff(erent)?",
     "other_evidence": r"(other|second)evidence|evidence(other|2)",
 }
+# Anywhere in a title, as in PsychoPy's `key_resp_2.rt` or E-Prime's `Target.RT`.
+_WORDS = {
+    "response_time": r"rts?|(resp|response|reaction|decision|answer|choice) ?(times?|latency)",
+    "choice": r"choices?|chose|chosen|resp keys",
+}
 
 
 def read_behaviour(folder: Path) -> pd.DataFrame:
@@ -39,15 +44,28 @@ def read_behaviour(folder: Path) -> pd.DataFrame:
     refuse([*problems, *_row_problems(trials, path), *_scale_problems(trials, path)])
     if trials.dropna(subset="evidence")[ANSWERS].isna().all(axis=None):
         raise InputError(f"{path} has no row with both evidence and one of {listing(ANSWERS)}.")
+    trials.attrs["unused"] = [title for title in text if title not in trials]
     return trials
+
+
+def unused_columns(trials: pd.DataFrame) -> list[str]:
+    """A note that names the columns of the file which `read_behaviour` did not use, if there are any."""
+    if not (unused := trials.attrs.get("unused")):
+        return []
+    return [
+        f"These columns of {BEHAVIOUR_FILE} were not used: {', '.join(unused)}. Only subject, "
+        f"{', '.join(_NUMBERS)} are read."
+    ]
 
 
 def _title_problems(titles: pd.Index, path: Path) -> Iterator[str]:
     """A column that seems to be a missing one is not guessed at: `response` could mean "correct"."""
     for title in titles.difference(_NUMBERS):
-        letters = re.sub(r"[\W_]", "", title)
+        letters, words = re.sub(r"[\W_]", "", title), re.sub(r"[\W_\d]+", " ", title)
         for column, spellings in _SPELLINGS.items():
-            if column not in titles and (re.fullmatch(spellings, letters) or _mistypes(letters, column)):
+            named = column in _WORDS and re.search(rf"\b({_WORDS[column]})\b", words)
+            alike = named or re.fullmatch(spellings, letters) or _mistypes(letters, column)
+            if column not in titles and alike:
                 yield (
                     f"{path}: the column '{title}' would be ignored, and there is no '{column}'. Rename it "
                     f"to '{column}' if that is what it holds, and otherwise to something unlike it."

@@ -52,6 +52,8 @@ def find_class_folders(path: Path) -> ClassFolders:
     train, test = (
         (_inside(parts, "train"), _inside(parts, held_out)) if held_out and "train" in tops else (parts, {})
     )
+    if test and (strays := sorted(tops - {"train", *_HELD_OUT_FOLDERS})):
+        raise InputError(f"{path}: {listing(strays, 3)} lies beside train and {held_out}. Move it into one.")
     refuse(_problems(path, train, test))
     return ClassFolders(path, *({name: each[0] for name, each in split.items()} for split in (train, test)))
 

@@ -37,8 +37,8 @@ class Recipe(BaseModel):
     """The file that holds a user's factory."""
     code_hash: str = ""
     also_reads: list[str] = []
-    imports_hash: str = ""
-    """Of the other files that `code` imports or reads, if there are any."""
+    imports_hash: str | None = None
+    """Of the other files that `code` imports or reads. The first release kept none."""
 
 
 class ModelStore(Store):

@@ -47,9 +47,10 @@ def _require_the_same(store: ModelStore, rebuilt: dict[str, torch.Tensor]) -> No
     # train_cnn's networks were never loaded: they are built from their recipe from the start.
     if "probe" in store.attrs and (layers := differing(load_file(store.file(store.attrs["probe"])), rebuilt)):
         raise InputError(
-            f"{store.path}: rebuilt from its weights, the network responds otherwise than when it was loaded, "
-            f"in {listing(layers)}. If torch or timm has changed since, load it again with `dvc repro -f`. In "
-            "your own network, keep whatever is drawn at random among the weights, with register_buffer."
+            f"{store.path}: rebuilt from its weights, the network responds otherwise than when it was "
+            f"loaded, in {listing(layers)}. If torch or timm has changed since, load it again with "
+            "`dvc repro -f`. In your own network, keep whatever is drawn at random among the weights, with "
+            "register_buffer."
         )
 
 

@@ -142,7 +142,9 @@ def _added_roots(file: Path, tree: ast.AST) -> list[Path]:
     ):
         return []
     bases = [file.parent, file.parent / "..", Path()]
-    return [*bases, *filter(os.path.isdir, (base / text for base in bases for text in _texts(tree)))]
+    # A text such as '/lib' may be a whole path, or the end of one.
+    texts = [form for text in _texts(tree) for form in (text, text.lstrip("/"))]
+    return [*bases, *filter(os.path.isdir, (base / text for base in bases for text in texts))]
 
 
 def _named(file: Path, tree: ast.AST) -> Iterator[Path]:

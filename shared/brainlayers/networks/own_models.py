@@ -62,7 +62,8 @@ def build_own_model(recipe: Recipe) -> nn.Module:
     code, name = user_path(recipe.code), recipe.architecture
     _forget_last_network()
     files = code_files(recipe.code, recipe.also_reads) if code.is_file() else []
-    if not files or _hashes(files) != (recipe.code_hash, recipe.imports_hash):
+    code_hash, imports_hash = _hashes(files) if files else ("", "")
+    if code_hash != recipe.code_hash or recipe.imports_hash not in (None, imports_hash):
         raise InputError(
             f"{code}, or a file that it uses, has changed or moved since the model was stored. Run "
             "`dvc repro`."
@@ -145,4 +146,4 @@ def _forget_last_network() -> None:
 def _hashes(files: Sequence[Path]) -> tuple[str, str]:
     """Of the first file, and of all the others together."""
     first, *others = (hashlib.sha256(file.read_bytes()).hexdigest() for file in files)
-    return first, hashlib.sha256(" ".join(sorted(others)).encode()).hexdigest() if others else ""
+    return first, hashlib.sha256(" ".join(sorted(others)).encode()).hexdigest()

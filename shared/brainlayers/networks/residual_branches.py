@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 # What timm calls the factors on a branch: LayerScale, SkipInit, and a last normalisation's weight.
-_GAIN = re.compile(r"(gamma|ls|layer_scale|scale)_?\d?|weight|(skipinit_)?gain")
+_GAIN = re.compile(r"(gamma|layer_scale)\w*|(ls|scale)_?\d?|weight|(skipinit_)?gain")
 # LayerScale starts at 0.1 or less. A PReLU's slope, which is no gain, starts at 0.25.
 _CLOSED = 0.2
 

@@ -75,7 +75,7 @@ def probe(network: nn.Module, recipe: Recipe, place: str) -> dict[Label, torch.T
         if layer not in known
     )
     refuse(
-        f"{place}.channels: '{layer}' is not among the layers, {listing(recipe.layers)}. Correct or remove it."
+        f"{place}.channels: '{layer}' is not among the layers, {listing(recipe.layers)}. Correct it."
         for layer in recipe.channels
         if layer not in recipe.layers
     )

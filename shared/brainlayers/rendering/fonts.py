@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+from scipy.sparse.csgraph import connected_components
 
 from brainlayers.characters.drawing import BACKGROUND, CENTRES, EDGE_LENGTH, STROKE
 from brainlayers.core.arrays import Array
@@ -19,6 +20,20 @@ _HEIGHT = 2 * EDGE_LENGTH + STROKE
 _JITTER = 0.03
 _POINTS = 96
 _OVERSAMPLING = 4
+# Fonts whose characters correlate this well are one design.
+_COPY = 0.98
+
+
+def merge_copies(families: Families) -> Families:
+    """Join the families that share a design under different names, so that none is tested on its copy."""
+    names = [name for name, fonts in families.items() for _ in fonts]
+    shapes = np.array([_shape(font) for fonts in families.values() for font in fonts])
+    alike = (np.corrcoef(shapes) >= _COPY) | np.equal.outer(names, names)
+    groups = connected_components(alike)[1].tolist()
+    merged: dict[str, list[Path]] = {}
+    for group, font in zip(groups, (font for fonts in families.values() for font in fonts), strict=True):
+        merged.setdefault(names[groups.index(group)], []).append(font)
+    return merged
 
 
 def split_families(families: Families, settings: FontSettings) -> dict[str, Families]:
@@ -54,6 +69,11 @@ def render_character(character: str, font: Path, rng: np.random.Generator, size:
     ink = glyph.resize((width, max(1, height)), Image.Resampling.BILINEAR)
     image.paste(255, (round(x - width / 2), round(y - height / 2)), ink)
     return np.asarray(image.reduce(_OVERSAMPLING))
+
+
+def _shape(font: Path) -> Array:
+    """All the font's characters, each scaled to one small square."""
+    return np.ravel([np.asarray(_glyph(font, character)[0].resize((24, 24))) for character in CHARACTERS])
 
 
 @lru_cache(maxsize=2048)

@@ -18,8 +18,9 @@ from brainlayers.sensors.features import Feature
 from brainlayers.sensors.inference import MIN_OBJECTS, correct_together, half_width, permute_labels
 from brainlayers.sensors.layer_groups import Network
 from brainlayers.sensors.settings import ProjectionSettings
-from brainlayers.sensors.timeline import over_time, response_times
+from brainlayers.sensors.timeline import over_time
 from brainlayers.stats.clusters import cluster_test
+from brainlayers.stats.places import response_times
 
 _GRID = ("feature", "layer")
 
@@ -116,6 +117,8 @@ def _scores(projections: Sequence[_Projection], features: Sequence[Feature], net
     timed = np.mean([each.over_time for each in projections], axis=0)
     times = np.arange(1, timed.shape[1] + 1)
     targets = [feature.target for feature in features]
+    # At a perfect score the folds agree, yet 3 in n new stimuli could still be missed (the rule of three).
+    margin = np.maximum(margin, 3 / np.array([[target.known.sum()] for target in targets]))
     lowest = np.array([[0 if target.classes else -1] for target in targets])
     return xr.Dataset(
         {

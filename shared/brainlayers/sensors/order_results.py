@@ -16,8 +16,9 @@ from brainlayers.sensors.persistence import write_persistence
 from brainlayers.stats.corrections import holm
 from brainlayers.stats.latency import peak_samples
 from brainlayers.stats.significance import ALPHA, MIN_SUBJECTS
+from brainlayers.study.tables import column_name
 
-_SCORES = ["model", "n_features", "n_subjects", "score", "low", "high", "p"]
+_SCORES = ["model", "n_features", "n_subjects", "score", "low", "high", "p", "p_two_sided", "n_arrived"]
 _ARRIVALS = ["model", "feature", "peak_ms", "first_layer", "depth", "n_layers"]
 
 
@@ -29,14 +30,16 @@ def subject_peaks(brain: DecodingStore) -> pd.DataFrame:
         if name != RANDOM_LABEL:
             curves = brain.effects(name).to_pandas()
             times = curves.columns.to_numpy()
-            peaks[name] = pd.Series(1000 * times[peak_samples(curves.to_numpy(), times)], curves.index)
+            peaks[column_name(name)] = pd.Series(
+                1000 * times[peak_samples(curves.to_numpy(), times)], curves.index
+            )
     return pd.DataFrame(peaks)
 
 
 def write_order(store: StoreWriter, brain: DecodingStore, models: Sequence[Store]) -> None:
     peaks = subject_peaks(brain)
     scores, arrivals, notes = [], [], []
-    if undecoded := [name for name in brain.features if name not in peaks and name != RANDOM_LABEL]:
+    if undecoded := [name for name in brain.features if column_name(name) not in [*peaks, RANDOM_LABEL]]:
         notes.append(f"Left out, as not shown to be decodable from the brain: {listing(undecoded)}.")
     for model in models:
         score, rows = _compare(peaks, model)
@@ -44,7 +47,7 @@ def write_order(store: StoreWriter, brain: DecodingStore, models: Sequence[Store
         arrivals += rows
         notes += _notes(score)
     table = pd.DataFrame(scores, columns=_SCORES)
-    table["p"] = holm(table["p"])
+    table = table.assign(p=holm(table["p"]), p_uncorrected=table["p"])
     store.write_table("scores", table)
     compared = pd.DataFrame(arrivals, columns=_ARRIVALS)
     store.write_table("arrivals", compared)
@@ -74,7 +77,12 @@ def _compare(peaks: pd.DataFrame, model: Store) -> tuple[dict[str, Any], list[An
         (name, feature, times[feature].median(), layers[depth], depth, len(layers) - 1)
         for feature, depth in zip(features, depths, strict=True)
     ]
-    return {"model": name, "n_features": len(features), "n_subjects": len(times), **asdict(score)}, arrivals
+    counts = {
+        "n_features": len(features),
+        "n_subjects": len(times),
+        "n_arrived": sum(depths < len(layers) - 1),
+    }
+    return {"model": name, **counts, **asdict(score)}, arrivals
 
 
 def _notes(score: dict[str, Any]) -> list[str]:
@@ -82,9 +90,12 @@ def _notes(score: dict[str, Any]) -> list[str]:
     shared = f"features that it shares with the brain, and there are {n_features}"
     if n_features < MIN_FEATURES:
         return [f"{model} has no score: that needs {MIN_FEATURES} {shared}."]
-    notes = (
-        [f"{model} has no p-value: that needs {MIN_FEATURES_FOR_P} {shared}."] if np.isnan(score["p"]) else []
-    )
+    notes = []
+    if np.isnan(score["p"]):
+        notes.append(
+            f"{model} has no p-value: that needs {MIN_FEATURES_FOR_P} features that both it and the brain "
+            f"decode, and there are {score['n_arrived']}."
+        )
     if np.isnan(score["low"]):
         notes.append(f"{model} has no interval: that needs {MIN_SUBJECTS} subjects with all the features.")
     return notes

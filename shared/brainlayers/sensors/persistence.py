@@ -7,6 +7,7 @@ import xarray as xr
 
 from brainlayers.core.store import Store, StoreWriter
 from brainlayers.decoding.result_store import DecodingStore
+from brainlayers.study.tables import column_name
 
 _MEASURES = ["squareness", "brain_squareness"]
 
@@ -19,9 +20,11 @@ def write_persistence(
     Returns each model's mean squareness, and the brain's over the same features.
     """
     by_name = {model.attrs["model"]: model for model in models}
+    # A brain's features keep the capitals that the user gave them.
+    of_brain = {column_name(feature): metrics for feature, metrics in brain.attrs["metrics"].items()}
     rows = []
     for name, feature in compared[["model", "feature"]].to_numpy():
-        both = by_name[name].attrs["metrics"][name][feature], brain.attrs["metrics"][feature]
+        both = by_name[name].attrs["metrics"][name][feature], of_brain[feature]
         if None not in (values := [metrics.get("squareness") for metrics in both]):
             rows.append((name, feature, *values))
     table = pd.DataFrame(rows, columns=["model", "feature", *_MEASURES])
@@ -37,6 +40,7 @@ def write_persistence(
         "models", xr.concat(effects, pd.Index(list(by_model), name="model", dtype=object), join="outer")
     )
     scores = brain.read("generalization").assign(chance=brain.read("stimulus")["chance"])
+    scores["feature"] = [column_name(feature) for feature in scores["feature"].values]
     store.write("brain", _less_chance(scores, "scores", table["feature"]))
     return {name: {key: own[key].mean() for key in _MEASURES} for name, own in by_model.items()}
 

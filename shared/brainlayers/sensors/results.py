@@ -73,11 +73,12 @@ def _readout(network: Network, features: Sequence[Feature], task: str) -> dict[s
         return None
     target = feature.target
     by_fold = readout_accuracy(network.last_gram, target.values, feature.fold_of)
+    margin = max(half_width(by_fold).item(), 3 / target.known.sum())
     return {
         "task": target.name,
         "layer": network.last,
         "accuracy": by_fold.mean(),
-        "interval": (by_fold.mean() + np.array([-1, 1]) * half_width(by_fold)).clip(0, 1),
+        "interval": (by_fold.mean() + np.array([-1, 1]) * margin).clip(0, 1),
         "chance": pd.Series(target.values[target.known]).value_counts(normalize=True).max(),
     }
 

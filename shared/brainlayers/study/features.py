@@ -16,6 +16,10 @@ _ID = r"0\d+|\d+[eE]\d+"
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 # Decimal or thousands commas, a typographic minus, and a spreadsheet's error values.
 _MISWRITTEN_NUMBER = r"[-−]?[\d. \xa0]+,[\d.,]+|−[\d.]+|#[A-Z/0]+[!?]"
+# What people write where they have no value.
+_GAP = r"(?i)[-–—.?_*]+|n\.a\.?|<na>|null|missing|unknown"
+# A class among numbered ones has at least this share of the cells, and there are no more classes than this.
+_LEAST_SHARE, _MOST_CLASSES = 0.2, 10
 
 
 def typed(column: pd.Series) -> pd.Series:
@@ -38,15 +42,31 @@ def spoilt_amounts(features: pd.DataFrame, path: Path) -> Iterator[str]:
     for title in features:
         if column_name(title) in _CLASSES or pd.api.types.is_numeric_dtype(features[title]):
             continue
-        given = _given(features[title])
-        numbers, strays = given[_are_numbers(given)], given[~given.str.fullmatch(_NUMBER)]
-        mostly_decimals = len(numbers) > len(strays) and numbers.str.contains(".", regex=False).any()
-        if len(strays) and (mostly_decimals or strays.str.fullmatch(_MISWRITTEN_NUMBER).all()):
+        if len(strays := _strays(_given(features[title]))):
             yield (
                 f"{path}, {features.index.name or 'row'} {listing(strays.index)}: {title} is "
                 f"{strays.iloc[0]!r}, but should be a number such as -1234.5, or n/a. If the column holds "
                 "classes, start each with a letter."
             )
+
+
+def _strays(given: pd.Series) -> pd.Series:
+    """The cells that are no numbers, if the column seems meant to hold numbers; otherwise none."""
+    numbers, others = given[_are_numbers(given)], given[~given.str.fullmatch(_NUMBER)]
+    if others.empty:
+        # IDs padded with zeros have one length. A lone `05` or `1e3` among plain numbers is a slip.
+        ids = given[~_are_numbers(given)]
+        return ids if len(ids) < _LEAST_SHARE * len(given) and given.str.len().nunique() > 1 else others
+    if (others.str.fullmatch(_MISWRITTEN_NUMBER) | (others.str.fullmatch(_GAP) & (len(numbers) > 0))).all():
+        return others
+    # As in a column of the characters 4, 6, 8 and H.
+    like_classes = (
+        len(others) >= _LEAST_SHARE * len(given)
+        and numbers.nunique() <= _MOST_CLASSES
+        and others.str[0].str.isalpha().all()
+        and not numbers.str.contains(".", regex=False).any()
+    )
+    return others if len(given) > 2 * len(others) and not like_classes else others.iloc[:0]
 
 
 def _given(column: pd.Series) -> pd.Series:

@@ -13,6 +13,8 @@ from brainlayers.core.errors import InputError, listing, refuse, spelling_hint
 
 _MISSING = {"", "n/a", "N/A"}
 NOT_A_NUMBER = {"na", "nan", "#n/a"}
+# Millions of trials fit in this, and reading it already takes gigabytes of memory.
+_MOST_BYTES = 200e6
 
 
 def read_table(path: Path, required: Sequence[str] = ()) -> pd.DataFrame:
@@ -42,6 +44,12 @@ def read_table(path: Path, required: Sequence[str] = ()) -> pd.DataFrame:
     )
     if ragged := [line for line, row in rows.items() if any(row[len(titles) :])]:
         raise InputError(f"{path}, line {listing(ragged)}: more cells than the {len(titles)} column titles.")
+    # An untitled first column is the row numbers that pandas and R write.
+    refuse(
+        f"{path}, line {header_line}: column {place + 1} has cells but no title. Give it one, or remove it."
+        for place, title in enumerate(titles)
+        if place and not title and any(any(row[place : place + 1]) for row in rows.values())
+    )
     cells = [list(map(_cell, row + [""] * len(titles), titles)) for row in rows.values()]
     table = pd.DataFrame(cells, index=pd.Index(list(rows), name="line"), columns=titles, dtype="str")
     return table.drop(columns="", errors="ignore")
@@ -73,6 +81,11 @@ def _cell(text: str, title: str) -> str | None:
 
 def _read_rows(path: Path) -> dict[int, list[str]]:
     try:
+        if (size := path.stat().st_size) > _MOST_BYTES:
+            raise InputError(
+                f"{path} takes {size / 1e6:,.0f} MB, and a table may take {_MOST_BYTES / 1e6:.0f}. Check "
+                "that it is the right file, and remove the rows and columns that the study does not need."
+            )
         with path.open(encoding="utf-8-sig") as file:
             lines = list(file)
     except OSError as error:

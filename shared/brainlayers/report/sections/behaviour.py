@@ -21,7 +21,8 @@ _SENTENCES = {
     "{mean:+.2f}",
 }
 _METHODS = {
-    "slope": "Each subject's choices were fitted with a logistic function of the signed evidence.",
+    "slope": "Each subject's choices were fitted with a logistic function of the signed evidence, with "
+    "a lapse rate.",
     "slowing_ms": "Response times were compared between the weaker and the stronger half of the levels of "
     "evidence.",
     "pull": "Categorical perception was measured as the share of continuous reports lying beyond an "
@@ -94,7 +95,8 @@ def _draw_pairs(ax: Axes, points: pd.DataFrame) -> None:
 def _draw_choices(ax: Axes, points: pd.DataFrame, subjects: pd.DataFrame) -> None:
     evidence = np.linspace(points["level"].min(), points["level"].max(), 100)
     log_odds = np.outer(evidence, subjects["slope"]) + subjects["intercept"].to_numpy()
-    ax.plot(evidence, (1 + np.tanh(log_odds / 2)) / 2, color=style.CEILING, linewidth=1)
+    attending = 1 - subjects["lapse"].to_numpy() if "lapse" in subjects else 1
+    ax.plot(evidence, (1 + attending * np.tanh(log_odds / 2)) / 2, color=style.CEILING, linewidth=1)
     _draw_points(ax, points, "o")
     ax.set(title="Choices (grey: each subject's fit)", xlabel="Evidence", ylabel="Share of choice 1")
 

@@ -13,10 +13,11 @@ from brainlayers.report.time_courses import draw_matrix
 
 _METHODS = (
     "Features that were decodable from the brain were ordered by each subject's peak time, and in each "
-    "model by the first layer at which they beat the floor from image identity; those that never did came "
-    "last. Features that are identical for the models were counted once. The score is Kendall's tau-a "
-    "between the two orders, averaged over subjects. Its interval adds the variances over subjects and "
-    "stimuli, and its p-value comes from permuting the features, with Holm's correction over models."
+    "model by the first layer at which they beat the floor from image identity. Features that are identical "
+    "for the models were counted once. The score is Kendall's tau-a between the two orders, averaged over "
+    "subjects; a pair counted 0 if its features arrived together or if either never did. Its interval adds "
+    "the variances over subjects and stimuli, and its p-value is the larger of a t-test on that variance and "
+    "a permutation of the features that arrived, with Holm's correction over models."
 )
 _TIME_METHODS = (
     " For generalization over time, each layer responded for one step, one step after the layer that fed it, "
@@ -39,10 +40,10 @@ def build(store: Store) -> Section:
     results = style.in_words([_result(row) for row in scored.to_dict("records")])
     section.findings = [f"The order of features matches the brain's (1 the same, 0 unrelated) by {results}."]
     n_steps = arrivals.groupby("model", sort=False)["first_layer"].nunique()
-    if flat := [model for model in scored["model"] if n_steps[model] == 1]:
+    if flat := [model for model in scored["model"] if n_steps[model] <= 1]:
         section.findings.append(
-            f"In {style.in_words(flat)} the features all arrive in one layer or never, so the score reflects "
-            "only which of them never do."
+            f"In {style.in_words(flat)} no feature arrives in a later layer than another, so there is no "
+            "order to match."
         )
     section.blocks = [
         _figure(arrivals[arrivals["model"].isin(scored["model"])]),
