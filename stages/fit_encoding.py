@@ -26,7 +26,10 @@ def main(
     """Predict each voxel's responses to held-out objects from each layer, by ridge regression."""
     settings = read_settings(params, "fit_encoding", EncodingSettings)
     part, source = read_part(stimuli), ResponseStore(responses)
-    targets = read_targets(source, read_stimuli(part.folder)["object"], shuffle=shuffles_labels(params))
+    table, shuffle = read_stimuli(part.folder), shuffles_labels(params)
+    targets = read_targets(
+        source, table["object"], table.get("category"), shuffle=shuffle, seed=settings.seed
+    )
     models = open_models(layers, planned_models(params, "rsa_models"))
     with write_store(out, KIND, [source, part, *models], {"fit_encoding": settings}) as store:
         write_encoding(store, targets, models, settings)

@@ -13,6 +13,7 @@ from brainlayers.categories.inference import infer
 from brainlayers.categories.settings import CategorySettings, Protocol, Units
 from brainlayers.core.arrays import Array
 from brainlayers.core.parallel import spread
+from brainlayers.responses.baselines import shared_baselines
 from brainlayers.stats.significance import ALPHA
 
 AGAINST_CHANCE = "Categories decode above chance"
@@ -36,6 +37,8 @@ class Scenario:
     noise: Literal["white", "heavy", "smooth", "drift"] = "white"
     n_subjects: int = 1
     with_paper: bool = False
+    runs: tuple[tuple[int, ...], ...] = ()
+    """For each category, the runs that its objects go to in turn. Baselines are as strong as the noise."""
 
 
 SCENARIOS = (
@@ -47,6 +50,38 @@ SCENARIOS = (
     Scenario("16 objects, 3 subjects, 2,000 voxels", "objects", (8, 8), 1, 2000, 8.0, n_subjects=3),
     Scenario("4 runs of 4 conditions", "runs", (1,) * 4, 4, 30, 2.5),
     Scenario("8 runs of 6 conditions, slow drift", "runs", (1,) * 6, 8, 20, 2.0, "drift"),
+    Scenario(
+        "32 objects, 2 of 4 categories to a run",
+        "objects",
+        (8,) * 4,
+        1,
+        20,
+        3.0,
+        runs=((0,), (0,), (1,), (1,)),
+    ),
+    Scenario(
+        "24 objects in 2 categories, 5 in 6 in their own run",
+        "objects",
+        (12, 12),
+        2,
+        20,
+        3.0,
+        runs=((0, 0, 0, 0, 0, 1), (1, 1, 1, 1, 1, 0)),
+    ),
+    Scenario(
+        "4 conditions, 2 to a run, 6 times", "runs", (1,) * 4, 6, 20, 2.5, runs=((0,), (0,), (1,), (1,))
+    ),
+    # Fixed before it was first run.
+    Scenario(
+        "36 objects, 1 of 3 categories in runs of its own, 2 subjects",
+        "objects",
+        (12,) * 3,
+        1,
+        40,
+        3.0,
+        n_subjects=2,
+        runs=((0, 1), (2, 3, 4), (3, 4, 2)),
+    ),
 )
 
 
@@ -88,10 +123,13 @@ def _one_set(scenario: Scenario, protocol: Protocol, seed: int) -> list[pd.Serie
     settings = CategorySettings(protocol=protocol, n_permutations=99, seed=seed)
     samples = _samples(scenario)
     design = make_design(samples, scenario.units, settings)
-    outcomes = {}
+    outcomes, baselines = {}, None
+    if scenario.runs and scenario.units == "objects":
+        runs = samples["recorded_in"].to_numpy()
+        baselines = shared_baselines(runs == np.unique(runs)[:, None], samples["object"].to_numpy())
     for name, signal in {"null": 0, "planted": scenario.signal, "equal": scenario.signal}.items():
         first, *others = (
-            decode([responses], samples.index, design, settings.c)
+            decode([responses], samples.index, design, settings.c, baselines)
             for responses in _area(scenario, samples, signal, rng)
         )
         outcomes[name] = sum(others, first)
@@ -106,6 +144,9 @@ def _samples(scenario: Scenario) -> pd.DataFrame:
     categories = np.repeat(np.arange(len(scenario.objects)), scenario.objects)
     run, objects = np.divmod(np.arange(scenario.repeats * len(categories)), len(categories))
     samples = pd.DataFrame({"object": objects, "category": categories[objects]})
+    if scenario.runs:
+        runs = np.concatenate(list(map(np.resize, scenario.runs, scenario.objects)))
+        samples["recorded_in"] = runs[objects] + (runs.max() + 1) * run * (scenario.units == "runs")
     if scenario.units == "runs":
         samples.index = pd.MultiIndex.from_arrays(
             [0 * run, run, objects], names=["subject", "run", "stimulus"]
@@ -130,4 +171,7 @@ def _area(scenario: Scenario, samples: pd.DataFrame, signal: float, rng: np.rand
             # A random walk through the session, whose runs show the conditions in random order.
             time = np.argsort(np.lexsort([rng.random(len(pattern)), samples.index.get_level_values("run")]))
             noise += 0.3 * np.cumsum(rng.normal(size=noise.shape), axis=1)[:, time]
+    if scenario.runs:
+        runs = samples["recorded_in"].to_numpy()
+        noise += rng.normal(size=(scenario.n_subjects, runs.max() + 1, scenario.n_voxels))[:, runs]
     return pattern + noise

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from benchmarks.calibration import sensor_encoding
 from benchmarks.calibration.cells import Cell, Measure
 from brainlayers.core.arrays import Array
 from brainlayers.core.parallel import spread
@@ -15,12 +16,14 @@ from brainlayers.encoding.ridge import layer_gram
 from brainlayers.encoding.settings import EncodingSettings
 from brainlayers.encoding.summary import BOOTSTRAPS, judge_roi, layer_scores, summarise
 from brainlayers.encoding.voxels import Targets, Voxels, measure_reliability
+from brainlayers.responses.baselines import shared_baselines
 from brainlayers.stats.bootstrap import object_counts
 from brainlayers.stats.significance import ALPHA
 
 CEILING = "Voxels respond reliably"
 ABOVE_ZERO = "A layer predicts voxels"
 ANY_LAYER = "Any of many layers predicts voxels"
+RUNS = "A layer predicts voxels where runs partly go with categories"
 INTERVAL = "Interval of an encoding score"
 DIFFERENCE = "Two encoding scores differ"
 DIFFERENCE_HERE = "Two encoding scores differ in these subjects"
@@ -47,13 +50,51 @@ SCENARIOS = (
     Scenario("24 objects in 4 views, 2 subjects, 4 sets of runs with baselines", 24, 4, 2, 8, 20, "runs"),
 )
 _FAMILY = Scenario("10 layers of 1 to 512 units, 3 ROIs, 40 objects, 1 subject", 40, 1, 1, 2, 20)
+# The number of objects in each category, and the runs that each category's objects go to in turn.
+RUN_DESIGNS = {
+    "32 objects, 2 of 4 categories to a run": (8, ((0,), (0,), (1,), (1,))),
+    "24 objects in 2 categories, 5 in 6 in their own run": (12, ((0, 0, 0, 0, 0, 1), (1, 1, 1, 1, 1, 0))),
+    # Fixed before it was first run.
+    "60 objects in 5 categories, each in 2 of 5 runs": (12, ((0, 1), (1, 2), (2, 3), (3, 4), (4, 0))),
+}
 
 
 def cells(n_sets: int = 400) -> list[Cell]:
     jobs = [(scenario, n_sets) for scenario in SCENARIOS]
     single = [cell for found in spread(scenario_cells, jobs, "Calibrating encoding") for cell in found]
     hits = sum(spread(_any_unrelated_layer_predicts, range(n_sets), "Calibrating encoding's correction"))
-    return [*single, Cell(ANY_LAYER, _FAMILY.name, "false positives", hits, n_sets)]
+    single.append(Cell(ANY_LAYER, _FAMILY.name, "false positives", hits, n_sets))
+    by_runs = spread(run_cells, [(name, n_sets) for name in RUN_DESIGNS], "Calibrating encoding's runs")
+    designs = [(scenario, n_sets) for scenario in sensor_encoding.SCENARIOS]
+    over_time = spread(sensor_encoding.scenario_cells, designs, "Calibrating encoding of sensors")
+    return single + [cell for found in [*by_runs, *over_time] for cell in found]
+
+
+def run_cells(job: tuple[str, int]) -> list[Cell]:
+    """A layer that knows the categories, and voxels whose runs have baselines as strong as their noise."""
+    name, n_sets = job
+    size, turns = RUN_DESIGNS[name]
+    run_of, objects = np.concatenate([np.resize(own, size) for own in turns]), np.arange(size * len(turns))
+    baselines = shared_baselines(run_of == np.unique(run_of)[:, None], objects)
+    hits = np.zeros(2, int)
+    for seed in range(n_sets):
+        rng = np.random.default_rng([seed, len(name)])
+        layer = np.eye(len(turns))[objects // size] + 0.2 * rng.normal(size=(len(objects), len(turns)))
+        noise = rng.normal(size=(len(objects), 20)) + rng.normal(size=(run_of.max() + 1, 20))[run_of]
+        voxels = [
+            Voxels("roi", "1", np.arange(20), objects, own, None, baselines)
+            for own in (noise, noise + layer @ rng.normal(size=(len(turns), 20)))
+        ]
+        targets = Targets(list(map(str, objects)), objects, voxels, [])
+        fit = LayerFit(
+            "model", "layer", *cross_validate(layer_gram([layer])[0], targets, EncodingSettings(seed=seed))
+        )
+        counts = object_counts(len(objects), BOOTSTRAPS, seed)
+        hits += [p_above_zero(layer_scores(targets, [index], [fit], counts))[0] <= ALPHA for index in (0, 1)]
+    return [
+        Cell(RUNS, name, "false positives", int(hits[0]), n_sets),
+        Cell(RUNS, name, "power", int(hits[1]), n_sets),
+    ]
 
 
 def scenario_cells(job: tuple[Scenario, int]) -> list[Cell]:
@@ -157,5 +198,7 @@ def _targets(scenario: Scenario, object_of: Array, signal: Array, rng: np.random
         halves = signal + 1.5 * noise
         responses = halves.mean(axis=0)
         reliability = measure_reliability(responses, halves, object_of, scenario.n_objects, shown)
-        voxels.append(Voxels("roi", str(subject), np.arange(scenario.n_voxels), rows, responses, reliability))
+        baselines = None if shown is None else shared_baselines(shown, object_of)
+        units = np.arange(scenario.n_voxels)
+        voxels.append(Voxels("roi", str(subject), units, rows, responses, reliability, baselines))
     return Targets(list(map(str, rows)), object_of, voxels, [])

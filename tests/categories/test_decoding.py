@@ -21,7 +21,7 @@ from brainlayers.categories.settings import CategorySettings
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, write_store
 from brainlayers.report.sections.categories import build
-from brainlayers.responses.patterns import from_repeats
+from brainlayers.responses.patterns import from_repeats, from_runs
 from brainlayers.study.index import write_index
 from brainlayers.study.response_store import ResponseStore, write_patterns, write_rdms
 from tests.helpers import drawn, save_layers
@@ -132,6 +132,49 @@ def test_a_planted_difference_is_found_and_vanishes_with_shuffled_labels(decoded
     shuffled = decoded(stimuli, rois, shuffle=True, pool_subjects=pool).table("scores")
     assert (shuffled["p"] > 0.05).all()
     assert (shuffled["accuracy"] < 0.45).all()
+
+
+@pytest.mark.parametrize("objects", [[10] * 4, [1] * 4], ids=["objects", "runs"])
+def test_the_shuffle_follows_the_seed(objects):
+    samples, units = stimulus_table(objects), "objects"
+    if objects[0] == 1:
+        samples, units = pd.concat({("s", run): samples for run in range(10)}), "runs"
+        samples.index.names = ["subject", "run", "stimulus"]
+    first, again, other = (
+        make_design(samples, units, CategorySettings(seed=seed), shuffle=True).labellings[0]
+        for seed in (0, 0, 1)
+    )
+    assert (first == again).all() and (first != other).mean() > 0.5
+
+
+@pytest.mark.parametrize(("objects", "n_repeats"), [([10] * 4, 2), ([1] * 4, 10)], ids=["objects", "runs"])
+@pytest.mark.parametrize("per_run", [1, 2])
+def test_runs_that_go_with_categories_make_no_finding(decoded, objects, n_repeats, per_run):
+    stimuli, rng = stimulus_table(objects), np.random.default_rng(0)
+    category = pd.factorize(stimuli["category"])[0]
+    runs = (category // per_run)[:, None] + 4 * np.arange(n_repeats)
+    noise = rng.normal(size=(len(runs), 40, n_repeats)) + rng.normal(size=(40, 40))[runs].swapaxes(1, 2)
+    values = {"noise": noise, "coded": noise + rng.normal(size=(4, 40, 1))[category]}
+    store = decoded(
+        stimuli, {roi: [from_runs(own, runs, list(stimuli.index))] for roi, own in values.items()}
+    )
+    metrics = store.attrs["metrics"]
+    assert metrics["noise"]["accuracy"] < 0.45
+    if per_run == 1:
+        assert metrics["noise"]["p"] is metrics["coded"]["p"] is None and not store.attrs["intervals"]
+        assert "runs go with the categories" in store.attrs["notes"][0]
+        assert "not tested" in drawn(build, store)[0].findings[0]
+    else:
+        assert metrics["coded"]["p"] < 0.01 and metrics["noise"]["p"] > 0.05
+
+
+def test_objects_in_runs_of_their_own_are_no_confound(decoded):
+    stimuli, rng = stimulus_table([8] * 2, n_views=3), np.random.default_rng(0)
+    values = responses(stimuli, category=1)["responses"].values[..., None]
+    runs = pd.factorize(stimuli["object"])[0][:, None]
+    values = values + rng.normal(size=(16, 40))[runs].swapaxes(1, 2)
+    store = decoded(stimuli, {"IT": [from_runs(values, runs, list(stimuli.index))]})
+    assert store.attrs["metrics"]["IT"]["p"] < 0.01
 
 
 def test_the_order_of_rows_changes_nothing(decoded):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from scipy.stats import pearsonr
-from sklearn.linear_model import Ridge, RidgeCV
+from sklearn.linear_model import LinearRegression, Ridge, RidgeCV
 from sklearn.model_selection import LeaveOneGroupOut
 
 from benchmarks.calibration.encoding import SCENARIOS, scenario_cells
@@ -24,7 +24,8 @@ from brainlayers.encoding.summary import judge_roi
 from brainlayers.encoding.voxels import Targets, Voxels, measure_reliability, read_targets
 from brainlayers.networks.layer_store import LayerStore, open_models
 from brainlayers.report.sections.encoding import build
-from brainlayers.responses.patterns import from_repeats
+from brainlayers.responses.baselines import shared_baselines
+from brainlayers.responses.patterns import from_repeats, from_runs
 from brainlayers.results.metrics import flatten
 from brainlayers.stats.bootstrap import object_counts
 from brainlayers.study import response_store
@@ -235,6 +236,70 @@ def test_the_baselines_of_runs_do_not_pass_for_reliability():
     assert hits["ignored"] > 40 and hits["known"] <= 16
 
 
+def test_without_run_labels_the_ceiling_has_no_p_value(study):
+    store = study.fit()
+    assert (
+        store.attrs["metrics"]["LOC"]["p_ceiling"] is None and store.attrs["metrics"]["LOC"]["ceiling"] > 0.7
+    )
+    assert "runs.tsv" in " ".join(store.attrs["notes"])
+
+
+def test_the_shuffle_follows_the_seed(study):
+    source = ResponseStore(study.folder / "responses.zarr")
+    first, again, other = (
+        read_targets(source, study.objects, shuffle=True, seed=seed).voxels[0].responses for seed in (0, 0, 1)
+    )
+    assert (first == again).all() and (first != other).mean() > 0.8
+
+
+def test_baselines_are_fitted_as_unpenalised_predictors():
+    units, responses = regression(40, 10)
+    runs, training = np.eye(4)[np.arange(40) % 4], np.arange(40) < 30
+    baselines = shared_baselines(runs.T, np.arange(40))
+    x, y = (v - LinearRegression().fit(runs[training], v[training]).predict(runs) for v in (units, responses))
+    predicted = KernelRidge(layer_gram([units])[0], np.arange(40), training, baselines).predict(
+        responses[training]
+    )
+    peers = [
+        Ridge(alpha).fit(x[training], y[training]).predict(x[~training]) for alpha in alphas(x[training])
+    ]
+    assert np.abs(np.array(peers) - predicted).max(axis=1).min(axis=0).max() < 1e-6
+
+
+@pytest.mark.parametrize("per_run", [1, 2, 4])
+def test_runs_that_go_with_categories_make_no_finding(tmp_path, per_run):
+    rng, ids = np.random.default_rng(0), [f"{number:02}" for number in range(48)]
+    category = np.arange(48) % 4
+    layer, runs = (
+        np.eye(4)[category] + rng.normal(0, 0.1, (48, 4)),
+        2 * (category // per_run)[:, None] + [0, 1],
+    )
+    noise = rng.normal(size=(48, 30, 2)) + 3 * rng.normal(size=(8, 30))[runs].swapaxes(1, 2)
+    with write_store(tmp_path / "in.zarr", response_store.KIND) as store:
+        for roi, gain in {"noise": 0, "coded": 1}.items():
+            signal = gain * (layer @ rng.normal(size=(4, 30)))[..., None]
+            write_patterns(store, roi, {"sub-01": from_runs(noise + signal, runs, ids)})
+    targets = read_targets(ResponseStore(tmp_path / "in.zarr"), pd.Series(ids, ids), pd.Series(category, ids))
+    with write_store(tmp_path / "out.zarr", KIND) as store:
+        write_encoding(
+            store, targets, [save_layers(tmp_path / "net.zarr", "net", ids, {"l": layer})], SETTINGS
+        )
+    store = Store(tmp_path / "out.zarr")
+    scores, rois = store.table("scores").set_index("roi"), store.table("rois").set_index("roi")
+    assert abs(scores["score"]["noise"]) < 0.1
+    if per_run == 1:
+        assert scores["p"].isna().all() and rois["p_ceiling"].isna().all() and store.table("best").empty
+        assert "runs go with the categories" in store.attrs["notes"][0] and "runs go with" in told(store)[0]
+    else:
+        assert scores["p"]["coded"] < 0.01 and scores["p"]["noise"] > 0.05
+        assert rois["p_ceiling"]["coded"] < 0.01 and rois["p_ceiling"]["noise"] > 0.05
+
+
+def test_voxels_without_signal_add_nothing_to_the_mean_ceiling():
+    halves = np.random.default_rng(0).normal(size=(2, 60, 2000))
+    assert abs(measure_reliability(halves.mean(axis=0), halves, np.arange(60), 60).ceilings.mean()) < 0.03
+
+
 def test_no_calibration_cell_is_worse_than_nominal():
     cells = scenario_cells((SCENARIOS[0], 40))
     assert worse_than_nominal(cells) == []
@@ -247,7 +312,7 @@ def objects_sim(root, tmp_path_factory):
     targets = read_targets(ResponseStore(derived / "responses/objects_sim.zarr"), objects)
     with write_store(out, KIND) as store:
         write_encoding(
-            store, targets, open_models(derived / "extract_layers/objects_sim", ["ventral"]), SETTINGS
+            store, targets, open_models(derived / "extract_layers/objects_sim", ["resnet18"]), SETTINGS
         )
     return Store(out)
 
@@ -256,9 +321,9 @@ def objects_sim(root, tmp_path_factory):
 def test_each_planted_layer_of_objects_sim_wins_in_its_area(objects_sim):
     print(objects_sim.table("rois").to_string())
     for name in ("scores", "layer_comparisons"):
-        print(objects_sim.table(name).query("model == 'ventral'").round(3).to_string())
-    best = objects_sim.table("best").query("model == 'ventral'").set_index("roi")["best_layer"]
-    assert list(best[["V1", "V2", "LOC"]]) == ["pool1", "pool2", "pool3"]
+        print(objects_sim.table(name).query("model == 'resnet18'").round(3).to_string())
+    best = objects_sim.table("best").query("model == 'resnet18'").set_index("roi")["best_layer"]
+    assert list(best[["V1", "V2", "LOC"]]) == ["maxpool", "layer2", "layer4"]
 
 
 @pytest.mark.pipeline

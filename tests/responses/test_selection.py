@@ -9,7 +9,7 @@ from brainlayers.core.errors import InputError
 from brainlayers.core.store import write_store
 from brainlayers.fmri import beta_store
 from brainlayers.fmri.reliability import reliability
-from brainlayers.responses.patterns import from_repeats
+from brainlayers.responses.patterns import from_repeats, from_runs
 from brainlayers.responses.selection import select_units, write_selection
 from brainlayers.responses.selection_settings import SelectionSettings
 from brainlayers.responses.spare_data import SpareImages, SpareRepeats, find_spare
@@ -81,6 +81,16 @@ def test_the_baselines_of_runs_do_not_sway_the_selection():
     assert gains["ignored"] > 5 and abs(gains["known"]) < 3
 
 
+def test_spare_repeats_leave_halves_that_share_no_run():
+    rng, ids = np.random.default_rng(0), [f"{number:02}" for number in range(40)]
+    runs = np.array([rng.permutation(10)[:8] for _ in ids])
+    # Each run leaves its mark in a unit of its own.
+    _, rest = SpareRepeats(0.25).split(from_runs(np.eye(10)[runs].swapaxes(1, 2), runs, ids))
+    first, second = np.nan_to_num(rest["halves"].values).any(axis=1)
+    assert first.any() and second.any() and not (first & second).any()
+    assert_array_equal(rest["shown"].sum("run"), 6)
+
+
 def test_pure_noise_is_reliable_and_identified_after_selection_on_all_data():
     voxels, ceiling, identification = gains_in_noise((32, 1, 8), SelectionSettings(select_on="all_data"))
     assert min(voxels, identification) > 10
@@ -140,16 +150,27 @@ def test_the_stage_keeps_tuned_voxels_of_the_planned_subjects(run_stage, tmp_pat
     data, objects = simulate(40, 5, 2, np.repeat([2, 0], 50))
     (tmp_path / "study").mkdir()
     objects.rename("object").to_csv(tmp_path / "study/stimuli.tsv", sep="\t", index_label="stimulus_id")
+    (tmp_path / "study/rois.tsv").write_text("roi,kind,description\nV1,animal,Macaque V1\n")
     write_index("toy", tmp_path / "study", tmp_path / "index")
     save_betas(tmp_path / "betas/sub-01.zarr", V1=data, flat=0 * data)
     save_betas(tmp_path / "betas/sub-02.zarr", LOC=data, V1=data)
     save_betas(tmp_path / "betas/sub-03.zarr", V1=data)
     plan = {name: {"study": "toy", "subject": name} for name in ("sub-01", "sub-02")}
-    options = ["--betas", "betas", "--stimuli", "index/stimuli.json", "--out", "out.zarr"]
+    options = [
+        "--roi-table",
+        "index/roi_table.json",
+        "--betas",
+        "betas",
+        "--stimuli",
+        "index/stimuli.json",
+        "--out",
+        "out.zarr",
+    ]
     done = run_stage("select_voxels", *options, params={"select_voxels": {}, "run": {"bold": plan}})
     assert done.returncode == 0, done.stderr
     store = ResponseStore(tmp_path / "out.zarr")
     assert (store.rois, list(store.patterns("V1"))) == (["V1", "LOC"], ["sub-01", "sub-02"])
+    assert (store.kinds, store.descriptions["V1"]) == ({"V1": "animal", "LOC": "human"}, "Macaque V1")
     kept = store.patterns("V1")["sub-02"]
     assert (kept["unit"] < 50).sum() == 50
     assert 15 < (kept["unit"] >= 50).sum() < 35

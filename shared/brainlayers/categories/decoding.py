@@ -11,6 +11,7 @@ from brainlayers.categories.design import Design
 from brainlayers.core.arrays import Array
 from brainlayers.core.limits import require_memory
 from brainlayers.core.threads import in_threads
+from brainlayers.responses.baselines import without_baselines
 
 # The numbers of samples at which folds run side by side. With fewer, their time goes to Python, which
 # threads cannot share. With more, each takes much memory, and keeps all cores busy by itself.
@@ -38,8 +39,13 @@ class Undecodable(ValueError):
     """Why one ROI or layer has no accuracy, while others may."""
 
 
-def decode(blocks: Iterable[Array], samples: pd.Index, design: Design, c: float) -> Outcome:
-    """Decode from `blocks` of samples × features, whose rows are any of the design's `samples`."""
+def decode(
+    blocks: Iterable[Array], samples: pd.Index, design: Design, c: float, baselines: Array | None = None
+) -> Outcome:
+    """Decode from `blocks` of samples × features, whose rows are any of the design's `samples`.
+
+    The samples × patterns `baselines` are fitted on each fold's training samples, and removed.
+    """
     rows = design.samples.get_indexer(samples)
     items, units = design.item[rows], design.unit[rows]
     labels, n_categories = design.labellings[0, items], len(design.categories)
@@ -57,8 +63,10 @@ def decode(blocks: Iterable[Array], samples: pd.Index, design: Design, c: float)
         raise Undecodable("all of its units are constant or NaN")
 
     def predict(number: int) -> tuple[Array, Array]:
-        test = tested[number]
-        features = embed(grams[number], ~test)
+        test, gram = tested[number], grams[number]
+        if baselines is not None and baselines.size:
+            gram = without_baselines(without_baselines(gram, baselines, ~test).T, baselines, ~test)
+        features = embed(gram, ~test)
         train, held_out = features[~test], features[test]
         refitted = least_squares_predictions(
             train, items[~test], held_out, design.labellings, n_categories, c

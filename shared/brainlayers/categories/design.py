@@ -7,7 +7,7 @@ import pandas as pd
 
 from brainlayers.categories.settings import CategorySettings, Units
 from brainlayers.core.arrays import Array
-from brainlayers.stats.shuffles import orders_within
+from brainlayers.stats.shuffles import null_order, orders_within
 
 PAPER_SPLITS = 20
 PAPER_TRAINING_SHARE = 20 / 27
@@ -38,7 +38,10 @@ class Design:
 def make_design(
     samples: pd.DataFrame, units: Units, settings: CategorySettings, *, shuffle: bool = False
 ) -> Design:
-    """`samples` has an `object` and a `category`, and is indexed as `Design.samples`."""
+    """`samples` has an `object` and a `category`, and is indexed as `Design.samples`.
+
+    Where what is held out as one run is a group of runs, a column `recorded_in` tells those apart.
+    """
     samples = samples.sort_index()
     rng = np.random.default_rng(settings.seed)
     category, names = pd.factorize(samples["category"], sort=True)
@@ -46,11 +49,13 @@ def make_design(
     if units == "objects":
         unit = item = objects
         labels = category[np.unique(item, return_index=True)[1]]
-        labels = rng.permutation(labels) if shuffle else labels
+        labels = labels[null_order(len(labels), settings.seed)] if shuffle else labels
         fold = blocks = _stratified_folds(labels, settings.n_folds, rng)
     else:
         item = np.arange(len(samples))
         unit = blocks = pd.factorize(samples.index.droplevel("stimulus"))[0]
+        if "recorded_in" in samples:
+            blocks = samples.groupby([unit, samples["recorded_in"].to_numpy()]).ngroup().to_numpy()
         labels = category[orders_within(blocks, 1, rng)[0]] if shuffle else category
         fold = pd.factorize(samples.index.get_level_values("run"))[0]
     if settings.protocol == "paper":

@@ -10,6 +10,7 @@ from brainlayers.categories.inference import MIN_UNITS, infer
 from brainlayers.categories.settings import Protocol, Units
 from brainlayers.core.errors import listing
 from brainlayers.core.store import StoreWriter
+from brainlayers.responses.baselines import CONFOUNDED
 
 KIND = "categories"
 
@@ -23,6 +24,8 @@ class Results:
     notes: list[str] = field(default_factory=list)
     categories: list[str] = field(default_factory=list)
     outcomes: dict[str, Outcome] = field(default_factory=dict)
+    confounded: list[str] = field(default_factory=list)
+    """The ROIs whose runs go with the categories. They get no test."""
 
 
 def write_results(store: StoreWriter, results: Results, protocol: Protocol) -> None:
@@ -32,6 +35,13 @@ def write_results(store: StoreWriter, results: Results, protocol: Protocol) -> N
     if not results.outcomes:
         return
     scores, comparisons = infer(results.outcomes, results.units, protocol)
+    confounded = scores["name"].isin(results.confounded)
+    scores.loc[confounded, ["low", "high", "p"]] = None
+    comparisons = comparisons[~comparisons[["better", "worse"]].isin(results.confounded).any(axis=1)]
+    store.attrs["confounded"] = list(scores["name"][confounded])
+    store.attrs["notes"] += [
+        f"No interval or p-value for {roi}: {CONFOUNDED}." for roi in store.attrs["confounded"]
+    ]
     store.write_table("scores", scores)
     store.write_table("comparisons", comparisons)
     store.write_table("by_category", _by_category(results))
@@ -39,7 +49,7 @@ def write_results(store: StoreWriter, results: Results, protocol: Protocol) -> N
         store.attrs["metrics"][row.name] = {"accuracy": row.accuracy, "p": row.p}
         if pd.notna(row.low):
             store.attrs["intervals"][row.name] = {"accuracy": [row.low, row.high]}
-    if len(untested := scores["name"][scores["low"].isna()]):
+    if len(untested := scores["name"][scores["low"].isna() & ~confounded]):
         store.attrs["notes"].append(
             f"No interval or p-value for {listing(untested)}: they need at least {MIN_UNITS[results.units]} "
             f"{results.units}."

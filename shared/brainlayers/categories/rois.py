@@ -1,13 +1,22 @@
 """Decoding categories from each ROI of a study."""
 
+import numpy as np
 import pandas as pd
 
 from brainlayers.categories.decoding import Outcome, Undecodable, decode
 from brainlayers.categories.design import Design, make_design
 from brainlayers.categories.results import Results
-from brainlayers.categories.samples import decodable, has_objects_to_hold_out, roi_samples
+from brainlayers.categories.samples import (
+    decodable,
+    has_objects_to_hold_out,
+    recorded_in,
+    roi_samples,
+    shown_in_runs,
+)
 from brainlayers.categories.settings import CategorySettings, Units
+from brainlayers.core.arrays import Array
 from brainlayers.core.parallel import spread
+from brainlayers.responses.baselines import runs_go_with_categories, shared_baselines
 from brainlayers.study.response_store import ResponseStore
 from brainlayers.study.stimuli import require_listed
 
@@ -42,8 +51,26 @@ def decode_rois(
     first, *others = (table.index for found in tables.values() for table in found.values())
     index = first.append(others).unique()
     samples = stimuli.loc[index.get_level_values("stimulus")].set_index(index)
+    baselines: dict[str, dict[str, Array]] = {roi: {} for roi in tables}
+    runs = []
+    for roi, found in tables.items():
+        confounded = []
+        for subject, table in found.items():
+            own = samples.loc[table.index]
+            if units == "runs":
+                runs.append(recorded_in(patterns[roi], subject, table.index))
+                confounded.append(own["category"].groupby(runs[-1]).nunique().max() == 1)
+            elif len(own) and (shown := shown_in_runs(patterns[roi], subject, table.index)):
+                object_of = pd.factorize(own["object"])[0]
+                confounded += [runs_go_with_categories(each, object_of, own["category"]) for each in shown]
+                if settings.protocol != "paper":
+                    baselines[roi][subject] = shared_baselines(np.vstack(shown), object_of)
+        if any(confounded):
+            results.confounded.append(roi)
+    if runs:
+        samples["recorded_in"] = pd.concat(runs).groupby(level=index.names).first()
     design = make_design(samples, units, settings, shuffle=shuffle)
-    jobs = [(roi, found, design, settings.c) for roi, found in tables.items()]
+    jobs = [(roi, found, baselines[roi], design, settings.c) for roi, found in tables.items()]
     results.categories = design.categories
     for roi, (outcomes, notes) in zip(tables, spread(_decode_roi, jobs, "Decoding ROIs"), strict=True):
         results.notes += notes
@@ -58,12 +85,14 @@ def _units(stimuli: pd.DataFrame, settings: CategorySettings) -> Units:
     return settings.units
 
 
-def _decode_roi(job: tuple[str, dict[str, pd.DataFrame], Design, float]) -> tuple[list[Outcome], list[str]]:
-    roi, tables, design, c = job
+def _decode_roi(
+    job: tuple[str, dict[str, pd.DataFrame], dict[str, Array], Design, float],
+) -> tuple[list[Outcome], list[str]]:
+    roi, tables, baselines, design, c = job
     outcomes, notes = [], []
     for subject, table in tables.items():
         try:
-            outcomes.append(decode([table.to_numpy(float)], table.index, design, c))
+            outcomes.append(decode([table.to_numpy(float)], table.index, design, c, baselines.get(subject)))
         except Undecodable as reason:
             notes.append(f"{roi} of {subject} is left out: {reason}.")
     return outcomes, notes

@@ -8,7 +8,9 @@ import pandas as pd
 import xarray as xr
 
 from brainlayers.categories.settings import Units
+from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError, listing, refuse, spelling_hint
+from brainlayers.responses.patterns import runs_of_repeats
 from brainlayers.study.stimuli import STIMULI_FILE, read_stimuli
 
 _POOL = "the pooled subjects"
@@ -57,6 +59,29 @@ def roi_samples(patterns: Mapping[str, xr.Dataset], units: Units, *, pool: bool)
             if "repeats" in data
         }
     return {_POOL: pd.concat(tables, axis=1, join="inner", ignore_index=True)} if pool and tables else tables
+
+
+def shown_in_runs(patterns: Mapping[str, xr.Dataset], subject: str, stimuli: pd.Index) -> list[Array]:
+    """runs × `stimuli` of the subject, or of each one in a pool, as far as their runs are known."""
+    members = _members(patterns, subject)
+    return [data["shown"].sel(stimulus=stimuli).values for data in members if "shown" in data]
+
+
+def recorded_in(patterns: Mapping[str, xr.Dataset], subject: str, samples: pd.Index) -> pd.Series:
+    """For `samples` of a table by run, a label that is the same for those that come from the same runs."""
+    runs = [
+        runs_of_repeats(data)[
+            samples.get_level_values("run"),
+            data.indexes["stimulus"].get_indexer(samples.get_level_values("stimulus")),
+        ]
+        for data in _members(patterns, subject)
+        if "repeats" in data
+    ]
+    return pd.Series(list(map(str, np.transpose(runs))), samples)
+
+
+def _members(patterns: Mapping[str, xr.Dataset], subject: str) -> list[xr.Dataset]:
+    return list(patterns.values()) if subject == _POOL else [patterns[subject]]
 
 
 def _by_run(repeats: xr.DataArray, subject: str) -> pd.DataFrame:

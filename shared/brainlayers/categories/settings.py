@@ -27,4 +27,4 @@ class CategorySettings(Settings):
     pool_subjects: bool = False
     """Join all subjects' voxels for one classifier, as the paper does, and not one for each subject."""
     seed: int = Field(default=0, ge=0)
-    """For the folds and the relabellings."""
+    """For the folds, the relabellings, and the shuffling under `shuffle_labels`."""

@@ -4,16 +4,20 @@ from pathlib import Path
 
 from brainlayers.core.errors import InputError
 from brainlayers.encoding.voxels import MIN_OBJECTS, ONLY_RDMS
-from brainlayers.responses.given import read_given
+from brainlayers.responses.importing import usable_stimuli
 from brainlayers.study.stimuli import STIMULI_FILE, read_stimuli
 
 
 def check_encoding(folder: Path, *, given: bool) -> None:
     """`given` says that the study's responses are not estimated from BOLD."""
-    if given and not read_given(folder).responses:
+    objects = read_stimuli(folder)["object"]
+    shown = [list(objects.index)]
+    if given:
+        shown = [own for subjects in usable_stimuli(folder).values() for own in subjects.values()]
+    if not shown:
         raise InputError(f"{folder} {ONLY_RDMS}")
-    if (count := read_stimuli(folder)["object"].nunique()) < MIN_OBJECTS:
+    if (count := max(objects[own].nunique() for own in shown)) < MIN_OBJECTS:
         raise InputError(
-            f"Encoding needs at least {MIN_OBJECTS} objects, and {folder / STIMULI_FILE} has {count}. Take "
-            "the study out of run.encoding."
+            f"Encoding needs at least {MIN_OBJECTS} objects, and {folder} has responses to {count} of "
+            f"{STIMULI_FILE}. Take the study out of run.encoding."
         )

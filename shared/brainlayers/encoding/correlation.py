@@ -18,16 +18,23 @@ def correlations(first: Array, second: Array, object_of: Array, n_objects: int) 
     The influences add up to zero, and their squares to the jackknife's variance. Cells that either side
     lacks are left out, and a constant column has r = 0.
     """
+    r, objects, by_column = column_correlations(first, second, object_of)
+    influence = np.zeros(n_objects)
+    influence[objects] = by_column.sum(axis=1)
+    return r, influence
+
+
+def column_correlations(first: Array, second: Array, object_of: Array) -> tuple[Array, Array, Array]:
+    """As `correlations`: each column's r, the objects that occur, and their influences, objects × columns."""
     order = np.argsort(object_of, kind="stable")
     objects, starts = np.unique(object_of[order], return_index=True)
     known = np.isfinite(first + second)[order]
     x, y = _standard(first[order], known), _standard(second[order], known)
     parts = np.array([np.add.reduceat(p, starts, dtype=float) for p in (known, x, y, x * x, y * y, x * y)])
     total = parts.sum(axis=1, keepdims=True)
-    without = correlation_of_sums(total - parts).sum(axis=1)
-    influence = np.zeros(n_objects)
-    influence[objects] = (without.mean() - without) * np.sqrt(1 - 1 / len(objects))
-    return correlation_of_sums(total)[0], influence
+    without = correlation_of_sums(total - parts)
+    influences = (without.mean(axis=0) - without) * np.sqrt(1 - 1 / len(objects))
+    return correlation_of_sums(total)[0], objects, influences
 
 
 def resampled(

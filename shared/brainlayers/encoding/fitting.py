@@ -11,11 +11,12 @@ from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.core.limits import require_memory
 from brainlayers.core.parallel import spread
-from brainlayers.encoding.correlation import correlations
+from brainlayers.encoding.correlation import column_correlations
 from brainlayers.encoding.ridge import PENALTIES, KernelRidge, layer_gram
 from brainlayers.encoding.settings import EncodingSettings
 from brainlayers.encoding.voxels import OBJECTS_PER_FOLD, Targets
 from brainlayers.networks.layer_store import Layer, LayerStore
+from brainlayers.responses.baselines import without_baselines
 
 _BLOCK_VALUES = 2**23
 _BATCH_VALUES = 2**21
@@ -38,9 +39,11 @@ def fit_models(
     jobs = [(store.model, layer) for store in models for layer in store.layers(targets.stimuli)]
     n_stimuli, n_voxels = len(targets.stimuli), sum(len(voxels.units) for voxels in targets.voxels)
     require_memory(
-        (4 * len(PENALTIES) + 64) * n_stimuli**2 + (12 * n_stimuli + 8 * len(jobs)) * n_voxels,
+        (4 * len(PENALTIES) + 64) * n_stimuli**2
+        + (20 * n_stimuli + 8 * len(jobs)) * n_voxels
+        + 8 * len(jobs) * len(targets.voxels) * targets.n_objects,
         f"Encoding {n_voxels:,} voxels over {n_stimuli:,} stimuli",
-        "Use fewer stimuli, or smaller ROIs.",
+        "Use fewer stimuli, or smaller ROIs. For sensors, each time counts: lower preprocess_meg.rate.",
     )
     outcomes = spread(partial(_fit_layer, targets, settings), jobs, "Fitting layers")
     fits, notes = [fit for fit, _ in outcomes if fit], [note for _, note in outcomes if note]
@@ -62,26 +65,33 @@ def cross_validate(gram: Array, targets: Targets, settings: EncodingSettings) ->
     Each fold has its own correlation. Pooled predictions would carry their training means, which are low
     where the held-out responses are high, and so give an unrelated layer a negative score.
     """
-    scores = [np.zeros(len(voxels.units)) for voxels in targets.voxels]
+    scores = [np.zeros(0)] * len(targets.voxels)
     influences = np.zeros((len(scores), targets.n_objects))
-    by_stimuli = defaultdict(list)
+    by_design = defaultdict(list)
     for index, voxels in enumerate(targets.voxels):
-        by_stimuli[voxels.rows.tobytes()].append(index)
-    for members in by_stimuli.values():
-        rows = targets.voxels[members[0]].rows
+        by_design[voxels.rows.tobytes(), voxels.baselines is None or voxels.baselines.tobytes()].append(index)
+    for members in by_design.values():
+        rows, baselines = targets.voxels[members[0]].rows, targets.voxels[members[0]].baselines
         object_of, own = targets.object_of[rows], gram[np.ix_(rows, rows)]
         fold_of, step = draw_folds(object_of, settings), max(1, _BATCH_VALUES // len(rows))
-        n_folds = fold_of.max() + 1
-        for fold in range(n_folds):
-            test = fold_of == fold
-            ridge = KernelRidge(own, object_of, ~test)
-            for index in members:
-                for start in range(0, len(scores[index]), step):
-                    responses = targets.voxels[index].responses[:, start : start + step]
-                    predicted = ridge.predict(responses[~test])
-                    r, sway = correlations(predicted, responses[test], object_of[test], targets.n_objects)
-                    scores[index][start : start + step] += r / n_folds
-                    influences[index] += sway / (n_folds * len(scores[index]))
+        # Small ROIs, or the sensors at many times, are fitted together.
+        together = np.hstack([targets.voxels[index].responses for index in members])
+        sizes = np.array([len(targets.voxels[index].units) for index in members])
+        member_of, n_folds, found = np.repeat(members, sizes), fold_of.max() + 1, np.zeros(sizes.sum())
+        for test in (fold_of == fold for fold in range(n_folds)):
+            ridge = KernelRidge(own, object_of, ~test, baselines)
+            for batch in (np.s_[start : start + step] for start in range(0, len(found), step)):
+                responses = together[:, batch]
+                predicted = ridge.predict(responses[~test])
+                if baselines is not None and baselines.size:
+                    responses = without_baselines(responses, baselines, ~test)
+                r, objects, sway = column_correlations(predicted, responses[test], object_of[test])
+                found[batch] += r / n_folds
+                owners, starts = np.unique(member_of[batch], return_index=True)
+                influences[np.ix_(owners, objects)] += np.add.reduceat(sway, starts, axis=1).T
+        influences[members] /= n_folds * sizes[:, None]
+        for index, part in zip(members, np.split(found, np.cumsum(sizes)[:-1]), strict=True):
+            scores[index] = part
     return scores, influences
 
 

@@ -15,6 +15,7 @@ from brainlayers.encoding.settings import EncodingSettings
 from brainlayers.encoding.summary import summarise
 from brainlayers.encoding.voxels import Targets
 from brainlayers.networks.layer_store import LayerStore
+from brainlayers.responses.baselines import CONFOUNDED
 
 KIND = "encoding"
 
@@ -47,7 +48,7 @@ def _voxels(targets: Targets, fits: Sequence[LayerFit]) -> xr.Dataset:
     return xr.Dataset(
         {
             "score": (("entry", "voxel"), np.array([np.concatenate(fit.scores) for fit in fits], np.float32)),
-            "ceiling": ("voxel", np.concatenate(ceilings, dtype=np.float32)),
+            "ceiling": ("voxel", np.concatenate(ceilings, dtype=np.float32).clip(0)),
         },
         {
             "model": ("entry", [fit.model for fit in fits]),
@@ -79,11 +80,16 @@ def _metrics(tables: dict[str, pd.DataFrame]) -> tuple[Tree, Tree]:
 
 
 def _gaps(tables: dict[str, pd.DataFrame]) -> list[str]:
-    rois, scores = tables["rois"], tables["scores"]
+    rois, scores = tables["rois"].set_index("roi"), tables["scores"]
+    untested = scores["p"].isna().groupby(scores["roi"]).any()[rois.index]
     lacking = {
-        "No ceiling, since a subject has too few repeated stimuli": rois["roi"][rois["split_half"].isna()],
-        f"No intervals or p-values, since a subject has under {MIN_OBJECTS_TESTED} objects": scores["roi"][
-            scores["p"].isna()
-        ],
+        "No ceiling, since a subject has too few repeated stimuli": rois["split_half"].isna(),
+        "No test of the ceiling, since nothing says which images shared a run (list that in "
+        "responses/sub-<id>/runs.tsv)": rois["split_half"].notna() & ~rois["runs_known"],
+        f"No intervals or p-values, since a subject has under {MIN_OBJECTS_TESTED} objects": untested
+        & ~rois["confounded"],
     }
-    return [f"{what}: {listing(names.unique())}." for what, names in lacking.items() if len(names)]
+    return [
+        *(f"{what}: {listing(rois.index[which])}." for what, which in lacking.items() if which.any()),
+        *(f"No interval or p-value for {roi}: {CONFOUNDED}." for roi in rois.index[rois["confounded"]]),
+    ]

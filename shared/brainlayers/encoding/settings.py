@@ -1,4 +1,4 @@
-"""The `fit_encoding` section of params.yaml."""
+"""The `fit_encoding` and `encode_sensors` sections of params.yaml."""
 
 from pydantic import Field
 
@@ -9,4 +9,10 @@ class EncodingSettings(Settings):
     folds: int = Field(default=5, ge=2, le=10)
     """Folds of objects; fewer are used where a fold would hold under 4 objects."""
     seed: int = Field(default=0, ge=0)
-    """Seeds the folds and the bootstrap samples."""
+    """Seeds the folds, the bootstrap samples, and the shuffling under `shuffle_labels`."""
+
+
+class SensorEncodingSettings(EncodingSettings):
+    remove_drift: bool = True
+    """Remove slow changes over each run's trials. Turn it off only for ready epochs that are not in the order
+    of recording."""

@@ -1,6 +1,6 @@
 """From the voxels' scores to tidy tables of each ROI's ceiling, scores and best layers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from brainlayers.stats.significance import ALPHA
 
 BOOTSTRAPS = 1000
 # Each object also trains the fits that the other folds test, which can double the variance.
-_INFLATION = 2.0
+INFLATION = 2.0
 _BEST = "roi model best_layer score low high share_of_ceiling p tied_layers"
 _COMPARISONS = "roi model first second difference p p_these_subjects"
 
@@ -29,26 +29,22 @@ def summarise(targets: Targets, fits: Sequence[LayerFit], seed: int) -> dict[str
     for index, voxels in enumerate(targets.voxels):
         members.setdefault(voxels.roi, []).append(index)
     rois = pd.DataFrame([judge_roi([targets.voxels[i] for i in own], counts) for own in members.values()])
-    rois["p_ceiling"] = holm(rois["p_ceiling"])
-    rois["ranked"] = ~(rois["p_ceiling"] > ALPHA)
-    # Ceilings stop at zero, so even noise has a mean above it.
+    rois["p_ceiling"] = holm(rois["p_ceiling"].mask(rois["confounded"]))
+    rois["ranked"] = ~(rois["p_ceiling"] > ALPHA) & ~rois["confounded"]
+    # Unknown runs make the test too liberal. Failing it still says something, and passing it does not.
+    rois["p_ceiling"] = rois["p_ceiling"].where(rois["runs_known"])
     rois["ceiling"] = rois["ceiling"].where(rois["ranked"] & (rois["ceiling"] > 0))
     samples = {roi: layer_scores(targets, own, fits, counts) for roi, own in members.items()}
     scores = pd.concat([_scores(roi, fits, own) for roi, own in samples.items()])
     scores["share_of_ceiling"] = (
         scores["score"] / scores["roi"].map(rois.set_index("roi")["ceiling"]).to_numpy()
     )
+    scores.loc[scores["roi"].isin(rois["roi"][rois["confounded"]]).to_numpy(), ["low", "high", "p"]] = np.nan
     scores["p"] = holm(scores.pop("p"))
-    best, comparisons = [], []
     ranked = scores[scores["roi"].isin(rois["roi"][rois["ranked"]])]
-    for _, layers in ranked.groupby(["roi", "model"], sort=False):
-        pairs = list(_compare(layers, samples[layers["roi"].iloc[0]]))
-        comparisons += pairs
-        winner = layers.iloc[layers["score"].argmax()]
-        if not winner["p"] > ALPHA:
-            tied = tied_with_best(layers["score"].to_numpy(), np.array([pair["p"] for pair in pairs]))
-            names = {"best_layer": winner["layer"], "tied_layers": ", ".join(layers["layer"].iloc[tied])}
-            best.append(winner.to_dict() | names)
+    best, comparisons = rank_layers(
+        (layers, samples[layers["roi"].iloc[0]]) for _, layers in ranked.groupby(["roi", "model"], sort=False)
+    )
     return {
         "rois": rois,
         "scores": scores.reset_index(drop=True),
@@ -57,9 +53,32 @@ def summarise(targets: Targets, fits: Sequence[LayerFit], seed: int) -> dict[str
     }
 
 
+def rank_layers(models: Iterable[tuple[pd.DataFrame, Scores]]) -> tuple[list[Row], list[Row]]:
+    """Each model's best layer, unless its `p` says that it predicts nothing, and all comparisons of layers.
+
+    A model is a table of its layers' `score` and `p`, indexed by their places in the samples beside it.
+    """
+    best, comparisons = [], []
+    for layers, samples in models:
+        pairs = list(_compare(layers, samples))
+        comparisons += pairs
+        winner = layers.iloc[layers["score"].argmax()]
+        if not winner["p"] > ALPHA:
+            tied = tied_with_best(layers["score"].to_numpy(), np.array([pair["p"] for pair in pairs]))
+            names = {"best_layer": winner["layer"], "tied_layers": ", ".join(layers["layer"].iloc[tied])}
+            best.append(winner.to_dict() | names)
+    return best, comparisons
+
+
 def judge_roi(subjects: Sequence[Voxels], counts: Array) -> Row:
     """Its size and its ceiling, with an uncorrected p-value. `counts` is bootstrap samples × objects."""
-    row = {"roi": subjects[0].roi, "subjects": len(subjects), "voxels": sum(len(s.units) for s in subjects)}
+    row: Row = {
+        "roi": subjects[0].roi,
+        "subjects": len(subjects),
+        "voxels": sum(len(s.units) for s in subjects),
+    }
+    row["runs_known"] = all(subject.baselines is not None for subject in subjects)
+    row["confounded"] = any(subject.confounded for subject in subjects)
     measured = [subject.reliability for subject in subjects if subject.reliability]
     if len(measured) < len(subjects):
         return row | dict.fromkeys(["split_half", "ceiling", "p_ceiling"], np.nan)
@@ -84,7 +103,7 @@ def layer_scores(targets: Targets, members: list[int], fits: Sequence[LayerFit],
         np.array([fit.influences[members] for fit in fits]),
         counts,
         [len(np.unique(targets.object_of[targets.voxels[index].rows])) for index in members],
-        _INFLATION,
+        INFLATION,
     )
 
 
@@ -101,5 +120,10 @@ def _compare(layers: pd.DataFrame, samples: Scores) -> Iterator[Row]:
     differences = samples.differences(first, second)
     tests = holm(differences.p()), holm(differences.of_these_subjects().p())
     for a, b, *values in zip(first, second, differences.mean, *tests, strict=True):
-        names = [layers.at[a, "roi"], layers.at[a, "model"], layers.at[a, "layer"], layers.at[b, "layer"]]
+        names = [
+            layers.loc[a].get("roi"),
+            layers.at[a, "model"],
+            layers.at[a, "layer"],
+            layers.at[b, "layer"],
+        ]
         yield dict(zip(_COMPARISONS.split(), [*names, *values], strict=True))

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.linalg import orth
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.encoding.correlation import correlations
 from brainlayers.fmri.design import project_out
 from brainlayers.fmri.reliability import run_baselines
+from brainlayers.responses.baselines import runs_go_with_categories, shared_baselines
+from brainlayers.stats.shuffles import null_order
 from brainlayers.study.response_store import ResponseStore
 from brainlayers.study.stimuli import require_listed
 
@@ -22,12 +25,13 @@ ONLY_RDMS = (
     "runs to the study, or take it out of run.encoding."
 )
 _MIN_REPEATED = 4
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
 class Reliability:
     ceilings: Array
-    """voxels: the Pearson's r with the responses that their noise-free part would reach."""
+    """voxels, from `noise_ceilings`."""
     split_half: float
     """The voxels' mean correlation between the halves."""
     influence: Array
@@ -47,6 +51,10 @@ class Voxels:
     responses: Array
     """stimuli × voxels."""
     reliability: Reliability | None
+    baselines: Array | None = None
+    """stimuli × patterns that the runs' baselines could make; None if the runs are not known."""
+    confounded: bool = False
+    """Whether the runs go with the categories."""
 
 
 @dataclass(frozen=True)
@@ -62,8 +70,15 @@ class Targets:
         return int(self.object_of.max()) + 1
 
 
-def read_targets(store: ResponseStore, objects: pd.Series, *, shuffle: bool = False) -> Targets:
-    """`objects` maps stimulus IDs to objects. `shuffle` relabels each subject's stimuli at random."""
+def read_targets(
+    store: ResponseStore,
+    objects: pd.Series,
+    categories: pd.Series | None = None,
+    *,
+    shuffle: bool = False,
+    seed: int = 0,
+) -> Targets:
+    """`objects` and `categories` go by stimulus ID. `shuffle` relabels each subject's stimuli at random."""
     patterns = {roi: _without_repeats(store.patterns(roi)) for roi in store.rois}
     if not any(patterns.values()):
         raise InputError(f"{store.study or store.path} {ONLY_RDMS}")
@@ -72,7 +87,8 @@ def read_targets(store: ResponseStore, objects: pd.Series, *, shuffle: bool = Fa
     stimuli = pd.Index(sorted(shown))
     object_of = pd.factorize(objects[stimuli], sort=True)[0]
     notes = [f"{roi} is left out: it has only RDMs." for roi, subjects in patterns.items() if not subjects]
-    voxels = list(_usable(patterns, stimuli, object_of, shuffle, notes))
+    categories = pd.Series(categories, dtype=object).reindex(stimuli)
+    voxels = list(_usable(patterns, categories, object_of, seed if shuffle else None, notes))
     if not voxels:
         raise InputError(
             f"Encoding needs responses to at least {MIN_OBJECTS} objects, and no ROI of "
@@ -81,25 +97,45 @@ def read_targets(store: ResponseStore, objects: pd.Series, *, shuffle: bool = Fa
     return Targets(list(stimuli), object_of, voxels, notes)
 
 
+def noise_ceilings(responses: Array, halves: Array, baselines: Array) -> Array | None:
+    """Each voxel's Pearson's r with its noise-free part, or None if too few stimuli were repeated.
+
+    From stimuli × voxels and its 2 halves, in which NaN is missing, both less the stimuli × patterns
+    `baselines`. The halves' covariance is the signal's variance, also where they hold unequal numbers of
+    repeats. A negative estimate keeps its sign, so that voxels without signal average to zero.
+    """
+    known = np.isfinite(halves[0] + halves[1])
+    repeated = known.any(axis=1)
+    own = orth(baselines[repeated] - baselines[repeated].sum(axis=0) / max(repeated.sum(), 1), _ROUNDING)
+    count = known.sum(axis=0) - own.shape[1]
+    if count.min() < _MIN_REPEATED:
+        return None
+    first, second = (
+        project_out(own, np.where(known, half - half.mean(axis=0, where=known, dtype=float), 0)[repeated])
+        for half in halves
+    )
+    signal = (first * second).sum(axis=0) / (count - 1)
+    total = project_out(baselines, responses.astype(float)).var(axis=0, ddof=1 + baselines.shape[1])
+    share = np.clip(signal / np.where(total > 0, total, np.inf), -1, 1)
+    return np.sign(share) * np.sqrt(np.abs(share))
+
+
 def measure_reliability(
     responses: Array, halves: Array, object_of: Array, n_objects: int, shown: Array | None = None
 ) -> Reliability | None:
     """From stimuli × voxels and its 2 halves, in which NaN is missing. None if too little was repeated.
 
-    The halves' covariance is the signal's variance, also where they hold unequal numbers of repeats. Given
-    the runs × stimuli `shown`, their correlation leaves out what the runs' baselines could explain.
+    Given the runs × stimuli `shown`, it leaves out what the runs' baselines could explain.
     """
-    known = np.isfinite(halves[0] + halves[1])
-    count, repeated = known.sum(axis=0), known.any(axis=1)
-    if count.min() < _MIN_REPEATED:
+    runs = np.ones((1, len(responses))) if shown is None else shown
+    if (ceilings := noise_ceilings(responses, halves, shared_baselines(runs, object_of))) is None:
         return None
-    first, second = (np.where(known, h - h.mean(axis=0, where=known, dtype=float), 0) for h in halves)
-    signal = (first * second).sum(axis=0) / (count - 1)
-    ceilings = np.sqrt(np.clip(signal / responses.var(axis=0, ddof=1, dtype=float), 0, 1))
+    repeated = np.isfinite(halves[0] + halves[1]).any(axis=1)
     halves, object_of = halves[:, repeated], object_of[repeated]
     n_free = len(object_of) - 1
     if shown is not None:
         baselines = run_baselines(shown[:, repeated])
+        halves = np.where(np.isnan(halves), np.nanmean(halves, axis=1, keepdims=True), halves)
         halves, n_free = project_out(baselines, halves), n_free - baselines.shape[1]
     r, influence = correlations(halves[0], halves[1], object_of, n_objects)
     # The jackknife takes the stimuli to be as free as they were before.
@@ -113,14 +149,14 @@ def _without_repeats(patterns: Mapping[str, xr.Dataset]) -> dict[str, xr.Dataset
 
 def _usable(
     patterns: Mapping[str, Mapping[str, xr.Dataset]],
-    stimuli: pd.Index,
+    categories: pd.Series,
     object_of: Array,
-    shuffle: bool,
+    shuffle_seed: int | None,
     notes: list[str],
 ) -> Iterator[Voxels]:
     for roi, subjects in patterns.items():
         for subject, data in subjects.items():
-            rows = stimuli.get_indexer(data["stimulus"].values)
+            rows = categories.index.get_indexer(data["stimulus"].values)
             if (count := len(np.unique(object_of[rows]))) < MIN_OBJECTS:
                 notes.append(
                     f"{roi} of {subject} is left out: it has {count} objects of {MIN_OBJECTS} needed."
@@ -128,13 +164,19 @@ def _usable(
                 continue
             order = np.argsort(rows)
             rows = rows[order]
-            if shuffle:
-                order = np.random.default_rng(list(subject.encode())).permutation(order)
+            if shuffle_seed is not None:
+                order = order[null_order(len(order), shuffle_seed, subject)]
             data = data.isel(stimulus=order).transpose(..., "stimulus", "unit")
-            responses, reliability = data["responses"].values, None
+            responses, own = data["responses"].values, object_of[rows]
+            shown, baselines, confounded, reliability = None, None, False, None
+            if "shown" in data:
+                shown = data["shown"].values
+                baselines = shared_baselines(shown, own)
+                confounded = runs_go_with_categories(shown, own, categories.iloc[rows])
             if "halves" in data:
-                halves, shown = data["halves"].values, data["shown"].values if "shown" in data else None
                 reliability = measure_reliability(
-                    responses, halves, object_of[rows], object_of.max() + 1, shown
+                    responses, data["halves"].values, own, object_of.max() + 1, shown
                 )
-            yield Voxels(roi, subject, data["unit"].values, rows, responses, reliability)
+            yield Voxels(
+                roi, subject, data["unit"].values, rows, responses, reliability, baselines, confounded
+            )

@@ -1,4 +1,4 @@
-"""92 photographs, with RDMs of human IT and early visual cortex, of monkey IT, and of similarity judgements."""
+"""92 photographs, with RDMs of human IT and early visual cortex, monkey IT, and similarity judgements."""
 
 from io import BytesIO
 from pathlib import Path

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure as Canvas
 
 from brainlayers.core.store import Store
 from brainlayers.report.parts import Figure, Section, Table
-from brainlayers.report.style import COLOURS, p_text, panels
+from brainlayers.report.style import COLOURS, in_words, p_text, panels
 from brainlayers.stats.significance import ALPHA
 
 
@@ -24,7 +24,14 @@ def build(store: Store) -> Section:
     tested_on = "the paper's splits of each object's images" if paper else f"held-out {store.attrs['units']}"
     spread = "the middle 95% of the splits" if paper else f"95% intervals over {store.attrs['units']}"
     correction = "uncorrected, and far too small" if paper else "corrected for their number"
-    section.findings = _findings(scores, store.attrs, tested_on)
+    confounded = store.attrs.get("confounded", [])
+    if len(tested := scores[~scores["name"].isin(confounded)]):
+        section.findings = _findings(tested, store.attrs, tested_on)
+    if confounded:
+        section.findings.append(
+            f"The runs go with the categories, so accuracy in {in_words(confounded)} is not tested, and says "
+            "nothing about a category code."
+        )
     section.blocks = [
         Figure(
             "accuracy",
@@ -105,6 +112,10 @@ def _methods(attrs: dict[str, Any], settings: dict[str, Any]) -> str:
             "Accuracies were compared by Welch's one-sided test over the splits, without correction."
         )
     else:
+        if attrs["source"] == "ROI" and units == "objects":
+            sentences.append(
+                "Where the runs were known, their baselines were fitted in training, and removed."
+            )
         folds = (
             f"{settings['n_folds']} folds of held-out objects"
             if units == "objects"

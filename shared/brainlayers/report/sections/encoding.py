@@ -56,7 +56,10 @@ def _findings(model: str, best: pd.DataFrame, rois: pd.DataFrame) -> Iterator[st
         yield f"In {style.in_words(tied)} it cannot be told from one or more other layers."
     if others := list(rois["roi"][rois["ranked"] & ~rois["roi"].isin(best["roi"])]):
         yield f"In {style.in_words(others)}, {model}'s best layer does not predict the voxels significantly."
-    if silent := list(rois["roi"][~rois["ranked"]]):
+    confounded = rois.get("confounded", pd.Series(False, rois.index))
+    if untested := list(rois["roi"][confounded]):
+        yield f"The runs go with the categories, so no layer is tested in {style.in_words(untested)}."
+    if silent := list(rois["roi"][~rois["ranked"] & ~confounded]):
         yield f"The voxels of {style.in_words(silent)} do not respond reliably, so no layer is ranked there."
 
 
@@ -72,7 +75,7 @@ def _profiles(scores: pd.DataFrame, rois: pd.DataFrame) -> Canvas:
         if np.isfinite(roi["ceiling"]):
             axes.axhline(roi["ceiling"], color=style.CEILING, linewidth=4)
         draw_scores(axes, scores, roi["roi"])
-        axes.set(title=roi["roi"] if roi["ranked"] else f"{roi['roi']} (not reliable)", xticks=[])
+        axes.set(title=roi["roi"] if roi["ranked"] else f"{roi['roi']} (not ranked)", xticks=[])
     # Limits follow the scores, or the wide intervals of very few subjects would flatten them.
     highest = pd.concat([scores["score"], rois["ceiling"]]).max()
     panels[0].set_ylim(min(scores["score"].min(), 0) - 0.1, highest + 0.1)
@@ -102,7 +105,8 @@ def _methods(store: Store, over: str) -> str:
         f"Each voxel's responses to {attrs['n_stimuli']} stimuli were predicted from all units of each layer "
         f"by ridge regression, in {attrs['n_folds']} folds that held out whole objects ({attrs['n_objects']} "
         "in all). Each voxel's penalty was chosen within the training set, by leaving out one object at a "
-        "time. Its score is the mean over folds of Pearson's r, and its ceiling the root of the share of its "
+        "time. Where the runs were known, their baselines were fitted there too, and removed. A voxel's "
+        "score is the mean over folds of Pearson's r, and its ceiling the root of the share of its "
         "variance that two independent halves of the data have in common. Intervals and comparisons of "
         f"layers generalise over {over}, and tests against zero over objects. The objects' part of the "
         "variance came from a jackknife, doubled for the reuse of data across folds. P-values have Holm's "
