@@ -12,6 +12,11 @@ from brainlayers.meg.preprocess import read_trials
 from brainlayers.meg.recordings import Run
 from brainlayers.meg.settings import MegStudy, PreprocessMeg
 from brainlayers.simulate.characters import physics
+from brainlayers.study.bids import BidsFile, Listing
+
+
+def lone_run(folder):
+    return Run(BidsFile(folder / "sub-01_task-a_meg.fif", Listing(folder, [])))
 
 
 def test_the_samples_unmarked_bad_channels_are_found(example, process):
@@ -31,7 +36,7 @@ def test_a_mildly_faulty_channel_is_found_as_mne_finds_it(sample_raw, tmp_path):
     expected, _ = mne.preprocessing.find_bad_channels_maxwell(
         raw, origin=head_centre(raw.info), regularize=None, h_freq=None, bad_condition="ignore"
     )
-    found = find_bad_channels(raw.get_data(), raw.info, Run(tmp_path, tmp_path / "sub-01_task-a_meg.fif"))
+    found = find_bad_channels(raw.get_data(), raw.info, lone_run(tmp_path))
     assert "MEG 0722" in expected
     assert set(found) == {"MEG 2443", *expected}
 
@@ -41,7 +46,7 @@ def test_the_maxwell_filter_as_one_matrix_is_mnes(sample_raw, tmp_path):
     raw.info["bads"] = ["MEG 2443", "EEG 053"]
     destination = physics.moved(raw.info, np.array([0.004, 0, 0]))["dev_head_t"]
     expected = mne.preprocessing.maxwell_filter(raw, origin=head_centre(raw.info), destination=destination)
-    data, run = raw.get_data(), Run(tmp_path, tmp_path / "sub-01_task-a_meg.fif")
+    data, run = raw.get_data(), lone_run(tmp_path)
     info = maxwell_filter(data, raw.info, run, destination, PreprocessMeg())
     size = expected.get_data().std(axis=1, keepdims=True)
     np.testing.assert_allclose(data / size, expected.get_data() / size, atol=1e-8)

@@ -3,13 +3,17 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from brainlayers.core.arrays import Array
-from brainlayers.core.errors import InputError, listing, refuse, spelling_hint
+from brainlayers.core.errors import InputError, listing, refuse
+from brainlayers.decoding.images import image_labels
+from brainlayers.decoding.labels import NOTHING_TO_DECODE, unknown_features
 from brainlayers.decoding.score_store import Decoded, ScoreStore
-from brainlayers.meg.epoch_store import Lock
+from brainlayers.decoding.signals import Signal
 from brainlayers.stats.latency import shared_times
 from brainlayers.stats.significance import MIN_SUBJECTS
 
@@ -17,7 +21,7 @@ from brainlayers.stats.significance import MIN_SUBJECTS
 @dataclass(frozen=True)
 class Feature:
     name: str
-    lock: Lock
+    lock: Signal
     times: Array
     """The samples that all subjects have, in seconds."""
     subjects: dict[int, ScoreStore]
@@ -30,6 +34,31 @@ class Feature:
     @property
     def chance(self) -> float:
         return self.decoded[0].chance
+
+    @cached_property
+    def by_image(self) -> dict[int, pd.Series]:
+        """Each subject's `image_labels`. Empty unless this is a feature of images that were shown again.
+
+        It does not matter to whom: an image that every subject sees once is shown again too.
+        """
+        found = {
+            place: labels
+            for (place, store), decoded in zip(self.subjects.items(), self.decoded, strict=True)
+            if decoded.n_images
+            and (labels := image_labels(store.labels(self.lock)[self.name], store.images)) is not None
+        }
+        n_trials = sum(each.n_trials for each in self.decoded if each.n_images)
+        usual = 2 * len(found) > len(self.subjects)
+        return found if usual and pd.concat(found).index.get_level_values(1).nunique() < n_trials else {}
+
+    @property
+    def n_images(self) -> int:
+        return len({image for labels in self.by_image.values() for image in labels.index})
+
+    @property
+    def new_images(self) -> bool:
+        """Whether it is a feature of the images, and most subjects had enough of them to hold some out."""
+        return bool(self.by_image) and 2 * sum(each.new_images for each in self.decoded) > len(self.subjects)
 
     def effects(self) -> list[Array]:
         """Each subject's folds × times, chance subtracted."""
@@ -52,12 +81,19 @@ class Feature:
                 "decode as well as the feature. If the trials are not in the order of recording, set "
                 "decode_meg.folds to stratified"
             )
+        if n_subjects < MIN_SUBJECTS and (few := [each for each in self.decoded if each.few_runs]):
+            unit = few[0].constant_within
+            return (
+                f"each {unit} has one value of it, and there are too few {unit}s to tell it from whatever "
+                f"else differs between them. That takes 5 {unit}s of each of two classes, or {MIN_SUBJECTS} "
+                "subjects"
+            )
         if len(self.subjects) < MIN_SUBJECTS <= n_subjects:
             return f"the test needs {MIN_SUBJECTS} subjects, and it was decoded in {len(self.subjects)}"
         return None
 
 
-def line_up(stores: Sequence[ScoreStore], lock: Lock) -> list[Feature]:
+def line_up(stores: Sequence[ScoreStore], lock: Signal) -> list[Feature]:
     """Each feature that a subject has, with the subjects who share its usual measure."""
     having = {place: store for place, store in enumerate(stores) if lock in store.decoded}
     if not having:
@@ -86,23 +122,21 @@ def exclusions(stores: Sequence[ScoreStore], features: Sequence[Feature]) -> lis
         for entry in reasons.items():
             subjects.setdefault(entry, []).append(store.subject)
     left_out = [f"'{name}' was left out for {listing(who)}: {why}." for (name, why), who in subjects.items()]
+    rare: dict[tuple[str, str], list[str]] = {}
+    for store in stores:
+        for entry in store.attrs["rare"].items():
+            rare.setdefault(entry, []).append(store.subject)
+    left_out += [
+        f"'{name}' was decoded without the trials of its rare classes in {listing(who)}: {classes}."
+        for (name, classes), who in rare.items()
+    ]
     obstacles = {feature.name: feature.obstacle(len(stores)) for feature in features}
     return left_out + [f"'{name}' has no p-value: {why}." for name, why in obstacles.items() if why]
 
 
 def require_features(stores: Sequence[ScoreStore]) -> None:
     """Refuse a feature that no subject has, and a study with nothing to decode."""
-    place = f"studies.{stores[0].study}.decode.features"
     columns = list(dict.fromkeys(column for store in stores for column in store.attrs["columns"]))
-    refuse(
-        f"{place}: no subject has a feature '{name}'. They have {listing(columns)}."
-        + spelling_hint(name, columns)
-        for name in stores[0].attrs["wanted"]
-        if name not in columns
-    )
+    refuse(unknown_features(stores[0].attrs["wanted"], columns, stores[0].study))
     if not any(store.decoded for store in stores):
-        raise InputError(
-            f"Nothing in {stores[0].study} can be decoded. Add a column that varies over trials to the "
-            "events or to the epochs' metadata.",
-            *exclusions(stores, []),
-        )
+        raise InputError(NOTHING_TO_DECODE.format(stores[0].study), *exclusions(stores, []))

@@ -10,25 +10,27 @@ from brainlayers.decoding.decoder import Folds
 from brainlayers.decoding.ranks import centred_ranks
 from brainlayers.decoding.targets import Target
 
-BY_TRIAL = "trial"
+BY_TRIAL, BY_IMAGE = "trial", "image"
+# Crossed with runs, more folds of images would leave too few trials in each.
+_CROSSED_FOLDS = 3
 
 
 @dataclass(frozen=True)
 class Split:
     unit: str
-    """What is held out whole: `run`, `block`, `stretch` (of trials with like labels) or `trial`."""
+    """What is held out whole: `run`, `block`, `stretch` (of trials with like labels), `trial`, `image`, or
+    two at once, such as `run and image`."""
     fold_of: Array
-    """The fold that tests each trial, or −1 for a trial that lacks the feature."""
+    """The fold that tests each trial, or −1 for one that none tests, as when it lacks the feature."""
+    crossed: tuple[Array, ...] = ()
+    """Where two kinds of unit are held out, each kind's `fold_of`. Training trials differ in both."""
 
     @property
     def folds(self) -> Folds:
-        return [
-            (
-                np.flatnonzero((self.fold_of != fold) & (self.fold_of >= 0)),
-                np.flatnonzero(self.fold_of == fold),
-            )
-            for fold in range(self.fold_of.max() + 1)
-        ]
+        parts = np.array(self.crossed or [self.fold_of])
+        tests = [np.flatnonzero(self.fold_of == fold) for fold in range(self.fold_of.max() + 1)]
+        trains = [((parts != parts[:, test[:1]]) & (parts >= 0)).all(axis=0) for test in tests]
+        return [(np.flatnonzero(train), test) for train, test in zip(trains, tests, strict=True)]
 
 
 def stratified_splits(targets: Sequence[Target], n_folds: int, seed: int = 0) -> dict[str, Split]:
@@ -65,6 +67,35 @@ def drift_proof_splits(
     return splits
 
 
+def image_proof_split(
+    target: Target, split: Split, images: Array, usual: Array, n_folds: int, seed: int = 0
+) -> Split | None:
+    """`split`, remade so that no image is both trained and tested on. None if there are too few for that.
+
+    `images` numbers each known trial's image from 0, and `usual` is each image's label. Labels that come
+    in blocks keep `split`'s units apart as well.
+    """
+    tested_in = split.fold_of[target.known]
+    if np.unique([images, tested_in], axis=1).shape[1] == len(usual):
+        return split
+    blocked = persists(target) and split.unit != BY_TRIAL
+    # Spearman's r of two images can only be ±1.
+    most = min(n_folds, _CROSSED_FOLDS if blocked else n_folds, len(usual) // (2 if target.classes else 3))
+    deals = (_deal(images, [usual[images]], count, seed) for count in range(most, 1, -1))
+    if (dealt := next((each for each in deals if _varies_in_each(target, each)), None)) is None:
+        return None
+    by_image = _split(BY_IMAGE, target, dealt)
+    if not blocked:
+        return by_image
+    cells = np.unique(tested_in * n_folds + dealt, return_inverse=True)[1]
+    both = Split("", _split("", target, cells).fold_of, (split.fold_of, by_image.fold_of))
+    needed, fold_of = max(len(target.classes), 2), np.full(len(target.known), -1)
+    for train, test in both.folds:
+        if all(len(np.unique(target.values[trials])) >= needed for trials in (train, test)):
+            fold_of[test] = fold_of.max() + 1
+    return Split(f"{split.unit} and {BY_IMAGE}", fold_of, both.crossed) if fold_of.max() >= 0 else by_image
+
+
 def sharing_folds(
     targets: Sequence[Target], splits: Mapping[str, Split]
 ) -> list[tuple[dict[str, Array], Folds]]:
@@ -72,7 +103,8 @@ def sharing_folds(
     shared: dict[bytes, tuple[dict[str, Array], Folds]] = {}
     for target in targets:
         split = splits[target.name]
-        shared.setdefault(split.fold_of.tobytes(), ({}, split.folds))[0][target.name] = target.values
+        key = np.array([split.fold_of, *split.crossed]).tobytes()
+        shared.setdefault(key, ({}, split.folds))[0][target.name] = target.values
     return list(shared.values())
 
 

@@ -55,8 +55,13 @@ def correlations(features: Sequence[Feature], scores: Sequence[ScoreStore]) -> x
     return xr.Dataset({"r2": (("feature", "other"), squares)}, {"feature": names, "other": names.values})
 
 
-def regression(features: Sequence[Feature], settings: SummarySettings) -> xr.Dataset | None:
-    """The subjects' linear and categorical coefficients, tested where there are enough subjects."""
+def regression(
+    features: Sequence[Feature], p_images: Mapping[str, Array], settings: SummarySettings
+) -> xr.Dataset | None:
+    """The subjects' linear and categorical coefficients, tested where there are enough subjects.
+
+    Neither term is surer than the category's own test over the images, where it has one.
+    """
     stores = {s.subject: s for feature in features for s in feature.subjects.values() if "regression" in s}
     if not stores:
         return None
@@ -70,6 +75,7 @@ def regression(features: Sequence[Feature], settings: SummarySettings) -> xr.Dat
     if len(subjects) >= MIN_SUBJECTS and not category.obstacle(len(subjects)):
         flips = sign_flips(len(subjects), settings.n_permutations, settings.seed)
         p = corrected({term: cluster_masses(effects, flips) for term, effects in terms.items()}, settings)
+        p = {term: np.maximum(own, np.min(p_images.get(category.name, 0))) for term, own in p.items()}
     peaks: dict[str, Estimate] = {}
     for term, effects in terms.items():
         sample = Sample.of(list(effects[:, None]))

@@ -20,7 +20,7 @@ from brainlayers.stats.shuffles import orders_within
 
 _N_FOLDS = 5
 # The penalty per training trial. Without one, least squares fails when trials and sensors are about as many.
-_SHRINKAGE = 0.1
+SHRINKAGE = 0.1
 _BLOCK_VALUES = 2_000_000
 # With fewer trials than this for each signal, a matrix of trials × trials is the faster way.
 _MANY_TRIALS = 4
@@ -92,7 +92,7 @@ class _HeldOutRidge:
             # The signals' mean is zero, so the training trials' mean follows from this fold's.
             gram = whole - scatter - n_tested * len(trials) / len(train) * mean.mT * mean
             metric = Scaler(samples, train).metric() * length * length.mT
-            solver = np.linalg.solve(metric @ gram + _SHRINKAGE * len(train) * np.eye(gram.shape[1]), metric)
+            solver = np.linalg.solve(metric @ gram + SHRINKAGE * len(train) * np.eye(gram.shape[1]), metric)
             self._signals.append(own.mT.astype(np.float32))
             self._solvers.append(solver.astype(np.float32))
             self._scatters.append(scatter.astype(np.float32))
@@ -135,7 +135,7 @@ def _operator(samples: Samples, fold_of: Array) -> Array:
         train, test = np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)
         z, tested = map(Scaler(samples, train).z_scores, (train, test))
         tested -= tested.mean(axis=1, keepdims=True)
-        gram = z.mT @ z + _SHRINKAGE * len(train) * np.eye(z.shape[2])
+        gram = z.mT @ z + SHRINKAGE * len(train) * np.eye(z.shape[2])
         operator[:, test[:, None], train] = np.linalg.solve(gram, tested.mT).mT @ z.mT
     return operator
 

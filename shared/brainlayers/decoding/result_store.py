@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+import pandas as pd
 import xarray as xr
 
 from brainlayers.core.store import Store
+from brainlayers.decoding.settings import DecodeSettings
 
 KIND = "decoding"
 
@@ -16,6 +18,12 @@ class DecodingStore(Store):
         super().__init__(path, KIND)
         self._curves = self.read("stimulus")
         self.features: list[str] = self._curves["feature"].values.tolist()
+        self.n_folds = DecodeSettings(**self.attrs.get("decode_meg", {})).n_folds
+
+    def images(self) -> pd.DataFrame:
+        """`n_images`, `held_out` and the `p` of the test over images, for each feature of the images."""
+        empty = pd.DataFrame(columns=["feature", "n_images", "held_out", "p"])
+        return (self.table("images") if "images" in self else empty).set_index("feature")
 
     def peaks_ms(self) -> dict[str, float]:
         """When the group's mean score is highest."""

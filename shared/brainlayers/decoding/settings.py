@@ -11,7 +11,7 @@ class StudyFeatures(Settings):
     """`studies.<name>.decode`: what to decode."""
 
     features: list[str] | None = Field(default=None, min_length=1)
-    """Columns of the events or metadata. `null` takes all but the bookkeeping, such as run and onset."""
+    """Columns of the events or metadata, in any capitals. `null` takes all but the bookkeeping."""
     evidence: str | None = None
     """The graded evidence for `category`. `null` takes the column named `evidence`, if there is one."""
     category: str | None = None
@@ -22,8 +22,9 @@ class DecodeSettings(Settings):
     """`decode_meg`: how to decode."""
 
     folds: Literal["blocks", "stratified"] = "blocks"
-    """`blocks` holds out whole runs or blocks where each keeps every class, so that slow drift cannot leak.
-    `stratified`, the paper's, deals out trials at random and takes their order to mean nothing."""
+    """`blocks` holds out whole runs or blocks where each keeps every class, so that slow drift cannot leak,
+    and whole images for a feature of the images. `stratified`, the paper's, deals out trials at random,
+    whatever their order or image."""
     n_folds: int = Field(default=5, ge=2, le=100)
     """The number of folds, or fewer where there are fewer runs or blocks."""
     alpha: float = Field(default=1.0, ge=1e-3, le=1e9)

@@ -1,6 +1,5 @@
 """Decoding every feature of one subject's epochs."""
 
-import zlib
 from collections.abc import Sequence
 from dataclasses import asdict
 
@@ -9,17 +8,26 @@ import pandas as pd
 import xarray as xr
 
 from brainlayers.core.arrays import Array
-from brainlayers.core.errors import InputError, listing, spelling_hint
 from brainlayers.core.progress import progress
 from brainlayers.core.store import StoreWriter
 from brainlayers.decoding.decoder import Decoders
 from brainlayers.decoding.dynamics import linear_and_categorical
 from brainlayers.decoding.folds import Split, drift_proof_splits, persists, sharing_folds, stratified_splits
+from brainlayers.decoding.images import (
+    constant_within,
+    enough_images,
+    hold_out_images,
+    image_labels,
+    shown_images,
+)
+from brainlayers.decoding.labels import evidence_and_category, subject_labels, without_rare_classes
 from brainlayers.decoding.score_store import Decoded
 from brainlayers.decoding.settings import DecodeSettings, StudyFeatures
+from brainlayers.decoding.signals import Signal, read_signal, signals_of
 from brainlayers.decoding.solvers import sigmoid
 from brainlayers.decoding.targets import Target, make_targets, to_target
-from brainlayers.meg.epoch_store import EpochStore, Lock
+from brainlayers.meg.epoch_store import EpochStore
+from brainlayers.stats.shuffles import null_order
 
 _EVIDENCE_LEVELS = 8
 
@@ -28,72 +36,86 @@ def decode_subject(
     store: StoreWriter, epochs: EpochStore, study: StudyFeatures, settings: DecodeSettings, shuffle: bool
 ) -> None:
     """Fill a `ScoreStore`."""
-    labels = epochs.features()
+    trials, features = epochs.trials(), epochs.features()
     if shuffle:
-        rng = np.random.default_rng([settings.seed, zlib.crc32(epochs.subject.encode())])
-        labels = labels.iloc[rng.permutation(len(labels))].set_axis(labels.index)
-    pair = _evidence_and_category(labels, study, epochs)
-    wanted = list(dict.fromkeys([*(study.features or labels), *filter(None, [study.category])]))
+        features = features.iloc[null_order(len(features), settings.seed, epochs.subject)].set_axis(
+            trials.index
+        )
+    features, wanted = subject_labels(features, study)
+    images = shown_images(trials, epochs.subject)
+    labels, rare = without_rare_classes(features, trials["run"], images, settings.n_folds)
+    pair = evidence_and_category(labels, study, epochs.study, epochs.subject)
     # Another subject may have a feature that this one lacks, so only the summary can refuse it.
     store.attrs.update(subject=epochs.subject, columns=list(labels), wanted=wanted, decoded={}, skipped={})
+    store.attrs["rare"] = {name: rare[name] for name in wanted if name in rare}
     store.write_table("labels", labels.reset_index())
-    for lock in epochs.locks:
-        data = epochs.epochs(lock)
-        table = labels.reindex(index=data["trial"].values, columns=wanted)
+    if images is not None:
+        store.write_table("images", images.rename("image").reset_index())
+    for lock in signals_of(epochs):
+        data = read_signal(epochs, lock)
+        own = trials.loc[data["trial"].values]
+        table = labels.reindex(index=own.index, columns=wanted)
+        if lock == "response":
+            table = without_rare_classes(table, own["run"], images, settings.n_folds)[0]
+            store.write_table("response_labels", table.reset_index())
         targets, store.attrs["skipped"][lock] = make_targets(table, settings.n_folds)
         if not targets:
             continue
-        splits = _splits(targets, epochs.trials().loc[table.index], settings)
+        splits, decoded = plan_folds(targets, table, own, images, settings)
         scores: dict[str, Array] = {}
         for values, folds in progress(sharing_folds(targets, splits), f"Decoding {epochs.subject}"):
             decoders = Decoders(data.values, values, folds, alpha=settings.alpha, c=settings.c)
             scores |= decoders.generalization_by_fold() if lock == "stimulus" else decoders.scores_by_fold()
-            if lock == "stimulus" and pair and (name := pair[1].name) in values:
-                regression = _regress(decoders.predictions(name), *pair, splits[name], settings)
+            if lock == "stimulus" and pair and (name := pair[1]) in values:
+                evidence, category = (to_target(labels.loc[own.index, each]) for each in pair)
+                regression = _regress(decoders.predictions(name), evidence, category, splits[name], settings)
                 store.write("regression", regression.assign_coords(time=_times(data)))
-        _write_scores(store, lock, {target.name: scores[target.name] for target in targets}, _times(data))
+        _write_scores(store, lock, {name: scores[name] for name in decoded}, _times(data))
         store.attrs["decoded"][lock] = [
-            (target.name, asdict(_describe(target, splits[target.name], len(scores[target.name]), settings)))
-            for target in targets
+            (name, asdict(each) | {"n_folds": len(scores[name])}) for name, each in decoded.items()
         ]
-        # One lock's epochs at a time are in memory.
+        # One signal's epochs at a time are in memory.
         del data, decoders
 
 
-def _evidence_and_category(
-    labels: pd.DataFrame, study: StudyFeatures, epochs: EpochStore
-) -> tuple[Target, Target] | None:
-    """The pair to regress on. One that the parameters name must fit; the default need not."""
-    place, pair = f"studies.{epochs.study}.decode", []
-    for role, given, n_classes, expected in [
-        ("evidence", study.evidence, 0, "numbers with three or more values"),
-        ("category", study.category, 2, "two values"),
-    ]:
-        target = to_target(labels[given or role]) if (given or role) in labels else None
-        if target and len(target.classes) == n_classes and len(np.unique(target.values[target.known])) > 1:
-            pair.append(target)
-        elif study.evidence or study.category:
-            raise InputError(
-                f"{place}.{role} should name a feature that holds {expected}, but in {epochs.path} "
-                f"'{given or role}' is not one. The features are {listing(labels)}."
-                + ("" if target else spelling_hint(given or role, labels.columns))
-            )
-    return (pair[0], pair[1]) if len(pair) == 2 else None
-
-
-def _splits(targets: Sequence[Target], trials: pd.DataFrame, settings: DecodeSettings) -> dict[str, Split]:
-    if settings.folds == "stratified":
-        return stratified_splits(targets, settings.n_folds, settings.seed)
+def plan_folds(
+    targets: Sequence[Target],
+    labels: pd.DataFrame,
+    trials: pd.DataFrame,
+    images: pd.Series | None,
+    settings: DecodeSettings,
+) -> tuple[dict[str, Split], dict[str, Decoded]]:
+    """Each target's folds, and their description. `labels` has their columns, on the rows of `trials`."""
+    n_folds, seed, guarded = settings.n_folds, settings.seed, settings.folds == "blocks"
     groupings = {
         "run": trials.groupby("run", sort=False).ngroup().to_numpy(),
         "block": trials.groupby(["run", "block"], sort=False).ngroup().to_numpy(),
     }
-    return drift_proof_splits(targets, groupings, settings.n_folds, settings.seed)
-
-
-def _describe(target: Target, split: Split, n_folds: int, settings: DecodeSettings) -> Decoded:
-    blocked = settings.folds == "blocks" and persists(target)
-    return Decoded(target.measure, target.chance, int(target.known.sum()), n_folds, split.unit, blocked)
+    splits = (
+        drift_proof_splits(targets, groupings, n_folds, seed)
+        if guarded
+        else stratified_splits(targets, n_folds, seed)
+    )
+    decoded = {}
+    for target in targets:
+        split, by_image, apart = splits[target.name], image_labels(labels[target.name], images), None
+        if guarded and images is not None and by_image is not None:
+            apart = hold_out_images(target, split, images.loc[trials.index], by_image, n_folds, seed)
+        split = splits[target.name] = apart or split
+        whole = constant_within(labels[target.name], trials) if guarded else None
+        decoded[target.name] = Decoded(
+            target.measure,
+            target.chance,
+            n_trials=int(target.known.sum()),
+            n_folds=int(split.fold_of.max()) + 1,
+            held_out=split.unit,
+            blocked=guarded and persists(target),
+            n_images=0 if by_image is None else len(by_image),
+            new_images=apart is not None,
+            constant_within=whole[0] if whole else "",
+            few_runs=whole is not None and not enough_images(whole[1]),
+        )
+    return splits, decoded
 
 
 def _times(data: xr.DataArray) -> Array:
@@ -101,7 +123,7 @@ def _times(data: xr.DataArray) -> Array:
     return data["time"].values.round(6) + 0.0
 
 
-def _write_scores(store: StoreWriter, lock: Lock, scores: dict[str, Array], times: Array) -> None:
+def _write_scores(store: StoreWriter, lock: Signal, scores: dict[str, Array], times: Array) -> None:
     """`scores` are folds × times × times if stimulus-locked, and otherwise folds × times."""
     coords = {"feature": list(scores), "time": times}
     curves = np.full((len(scores), max(map(len, scores.values())), len(times)), np.nan)
@@ -118,7 +140,7 @@ def _regress(
     log_odds: Array, evidence: Target, category: Target, split: Split, settings: DecodeSettings
 ) -> xr.Dataset:
     """The linear and categorical coefficients, and the mean predicted probability at each evidence level."""
-    both = evidence.known & category.known
+    both = evidence.known & (split.fold_of >= 0)
     amounts, probabilities = evidence.values[both], sigmoid(log_odds[both])
     predictions = log_odds[both] if settings.predictions == "log_odds" else probabilities
     coefficients = linear_and_categorical(predictions, amounts, category.values[both], split.fold_of[both])

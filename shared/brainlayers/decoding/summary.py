@@ -12,14 +12,23 @@ from brainlayers.core.store import StoreWriter
 from brainlayers.decoding import group_arrays
 from brainlayers.decoding.cohort import Feature, exclusions, line_up, require_features
 from brainlayers.decoding.estimates import MIN_FOLDS, Estimate, Sample, describe_curve, describe_matrices
-from brainlayers.decoding.inference import order_table, p_above_chance, p_over_matrices, p_over_time
+from brainlayers.decoding.inference import (
+    at_least,
+    order_table,
+    p_above_chance,
+    p_over_images,
+    p_over_matrices,
+    p_over_time,
+)
 from brainlayers.decoding.score_store import ScoreStore
+from brainlayers.decoding.signals import Signal
 from brainlayers.decoding.summary_settings import SummarySettings
 from brainlayers.meg.epoch_store import EpochStore
-from brainlayers.stats.latency import after_event, sample_spacing
+from brainlayers.stats.latency import after_event, peak_samples, sample_spacing
 from brainlayers.stats.significance import ALPHA, MIN_SUBJECTS
 
 _SUBJECT_DRAWS = 1000
+_OTHER_SIGNALS: tuple[Signal, ...] = ("response", "eyes", "without_eyes")
 
 
 def summarise(
@@ -28,13 +37,18 @@ def summarise(
     """Fill a `DecodingStore` from each subject's `scores` and `epochs`, given in the same order."""
     require_features(scores)
     features = line_up(scores, "stimulus")
-    p = p_over_time(features, epochs, settings)
+    p, p_images = _test(features, epochs, settings)
     store.write("stimulus", group_arrays.curves(features, p))
-    if responses := line_up(scores, "response"):
-        store.write("response", group_arrays.curves(responses, p_over_time(responses, epochs, settings)))
-    store.write(
-        "generalization", group_arrays.matrices(features, p_over_matrices(features, len(scores), settings))
-    )
+    others = {lock: found for lock in _OTHER_SIGNALS if (found := line_up(scores, lock))}
+    p_others = {lock: _test(found, epochs, settings)[0] for lock, found in others.items()}
+    for lock, found in others.items():
+        store.write(lock, group_arrays.curves(found, p_others[lock]))
+    if "eyes" in others:
+        store.write_table("eye_control", _eye_table(others, p_others))
+    if any(feature.by_image for feature in features):
+        store.write_table("images", _image_table(features, p_images))
+    p_matrices = at_least(p_over_matrices(features, len(scores), settings), p_images)
+    store.write("generalization", group_arrays.matrices(features, p_matrices))
     store.write("correlations", group_arrays.correlations(features, scores))
 
     p_after = {f.name: float(p[f.name][after_event(f.times)].min()) for f in features}
@@ -60,8 +74,16 @@ def summarise(
             for name, found in estimates.items()
         },
     )
-    if regression := group_arrays.regression(features, settings):
+    if regression := group_arrays.regression(features, p_images, settings):
         store.write("regression", regression)
+
+
+def _test(
+    features: Sequence[Feature], epochs: Sequence[EpochStore], settings: SummarySettings
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    """Each feature's p-value per time; and that of the test over images alone, for those that have it."""
+    p_images = p_over_images(features, epochs, settings)
+    return at_least(p_over_time(features, epochs, settings), p_images), p_images
 
 
 def _describe(feature: Feature, p: Array, settings: SummarySettings) -> dict[str, Estimate]:
@@ -110,6 +132,38 @@ def _feature_table(
         | {"p": p[f.name], **_columns(estimates[f.name])}
         for f in features
     )
+
+
+def _image_table(features: Sequence[Feature], p_images: Mapping[str, Array]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "feature": f.name,
+            "n_images": f.n_images,
+            "held_out": f.new_images,
+            "p": p_images[f.name][after_event(f.times)].min() if f.new_images else np.nan,
+        }
+        for f in features
+        if f.by_image
+    )
+
+
+def _eye_table(
+    features: Mapping[Signal, Sequence[Feature]], p: Mapping[Signal, Mapping[str, Array]]
+) -> pd.DataFrame:
+    """Each feature's peak and p-value from the eye channels alone, and from the sensors without them."""
+    rows: dict[str, dict[str, object]] = {}
+    for lock in _OTHER_SIGNALS[1:]:
+        for f in features[lock]:
+            mean = f.mean_effects().mean(axis=0)
+            peak = peak_samples(mean, f.times)
+            rows.setdefault(f.name, {"feature": f.name, "n_subjects": len(f.subjects)}).update(
+                {
+                    f"{lock}_score": mean[peak] + f.chance,
+                    f"{lock}_ms": 1000 * f.times[peak],
+                    f"{lock}_p": p[lock][f.name][after_event(f.times)].min(),
+                }
+            )
+    return pd.DataFrame(list(rows.values()))
 
 
 def _subject_table(features: Sequence[Feature], settings: SummarySettings) -> pd.DataFrame:

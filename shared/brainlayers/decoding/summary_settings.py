@@ -13,7 +13,8 @@ class SummarySettings(Settings):
     n_permutations: int = Field(default=10_000, ge=100, le=1_000_000)
     """Sign flips in the cluster tests over subjects. Where there are no more patterns, all are used."""
     n_label_permutations: int = Field(default=1000, ge=100, le=100_000)
-    """Permutations of the labels, which replace the cluster test in a study of fewer than 5 subjects."""
+    """Permutations of the labels: over the images for a feature of theirs, and over trials in a study of
+    fewer than 5 subjects."""
     n_bootstrap: int = Field(default=10_000, ge=1000, le=100_000)
     """Draws for the intervals, and for the tests of which feature comes first."""
     correct_over_features: bool = True

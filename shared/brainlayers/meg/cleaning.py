@@ -1,5 +1,6 @@
 """Cleaning one continuous run: bad channels and the Maxwell filter."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import mne
@@ -8,12 +9,13 @@ from threadpoolctl import threadpool_limits
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
+from brainlayers.meg.channels import SENSOR_TYPES
 from brainlayers.meg.head import MAGNETOMETER_SCALE, head_centre
-from brainlayers.meg.recordings import SENSOR_TYPES, Run, reading
+from brainlayers.meg.recordings import Run, reading
 from brainlayers.meg.sensors import odd_channels, unexplained_channels
 from brainlayers.meg.settings import PreprocessMeg
 
-CALIBRATION, CROSS_TALK = "acq-calibration_meg.dat", "acq-crosstalk_meg.fif"
+CALIBRATION, CROSS_TALK = "calibration", "crosstalk"
 _SAMPLES_AT_ONCE = 2048
 # MaxFilter's origin when no head was measured, in the helmet's coordinates.
 _HELMET_CENTRE = (0.0, 0.013, -0.006)
@@ -36,7 +38,7 @@ def find_bad_channels(data: Array, info: mne.Info, run: Run) -> list[str]:
         meg = np.flatnonzero(np.isin(kinds, ["grad", "mag"]))
         unmarked = mne.pick_info(info, meg)
         unmarked["bads"] = []
-        with reading(run.beside(CALIBRATION) or run.path):
+        with reading(run.beside("meg", CALIBRATION) or run.path):
             basis = mne.preprocessing.compute_maxwell_basis(
                 unmarked, regularize=None, bad_condition="ignore", **_geometry(info, run)
             )[0]
@@ -59,7 +61,7 @@ def maxwell_filter(
         with threadpool_limits(1, "blas"):
             identity = mne.preprocessing.maxwell_filter(
                 mne.io.RawArray(np.eye(len(data)), info),
-                cross_talk=run.beside(CROSS_TALK),
+                cross_talk=run.beside("meg", CROSS_TALK),
                 destination=destination,
                 regularize="in" if settings.maxwell_regularize else None,
                 **_geometry(info, run),
@@ -67,19 +69,33 @@ def maxwell_filter(
     except (RuntimeError, ValueError) as error:
         raise InputError(
             f"{run.path}: the Maxwell filter failed ({error}). Check the head position and the files "
-            f"*_{CALIBRATION} and *_{CROSS_TALK}, or set preprocess_meg.maxwell to false."
+            f"*_acq-{CALIBRATION}_meg.dat and *_acq-{CROSS_TALK}_meg.fif, or set preprocess_meg.maxwell to "
+            "false."
         ) from error
-    operator = identity.get_data()
+    transform(data, identity.get_data())
+    return identity.info
+
+
+def transform(data: Array, operator: Array, rows: Array | slice = np.s_[:]) -> None:
+    """Multiply the `rows` of channels × samples by `operator`, in place."""
     for start in range(0, data.shape[1], _SAMPLES_AT_ONCE):
         block = data[:, start : start + _SAMPLES_AT_ONCE]
-        block[:] = operator @ block
-    return identity.info
+        block[rows] = operator @ block[rows]
+
+
+def bridge_gaps(data: Array, rows: Iterable[int | tuple[int, ...]]) -> None:
+    """Draw straight lines through the missing samples of these rows, as an eye tracker leaves at blinks."""
+    for signal in (data[row] for row in rows):
+        if not (known := np.isfinite(signal)).all():
+            signal[:] = (
+                np.interp(range(len(signal)), np.flatnonzero(known), signal[known]) if known.any() else 0
+            )
 
 
 def _geometry(info: mne.Info, run: Run) -> dict[str, Any]:
     measured = info["dev_head_t"] is not None
     return {
-        "calibration": run.beside(CALIBRATION),
+        "calibration": run.beside("meg", CALIBRATION),
         "coord_frame": "head" if measured else "meg",
         "origin": head_centre(info) if measured else _HELMET_CENTRE,
     }

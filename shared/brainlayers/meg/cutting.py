@@ -9,6 +9,7 @@ from brainlayers.core.arrays import Array
 
 # Samples cut on each side of an epoch, so that interpolation has no edge to deal with.
 _MARGIN = 6
+_DOUBT = 2
 # A spline's weights die away fast, so a few times at once need only the samples near them.
 _TIMES_AT_ONCE, _NEGLIGIBLE = 32, 1e-14
 
@@ -28,6 +29,15 @@ def overlaps(onsets: Array, times: Array, spans: Array) -> Array:
     """Which epochs touch any of `spans`, which is spans × (start, stop) in seconds."""
     starts, stops = onsets[:, None] + times[0], onsets[:, None] + times[-1]
     return ((starts <= spans[:, 1]) & (stops >= spans[:, 0])).any(axis=1)
+
+
+def around_joins(joins: Array, rate: float) -> tuple[Array, Array]:
+    """Where to part the filter's stretches, and the spans × (start, stop) that no epoch may touch, in s.
+
+    A marker may be a sample off its jump, so the samples around it make a stretch of their own.
+    """
+    sides = np.array([-1, 1]) / rate
+    return (joins[:, None] + _DOUBT * sides).ravel(), joins[:, None] + (_DOUBT + _MARGIN) * sides
 
 
 def cut(data: Array, rate: float, onsets: Array, times: Array) -> Array:

@@ -42,6 +42,7 @@ class EpochStore(Store):
         self.subject: str = self.attrs["subject"]
         self.locks: list[Lock] = self.attrs["locks"]
         self.quality = Quality(**self.attrs["quality"])
+        self.has_eyes = "eyes" in self
 
     def epochs(self, lock: Lock = "stimulus") -> xr.DataArray:
         """trial × sensor × time, float32 in T, T/m or V; `time` in seconds, `channel_type` along `sensor`.
@@ -56,11 +57,16 @@ class EpochStore(Store):
         require_memory(self.array(f"{lock}/data").nbytes, f"Reading {self.path}", remedy)
         return self.read(lock)["data"]
 
+    def eyes(self) -> xr.DataArray:
+        """The eye channels, if the store `has_eyes`, with the trials and times of `epochs()`."""
+        return self.read("eyes")["data"]
+
     def trials(self) -> pd.DataFrame:
         """The bookkeeping, indexed by trial, in the order of recording.
 
         `run` and `block` are always there, as text. A block lies within one run, and is the whole run
-        where the study names no blocks. `onset`, `response_time` and `stimulus_id` are there if known.
+        where the study names no blocks. `onset`, `response_time`, `stimulus_id` and `object` are there
+        if known.
         """
         return self.table("trials").set_index("trial")
 
@@ -84,9 +90,10 @@ def write_epochs(
     trials: pd.DataFrame,
     features: pd.DataFrame,
     quality: Quality,
+    eyes: xr.DataArray | None = None,
 ) -> None:
     """Fill a store of `KIND`. The tables are indexed by the trials of `epochs["stimulus"]`."""
-    for lock, data in epochs.items():
+    for lock, data in [*epochs.items(), *([] if eyes is None else [("eyes", eyes)])]:
         store.write(lock, data.coords.to_dataset())
         # Recordings hardly compress, and zarr's default takes several times as long to try.
         store.create_array(

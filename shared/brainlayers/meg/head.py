@@ -50,7 +50,7 @@ def field_map(info: mne.Info, sensors: Sequence[str], destination: mne.Transform
     moved = info.copy()
     moved["dev_head_t"] = destination
     kinds = np.array(info.get_channel_types(list(sensors)))
-    meg = np.flatnonzero(kinds != "eeg").tolist()
+    meg = np.flatnonzero(np.isin(kinds, ["grad", "mag"])).tolist()
     scale = np.where(kinds[meg] == "mag", MAGNETOMETER_SCALE, 1.0)[:, None]
 
     def gain(at: mne.Info) -> Array:

@@ -37,7 +37,7 @@ def localize(
     anatomies, exclusions = find_anatomy(part.folder, [store.subject for store in epochs])
     peaks_ms = decoding.peaks_ms()
     jobs = [
-        Job(s.path, anatomies[s.subject], peaks_ms, settings, shuffle)
+        Job(s.path, anatomies[s.subject], peaks_ms, decoding.n_folds, settings, shuffle)
         for s in epochs
         if s.subject in anatomies
     ]
@@ -57,7 +57,7 @@ def localize(
         spaces = {s.subject: _maps([s], [np.arange(len(s.positions))], features) for s in subjects}
     else:
         group = _maps(subjects, rows, features)
-        exclusions += _test(group, subjects, rows, peaks_ms, settings)
+        exclusions += _test(group, subjects, rows, decoding, settings)
         spaces = {"group" if len(subjects) > 1 else subjects[0].subject: group}
 
     summary = pd.DataFrame(
@@ -78,6 +78,7 @@ def localize(
             n_subjects=len(subjects),
             oriented=all(subject.oriented for subject in subjects),
             exclusions=exclusions,
+            few_images=[name for name, held_out in decoding.images()["held_out"].items() if not held_out],
             metrics=metrics.to_dict("index"),
             intervals={},
         )
@@ -113,22 +114,29 @@ def _test(
     group: xr.Dataset,
     subjects: Sequence[SubjectSources],
     rows: Sequence[Array],
-    peaks_ms: dict[str, float],
+    decoding: DecodingStore,
     settings: LocalizeSources,
 ) -> list[str]:
     """Fill in `group["p"]` at each feature's peak, and return what could not be tested.
 
-    The peaks were chosen on these data, so the test runs over all times.
+    The peaks were chosen on these data, so the test runs over all times. It is over subjects, who saw the
+    same images in like orders, so it also needs the decoding's guards against image identity and drift.
     """
     if len(subjects) < MIN_SUBJECTS:
         return [f"No group test: it needs {MIN_SUBJECTS} subjects, and there are {len(subjects)}."]
     features = group["feature"].values.tolist()
-    tested = [name for name in features if all(name in subject.power for subject in subjects)]
+    reasons = {name: "its decoding has no valid test" for name in features if decoding.p(name) is None}
+    reasons |= {
+        name: "some subjects lack it" for name in features if any(name not in s.power for s in subjects)
+    }
+    tested = [name for name in features if name not in reasons]
+    peaks_ms, p_images = decoding.peaks_ms(), decoding.images()["p"].dropna()
     times = min((subject.test_times for subject in subjects), key=len)
     pairs = list(zip(subjects, rows, strict=True))
     effects = [np.stack([s.power[name][own, : len(times)] for s, own in pairs]) for name in tested]
     if tested:
         p = source_cluster_test(effects, group["position"].values, settings.n_permutations, settings.seed)
         for name, over_time in zip(tested, p, strict=True):
-            group["p"].loc[name] = over_time[:, np.abs(times - peaks_ms[name] / 1000).argmin()]
-    return [f"No group test of {name}: some subjects lack it." for name in features if name not in tested]
+            at_peak = over_time[:, np.abs(times - peaks_ms[name] / 1000).argmin()]
+            group["p"].loc[name] = np.maximum(at_peak, p_images.get(name, 0))
+    return [f"No group test of {name}: {why}." for name, why in reasons.items()]

@@ -18,14 +18,21 @@ class MegStudy(Settings):
     """The folder to read a subject from. By default, the first of these three that the subject has."""
     task: str | None = None
     """The BIDS task of the experiment. Needed only if several tasks have events."""
+    stimulus_column: str | None = None
+    """The column of the events or metadata that names each trial's image. By default it is looked for."""
+    onset_unit: Literal["seconds", "samples"] = "seconds"
+    """What `onset` and `duration` count in the events. BIDS asks for seconds."""
     trigger_delay: float = Field(default=0.0, ge=-0.5, le=0.5)
     """Seconds from an event's onset until its stimulus really appeared."""
     trial_types: list[str] | None = None
-    """The `trial_type` values that start a trial; `face` also matches `face/famous`. By default, all."""
+    """The `trial_type` values, or event names of ready epochs, that start a trial; `face` also matches
+    `face/famous`. By default, all."""
     response_types: list[str] = Field(default=["response", "button"])
     """The `trial_type` values that mark a response to the trial before, matched in the same way."""
     bad_channels: list[str] = Field(default=[])
     """Channels that are bad in every subject, besides those marked in the files."""
+    eye_channels: list[str] = Field(default=[])
+    """Channels that record the eyes, besides those typed or named so. They are decoded only as a control."""
 
 
 class PreprocessMeg(Settings):

@@ -20,7 +20,9 @@ def effect_map(kernel: Array, epochs: Array, target: Target) -> Array:
     `kernel` is sources × components × sensors, and `epochs` is trials × sensors × times. Returns sources ×
     times. Three or more classes give the root mean square of each against the rest.
     """
-    return np.sqrt(np.square(_regress(kernel, epochs, target, target.known)).sum(axis=2).mean(axis=0))
+    return np.sqrt(
+        np.square(_regress(kernel, epochs, target, np.flatnonzero(target.known))).sum(axis=2).mean(axis=0)
+    )
 
 
 def replicated_power(kernel: Array, epochs: Array, target: Target) -> Array:
@@ -30,13 +32,12 @@ def replicated_power(kernel: Array, epochs: Array, target: Target) -> Array:
     whichever way the current flows, so subjects whose folds face opposite ways do not cancel.
     """
     trials = np.flatnonzero(target.known)
-    values = target.values[trials]
-    groups = values if target.classes else np.sign(values - np.median(values))
-    early = np.zeros(len(epochs), bool)
-    for group in np.unique(groups):
-        members = trials[groups == group]
-        early[members[: len(members) // 2]] = True
-    first, second = (_regress(kernel, epochs, target, half & target.known) for half in (early, ~early))
+    # Halves that followed each class would share its place in the recording, and so its drift.
+    halves = np.array_split(trials, 2)
+    if any(len(np.unique(target.values[half])) < 2 for half in halves):
+        by_value = trials[np.argsort(target.values[trials], kind="stable")]
+        halves = [by_value[::2], by_value[1::2]]
+    first, second = (_regress(kernel, epochs, target, half, detrend=True) for half in halves)
     return (first * second).sum(axis=2).mean(axis=0)
 
 
@@ -68,11 +69,17 @@ def neighbours(positions: Array) -> sparse.csr_array:
     return links + links.T
 
 
-def _regress(kernel: Array, epochs: Array, target: Target, trials: Array) -> Array:
-    """contrasts × sources × components × times, from contrasts of unit length over the chosen `trials`."""
+def _regress(kernel: Array, epochs: Array, target: Target, trials: Array, detrend: bool = False) -> Array:
+    """contrasts × sources × components × times, from contrasts of unit length over the chosen `trials`.
+
+    To `detrend` keeps out a steady drift, which labels in alternating blocks would otherwise pick up.
+    """
     values = target.values[trials]
     contrasts = np.array([values == name for name in target.classes] if len(target.classes) > 2 else [values])
     contrasts = contrasts - contrasts.mean(axis=1, keepdims=True)
+    if detrend and len(trials) > 2:
+        slope = trials - trials.mean()
+        contrasts -= np.outer(contrasts @ slope / (slope @ slope), slope)
     contrasts /= np.linalg.norm(contrasts, axis=1, keepdims=True).clip(np.finfo(float).tiny)
     patterns = np.tensordot(contrasts, epochs[trials], 1)
     currents = kernel.reshape(-1, kernel.shape[2]) @ patterns

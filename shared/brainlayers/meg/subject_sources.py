@@ -1,7 +1,6 @@
 """One subject's source maps, at the times when the study's features decode best."""
 
 import shutil
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,8 +11,9 @@ import pandas as pd
 from scipy import sparse
 
 from brainlayers.core.arrays import Array
-from brainlayers.core.errors import InputError, listing
 from brainlayers.core.limits import require_memory
+from brainlayers.decoding.images import shown_images
+from brainlayers.decoding.labels import select_features, without_rare_classes
 from brainlayers.decoding.targets import Target, make_targets
 from brainlayers.meg.anatomy import TEMPLATE, Anatomy, forward_model
 from brainlayers.meg.epoch_store import INFO_FILE, EpochStore
@@ -21,6 +21,7 @@ from brainlayers.meg.inverse import Inverse, dspm
 from brainlayers.meg.recordings import reading
 from brainlayers.meg.source_maps import effect_map, replicated_power
 from brainlayers.meg.source_settings import LocalizeSources
+from brainlayers.stats.shuffles import null_order
 
 _HALVES = 2
 _MOST_CLASSES = 8
@@ -33,6 +34,8 @@ class Job:
     epochs: Path
     anatomy: Anatomy
     peaks_ms: dict[str, float]
+    n_folds: int
+    """Those of the decoding, whose rare classes are left out here too."""
     settings: LocalizeSources
     shuffle: bool
 
@@ -57,19 +60,18 @@ def localize_subject(job: Job) -> SubjectSources:
     store = EpochStore(job.epochs)
     epochs = store.epochs()
     data, times, sensors = epochs.values, epochs["time"].values, epochs["sensor"].values.tolist()
-    labels = store.features().reindex(index=epochs["trial"].values, columns=list(job.peaks_ms))
+    trials, features = store.trials(), select_features(store.features(), job.peaks_ms)
     if job.shuffle:
-        rng = np.random.default_rng([job.settings.seed, zlib.crc32(store.subject.encode())])
-        labels = labels.sample(frac=1, random_state=rng)
-    targets, skipped = make_targets(labels, _HALVES)
+        features = features.iloc[null_order(len(trials), job.settings.seed, store.subject)].set_axis(
+            trials.index
+        )
+    labels = without_rare_classes(features, trials["run"], shown_images(trials, store.subject), job.n_folds)[
+        0
+    ]
+    targets, skipped = make_targets(labels.loc[epochs["trial"].values], _HALVES)
     with mne.use_log_level("error"):
         info = mne.io.read_info(store.file(INFO_FILE))
-        forward = forward_model(job.anatomy, info, job.settings.spacing_mm)
-        if not set(sensors) & set(forward.ch_names):
-            raise InputError(
-                f"{job.anatomy.forward} is for sensors {listing(forward.ch_names, 3)}, but the data have "
-                f"{listing(sensors, 3)}. Make it again for this recording."
-            )
+        forward = forward_model(job.anatomy, info, sensors, job.settings.spacing_mm)
         require_memory(
             8 * forward["sol"]["ncol"] * (8 * len(sensors) + 4 * len(times)) + 4 * data.nbytes,
             f"Localizing {store.subject}",

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 
+from brainlayers.core.store import Store
 from brainlayers.report import style
 from brainlayers.report.parts import Figure
 from brainlayers.report.time_courses import draw_matrix, draw_time_course
@@ -29,6 +30,27 @@ def response_locked(curves: xr.Dataset) -> Figure:
     for number, axes in enumerate(panels):
         _draw_curve(axes, curves.isel(feature=number), style.colour(number), "response")
     return Figure("response_locked", canvas, f"Decoding around the response. {_FILL}")
+
+
+def eye_control(store: Store) -> Figure:
+    names = {
+        "stimulus": "Sensors",
+        "eyes": "Eye channels alone",
+        "without_eyes": "Sensors, eyes regressed out",
+    }
+    curves = {label: store.read(group) for group, label in names.items()}
+    features = curves[names["eyes"]]["feature"].values
+    canvas, panels = style.panels(len(features), size=(2.6, 1.9))
+    for axes, feature in zip(panels, features, strict=True):
+        lines = []
+        for number, each in enumerate(one.sel(feature=feature) for one in curves.values()):
+            lines += axes.plot(
+                1000 * each["time"], each["scores"].mean("subject"), color=style.colour(number)
+            )
+        axes.axhline(float(each["chance"]), color="grey", linewidth=0.8)
+        axes.set(title=feature, xlabel="Time from stimulus (ms)", ylabel=each["measure"].item())
+    canvas.legend(lines, list(curves), loc="outside lower center")
+    return Figure("eye_courses", canvas, "What the eye channels explain of the decoding at each time.")
 
 
 def matrices(generalization: xr.Dataset, features: pd.DataFrame) -> Figure:

@@ -1,5 +1,6 @@
 """When each feature can be decoded from M/EEG: the MEG paper's Figures 3 (right) and 4."""
 
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,19 +13,30 @@ from brainlayers.report.parts import Section, Table
 from brainlayers.report.style import in_words, p_text
 from brainlayers.stats.significance import ALPHA
 
+_UNITS = {
+    "run": "whole runs",
+    "block": "whole blocks",
+    "stretch": "whole stretches of like trials",
+    "image": "whole images or objects",
+    "trial": "trials, stratified by class",
+}
+
 
 def build(store: Store) -> Section:
     features, subjects, order = store.table("features"), store.table("subjects"), store.table("order")
     curves = store.read("stimulus")
     regression = store.read("regression") if "regression" in store else None
+    images = store.table("images") if "images" in store else pd.DataFrame(columns=["feature", "held_out"])
+    eyes = store.table("eye_control") if "eye_control" in store else None
     findings = [
-        *_decodable(features, store.attrs),
+        *_decodable(features, images, store.attrs),
+        *([] if eyes is None else _eye_control(features, eyes)),
         *_order(order),
         *(_linear_or_categorical(regression) if regression else []),
         *_shapes(features),
         *_before_the_stimulus(features),
     ]
-    methods = _methods(store, subjects, regression)
+    methods = _methods(store, subjects, images, regression)
     exclusions = [*store.attrs["exclusions"], *_below_minimum(subjects, store.attrs)]
     section = Section("Decoding over time", findings, [], exclusions, methods)
     section.blocks += [
@@ -32,6 +44,12 @@ def build(store: Store) -> Section:
         Table("features", features, "Each feature's scores and latencies, with 95% intervals."),
         figures.matrices(store.read("generalization"), features),
     ]
+    if len(images):
+        caption = "The features of the images: how many were shown, and the p-value from permuting them."
+        section.blocks.append(Table("images", images, caption))
+    if eyes is not None:
+        caption = "Decoding from the eye channels alone, and from the sensors with those regressed out."
+        section.blocks += [figures.eye_control(store), Table("eye_control", eyes, caption)]
     if (features["p"] <= ALPHA).sum() > 1:
         section.blocks.append(figures.sequence(curves, features, subjects))
     if len(order):
@@ -52,23 +70,63 @@ def build(store: Store) -> Section:
     return section
 
 
-def _decodable(features: pd.DataFrame, attrs: dict[str, Any]) -> list[str]:
+def _decodable(features: pd.DataFrame, images: pd.DataFrame, attrs: dict[str, Any]) -> list[str]:
     n_subjects, needed = attrs["n_subjects"], attrs["minimum"]["subjects"]
     found = features[features["p"] <= ALPHA].sort_values("peak_ms", kind="stable")
-    peaks = [
-        f"{row['feature']} at {row['peak_ms']:.0f} ms "
-        f"({row['measure']} {row['peak_score']:.2f}, {p_text(row['p'])})"
+    peaks = {
+        row["feature"]: _peak(row, row["peak_ms"], row["peak_score"], row["p"])
         for row in found.to_dict("records")
-    ]
+    }
+    few = [name for name in peaks if name in set(images["feature"][~images["held_out"].astype(bool)])]
+    apart = [peaks.pop(name) for name in few]
     who = (
         "this one subject" if n_subjects == 1 else f"{'these ' * (n_subjects < needed)}{n_subjects} subjects"
     )
-    sentences = [f"In {who}, decoding is above chance and peaks for {in_words(peaks)}."] if peaks else []
+    sentences = [
+        f"In {who}, decoding is above chance and peaks for {in_words(list(peaks.values()))}."
+    ] * bool(peaks)
+    if apart:
+        why = "Too few images were shown to hold some out"
+        if attrs["decode_meg"]["folds"] == "stratified":
+            why = "Stratified folds hold no images out"
+        sentences.append(
+            f"In {who}, decoding tells these images apart, as grouped by {in_words(apart)}. {why}, so any "
+            "other grouping of them might do as well."
+        )
     if missed := list(features["feature"][features["p"] > ALPHA]):
         sentences.append(f"In {who}, decoding is not significantly above chance for {in_words(missed)}.")
     if untested := list(features["feature"][features["p"].isna()]):
         sentences.append(f"There is no valid test for {in_words(untested)}; the exclusions say why.")
     return sentences
+
+
+def _peak(row: Mapping[Hashable, Any], ms: float, score: float, p: float) -> str:
+    tested = "not tested" if np.isnan(p) else p_text(p)
+    return f"{row['feature']} at {ms:.0f} ms ({row['measure']} {score:.2f}, {tested})"
+
+
+def _eye_control(features: pd.DataFrame, eyes: pd.DataFrame) -> list[str]:
+    """What the eye channels explain of each feature that the sensors decode."""
+    rows = features[features["p"] <= ALPHA].merge(eyes, on="feature").to_dict("records")
+    sentences, clear = [], [row["feature"] for row in rows if row["eyes_p"] > ALPHA]
+    for row in (row for row in rows if row["feature"] not in clear):
+        alone = _peak(row, row["eyes_ms"], row["eyes_score"], row["eyes_p"])
+        left = f"{row['measure']} {row['without_eyes_score']:.2f}, from {row['peak_score']:.2f}"
+        if np.isnan(row["eyes_p"]):
+            sentences.append(f"The eye channels alone give {alone}, and regressing them out leaves {left}.")
+        elif row["without_eyes_p"] <= ALPHA:
+            sentences.append(
+                f"The eye channels alone decode {alone}, so eye movements may explain part of it. With them "
+                f"regressed out, the sensors still decode it ({left})."
+            )
+        else:
+            sentences.append(
+                f"The eye channels alone decode {alone}, and eye movements may explain all of it: with them "
+                f"regressed out, the sensors no longer do ({left})."
+            )
+    return sentences + [f"As a control, the eye channels alone do not decode {in_words(clear)}."] * bool(
+        clear
+    )
 
 
 def _order(order: pd.DataFrame) -> list[str]:
@@ -137,13 +195,18 @@ def _below_minimum(subjects: pd.DataFrame, attrs: dict[str, Any]) -> list[str]:
     return sentences
 
 
-def _methods(store: Store, subjects: pd.DataFrame, regression: xr.Dataset | None) -> str:
+def _methods(
+    store: Store, subjects: pd.DataFrame, images: pd.DataFrame, regression: xr.Dataset | None
+) -> str:
     decode, summary = store.attrs["decode_meg"], store.settings["summarise_decoding"]
     group = store.attrs["n_subjects"] >= store.attrs["minimum"]["subjects"]
-    units = {"run": "whole runs", "block": "whole blocks", "stretch": "whole stretches of like trials"}
     held_out = in_words(
-        [units.get(unit, "trials, stratified by class") for unit in subjects["held_out"].unique()]
+        [
+            " together with ".join(_UNITS[part] for part in unit.split(" and "))
+            for unit in subjects["held_out"].unique()
+        ]
     )
+    permuted = list(images["feature"][images["held_out"].astype(bool)])
     steps = store.attrs["preprocessing"]
     n_flips = min(summary["n_permutations"], 2 ** store.attrs["n_subjects"])
     test = (
@@ -166,6 +229,15 @@ def _methods(store: Store, subjects: pd.DataFrame, regression: xr.Dataset | None
         "P-values were corrected over features by the step-down maximum (Westfall and Young 1993)."
         if summary["correct_over_features"]
         else "P-values were not corrected for the number of features.",
+        f"The features of the images ({in_words(permuted)}) were scored on images that the decoder had not "
+        f"seen. They also had to pass a test of {summary['n_label_permutations']:,} permutations of the "
+        "images' labels, alike in all subjects, which is corrected as a family of its own. Their intervals "
+        "hold for the images shown."
+        if permuted
+        else "",
+        "The eye channels were left out of the sensors, and decoded in the same way as a control."
+        if "eye_control" in store
+        else "No eye channels were found, so there is no control for eye movements.",
         "The onset is the time at which the score reaches half its peak."
         if summary["onset"] == "half_peak"
         else "The group's onset is its first significant sample, and a subject's the time to half its peak.",

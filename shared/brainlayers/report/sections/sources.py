@@ -36,7 +36,7 @@ def build(store: Store) -> Section:
         )
     return Section(
         "Sources",
-        _findings(shown),
+        _findings(shown, store.attrs.get("few_images", [])),
         [
             Figure("maps", _draw(store.read(f"maps/{space}"), shown.head(_MOST_MAPS)), caption),
             Table("summary", summary, "The strongest source of each map. x is right, y forward and z up."),
@@ -51,7 +51,7 @@ def build(store: Store) -> Section:
     )
 
 
-def _findings(shown: pd.DataFrame) -> list[str]:
+def _findings(shown: pd.DataFrame, few_images: list[str]) -> list[str]:
     findings = []
     found, rest = shown[shown["p"] <= ALPHA], shown[shown["p"] > ALPHA]
     if len(found):
@@ -69,6 +69,10 @@ def _findings(shown: pd.DataFrame) -> list[str]:
         findings.append(
             f"The strongest source effect{whose} is of {best['feature']} at {best['peak_ms']:.0f} ms, at "
             f"({best['x_mm']:z.0f}, {best['y_mm']:z.0f}, {best['z_mm']:z.0f}) mm (dSPM {best['dspm']:.1f})."
+        )
+    if few := [name for name in decodable["feature"] if name in few_images]:
+        findings.append(
+            f"The maps of {in_words(few)} show what tells these images apart, since none could be held out."
         )
     return findings or ["No feature could be decoded, so the source maps may show only noise."]
 
@@ -124,6 +128,7 @@ def _methods(store: Store, tested: bool) -> str:
         text += (
             " The product of the regressions in the earlier and the later trials was tested across subjects "
             f"by cluster mass (Maris and Oostenveld 2007), with up to {settings['n_permutations']:,} sign "
-            f"flips, corrected over sources, features and times {settings['test_step_ms']:g} ms apart."
+            f"flips, corrected over sources, features and times {settings['test_step_ms']:g} ms apart. A "
+            "feature of the images also had to pass the decoding's test over images."
         )
     return text

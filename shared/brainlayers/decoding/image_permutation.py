@@ -1,0 +1,80 @@
+"""Testing a feature of the images by permuting its labels over the images, alike in all subjects.
+
+People who see the same images find the same ones similar. A labelling that happens to suit those images then
+decodes in everyone, even on held-out images, and a test over subjects takes that for an effect.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from brainlayers.core.arrays import Array
+from brainlayers.core.limits import require_memory
+from brainlayers.core.threads import in_threads
+from brainlayers.decoding.folds import label_codes
+from brainlayers.decoding.permutation import SHRINKAGE, max_over_time
+from brainlayers.decoding.targets import to_target
+from brainlayers.stats.clusters import MaxTest
+
+_BLOCK_VALUES = 2_000_000
+
+
+def image_orders(labels: Sequence[pd.Series], n_permutations: int, seed: Sequence[int]) -> Iterator[Array]:
+    """For each subject's `image_labels`, permutations × images: whose label each image takes.
+
+    The first is the real order. All subjects follow one permutation of the study's images. One who lacks
+    some of them follows it as closely as their own labels allow.
+    """
+    pooled = pd.concat(list(labels), keys=range(len(labels)))
+    levels = pd.Series(pd.factorize(pooled, sort=True)[0], pooled.index).unstack().ffill().bfill()
+    n_images = levels.shape[1]
+    shared = np.tile(np.arange(n_images), (n_permutations, 1))
+    np.random.default_rng(seed).permuted(shared[1:], axis=1, out=shared[1:])
+    for own, level in zip(labels, levels.to_numpy(int), strict=True):
+        donors = shared[:, levels.columns.get_indexer(own.index)]
+        by_label = np.argsort(level[donors] * n_images + donors, axis=1)
+        orders = np.empty_like(by_label)
+        np.put_along_axis(orders, by_label, by_label[:1], axis=1)
+        yield orders
+
+
+def image_scores(data: Array, shown: Array, labels: pd.Series, orders: Array) -> Array:
+    """permutations × times: how well each image's label follows from the other images' mean responses.
+
+    `data` is trials × sensors × times, and `shown` names each trial's image, or is missing to leave it out.
+    The score is the product of the labels with a ridge decoder's fit to them, less each image's share in
+    its own fit. It is linear in the labels on both sides, so one product serves all `orders`.
+    """
+    codes = label_codes(to_target(labels))
+    (n_images, n_columns), (n_trials, n_sensors, n_times) = codes.shape, data.shape
+    require_memory(
+        2 * data.nbytes + 8 * orders.size * n_columns + 100 * n_sensors * (n_sensors + n_images),
+        f"Permuting the labels of {n_images} images {len(orders)} times",
+        "Lower summarise_decoding.n_label_permutations, or decode features with fewer classes.",
+    )
+    image_of = labels.index.get_indexer(shown)
+    trials = np.flatnonzero(image_of >= 0)
+    shares = 1 / np.bincount(image_of[trials])[image_of[trials]]
+    averaging = sparse.csr_array((shares, (image_of[trials], trials)), (n_images, n_trials))
+    permuted = (codes / np.linalg.norm(codes)).astype(np.float32)[orders.T]
+    flat, squares = permuted.reshape(n_images, -1), np.einsum("npc,npc->np", permuted, permuted)
+    # With fewer images than sensors, a weaker penalty would fit every labelling equally well.
+    ridge = max(SHRINKAGE * n_images, n_sensors) * np.eye(n_sensors)
+
+    def score(block: slice) -> Array:
+        means = (averaging @ data[:, :, block].reshape(n_trials, -1)).reshape(n_images, n_sensors, -1).T
+        z = means - means.mean(axis=2, keepdims=True)
+        z /= z.std(axis=2, keepdims=True) + 1e-9 * np.abs(means).max(axis=2, keepdims=True) + 1e-300
+        whitened = np.linalg.solve(np.linalg.cholesky(z @ z.mT + ridge), z).astype(np.float32)
+        fits = np.square(whitened @ flat).sum(axis=1).reshape(len(z), -1, n_columns).sum(axis=2)
+        return (fits - np.square(whitened).sum(axis=1) @ squares).T
+
+    size = max(1, _BLOCK_VALUES // (n_sensors * max(n_trials, n_sensors, flat.shape[1])))
+    return np.hstack(in_threads(score, [slice(start, start + size) for start in range(0, n_times, size)]))
+
+
+def over_images(subjects: Sequence[Array]) -> MaxTest:
+    """The test of the subjects' mean `image_scores`, against its maximum over time."""
+    return max_over_time([scores - scores.mean(axis=0, dtype=float) for scores in subjects])
