@@ -1,6 +1,7 @@
 """A tiny simulated BIDS study, and the fMRI stages run on it in this process."""
 
 import json
+import shutil
 from pathlib import Path
 
 import nibabel as nib
@@ -16,6 +17,7 @@ from brainlayers.fmri.beta_store import BetaStore
 from brainlayers.fmri.betas import estimate_betas
 from brainlayers.fmri.bold_settings import BoldStudy, PreprocessSettings
 from brainlayers.fmri.bold_store import BoldStore
+from brainlayers.fmri.check import check_study
 from brainlayers.fmri.preprocess import preprocess
 from brainlayers.fmri.roi_settings import RoiSettings, RoiStudy
 from brainlayers.fmri.roi_store import RoiStore, write_rois
@@ -33,13 +35,14 @@ class Lab:
         self.active = np.zeros(self.shape, bool)
         self.active[2:6, 2:10, 1:5] = True
         self.betas = {}
+        self.times = self.tr * np.arange(self.n_volumes)
 
     def regressor(self, onset, duration, delay=0.0):
         """By numerical convolution, so independent of the library's; its peak is 1."""
         fine = np.arange(-20, 200, 0.02)
         hrf = gamma.pdf(np.arange(0, 32, 0.02), 6) - gamma.pdf(np.arange(0, 32, 0.02), 16) / 6
         curve = np.convolve((fine >= onset + delay) & (fine < onset + delay + duration), hrf)[: len(fine)]
-        return np.interp(self.tr * np.arange(self.n_volumes), fine, curve / curve.max())
+        return np.interp(self.times, fine, curve / curve.max())
 
     def add_run(self, name, stimuli="abcd", *, noise=0.1, delay=0.0, signal=0.0, edit=None, **sidecar):
         """Write sub-01_<name>, in which each letter is shown once. Noise and signal are in percent."""
@@ -70,14 +73,57 @@ class Lab:
         folder.mkdir(parents=True, exist_ok=True)
         return folder / f"sub-01_{name}_{ending}"
 
-    def add_mask(self, name, volume, affine=affine):
+    def edit_events(self, change):
+        """Pass each run's events through `change`."""
+        for path in sorted(self.folder.rglob("*_events.tsv")):
+            change(pd.read_csv(path, sep="\t")).to_csv(path, sep="\t", index=False, na_rep="n/a")
+
+    def as_fmriprep(self, spaces=("T1w",), folder="derivatives/fmriprep", keep_raw=False, **sidecar):
+        """Move the raw images to fMRIPrep's folder, with a motion confound that is a square wave."""
+        func = self.folder / folder / "sub-01/func"
+        func.mkdir(parents=True, exist_ok=True)
+        for raw in list(self.folder.glob("sub-01/func/*_bold.nii")):
+            stem = raw.name.removesuffix("_bold.nii")
+            for space in spaces:
+                shutil.copy(raw, func / f"{stem}_space-{space}_desc-preproc_bold.nii")
+                (func / f"{stem}_space-{space}_desc-preproc_bold.json").write_text(json.dumps(sidecar))
+                mask = nib.Nifti1Image(np.roll(self.active, 1, axis=0).astype(np.uint8), self.affine)
+                mask.to_filename(func / f"{stem}_space-{space}_desc-brain_mask.nii")
+            titles = [f"{kind}_{axis}" for kind in ("trans", "rot") for axis in "xyz"]
+            table = pd.DataFrame(0.0, range(self.n_volumes), titles)
+            table["trans_x"], table.loc[0, "rot_z"] = table.index // 7 % 2, np.nan
+            table.to_csv(func / f"{stem}_desc-confounds_timeseries.tsv", sep="\t", index=False, na_rep="n/a")
+            if not keep_raw:
+                raw.unlink()
+        return func
+
+    def add_mask(self, name, volume, affine=affine, code=2):
         path = self.folder / "rois/sub-01" / f"{name}.nii.gz"
         path.parent.mkdir(parents=True, exist_ok=True)
-        nib.Nifti1Image(volume.astype(np.float32), affine).to_filename(path)
+        image = nib.Nifti1Image(volume.astype(np.float32), affine)
+        image.set_sform(affine, code)
+        image.to_filename(path)
         return path
 
     def describe(self, **study):
         return describe_runs(self.folder, "sub-01", BoldStudy(**study), PreprocessSettings())
+
+    def check(self, study=None, rois=None, subjects=("sub-01",), **settings):
+        study, rois = BoldStudy(**study or {}), RoiStudy(**rois or {})
+        stages = PreprocessSettings(), RoiSettings(**settings), BetaSettings()
+        check_study(self.folder, subjects, study, rois, *stages)
+
+    def analyse(self, study=None, **settings):
+        """The betas of the whole brain, from a plain GLM unless `settings` say otherwise."""
+        self.preprocess(study)
+        self.define_rois()
+        return self.estimate(**{"hrf_delay": 0, "max_components": 0, **settings})
+
+    def error(self, betas):
+        """The root mean square difference from the planted betas, in the voxels that respond."""
+        patterns = betas.patterns("brain")
+        errors = (patterns["responses"] - self.planted(patterns)).values
+        return np.sqrt(np.mean(errors[:, self.active.flat[patterns["unit"].values]] ** 2))
 
     def preprocess(self, study=None, **settings):
         settings = PreprocessSettings(**{"motion_correction": False, **settings})

@@ -6,8 +6,8 @@ from scipy.signal import find_peaks, welch
 
 from brainlayers.core.errors import InputError
 from brainlayers.fmri.artefacts import cardiac_phase, cycles_per_minute, find_cycles
-from brainlayers.fmri.bids import BoldFile
 from brainlayers.fmri.physio import find_physio
+from brainlayers.study.bids import BidsFile, Listing
 
 RUN = "task-main_run-1"
 
@@ -16,8 +16,9 @@ def test_real_heart_and_breathing_rates(reference):
     folder = reference / "data/physio"
     paths = sorted(folder.glob("sub-01/func/*_physio.tsv.gz"))
     assert len(paths) == 5
+    files = Listing(folder, [path.relative_to(folder) for path in folder.rglob("*_physio.*")])
     for path in paths:
-        (file,) = find_physio(BoldFile(path.with_name(path.name.replace("physio.tsv", "bold.nii")), folder))
+        (file,) = find_physio(BidsFile(path.with_name(path.name.replace("physio.tsv", "bold.nii")), files))
         pulse, breathing = file.trace("cardiac"), file.trace("respiratory")
         beats = find_cycles(pulse, file.frequency, "cardiac")
         assert len(beats) == pytest.approx(

@@ -1,4 +1,3 @@
-import json
 import shutil
 
 import nibabel as nib
@@ -8,12 +7,9 @@ import pytest
 
 from brainlayers.core.errors import InputError
 from brainlayers.core.params import validate
-from brainlayers.fmri.beta_settings import BetaSettings
-from brainlayers.fmri.bold_settings import BoldStudy, PreprocessSettings
-from brainlayers.fmri.check import check_subject
+from brainlayers.fmri.bold_settings import BoldStudy
 from brainlayers.fmri.confounds import read_confounds
 from brainlayers.fmri.motion import framewise_displacement
-from brainlayers.fmri.roi_settings import RoiStudy
 
 RUN = "task-main_run-1"
 
@@ -37,7 +33,7 @@ def test_a_header_in_milliseconds_is_honoured(lab):
     set_header_tr(lab, 2000, "msec")
     assert lab.describe()[0].notes == []
     lab.path(RUN, "bold.json").unlink()
-    assert lab.describe()[0].tr == 2
+    assert lab.describe()[0].timing.tr == 2
 
 
 def test_sidecars_and_events_are_inherited_and_the_nearest_wins(lab):
@@ -48,7 +44,7 @@ def test_sidecars_and_events_are_inherited_and_the_nearest_wins(lab):
     (lab.folder / "task-other_bold.json").write_text('{"RepetitionTime": 4}')
     (lab.folder / "task-main_events.tsv").write_text("onset\tduration\ttrial_type\n1\t1\t007\n")
     first, second = lab.describe()
-    assert (first.tr, second.tr) == (3, 2)
+    assert (first.timing.tr, second.timing.tr) == (3, 2)
     assert (first.events["name"].tolist(), len(second.events)) == (["007"], 4)
 
 
@@ -85,8 +81,8 @@ def test_missing_cells_are_counted_and_the_other_events_kept(lab):
         [30, 1.5, "NA"],
     ]
     assert run.notes == [
-        "Events without an onset or a name were left out: 1.",
         "Events without a duration were given 1.5 s: 1.",
+        "Rows without an image or condition were taken as nuisance events: 1.",
     ]
 
 
@@ -133,27 +129,10 @@ def test_constant_and_nan_voxels_are_dropped_and_named(lab, motion_correction):
     assert lab.estimate(hrf_delay=0).patterns("brain").notnull().all().to_array().all()
 
 
-def as_fmriprep(lab, spaces=("T1w",), **sidecar):
-    """Move the raw images to derivatives/fmriprep, with a motion confound that is a square wave."""
-    func = lab.folder / "derivatives/fmriprep/sub-01/func"
-    func.mkdir(parents=True)
-    for raw in lab.folder.glob("sub-01/func/*_bold.nii"):
-        stem = raw.name.removesuffix("_bold.nii")
-        for space in spaces:
-            shutil.copy(raw, func / f"{stem}_space-{space}_desc-preproc_bold.nii")
-            (func / f"{stem}_space-{space}_desc-preproc_bold.json").write_text(json.dumps(sidecar))
-            mask = nib.Nifti1Image(np.roll(lab.active, 1, axis=0).astype(np.uint8), lab.affine)
-            mask.to_filename(func / f"{stem}_space-{space}_desc-brain_mask.nii")
-        table = pd.DataFrame(0.0, range(lab.n_volumes), [f"{a}_{b}" for a in ("trans", "rot") for b in "xyz"])
-        table["trans_x"], table.loc[0, "rot_z"] = table.index // 7 % 2, np.nan
-        table.to_csv(func / f"{stem}_desc-confounds_timeseries.tsv", sep="\t", index=False, na_rep="n/a")
-        raw.unlink()
-
-
 def test_fmripreps_start_time_mask_and_confounds_are_applied_once(lab):
     slice_times = [0, 0.4, 0.8, 1.2, 1.6, 1.9]
     lab.add_runs(3, delay=-0.95, signal=3.0 * (np.arange(lab.n_volumes) // 7 % 2), SliceTiming=slice_times)
-    as_fmriprep(lab, SliceTimingCorrected=True, StartTime=0.95)
+    lab.as_fmriprep(SliceTimingCorrected=True, StartTime=0.95)
     bold = lab.preprocess(motion_correction=True)
     assert bold.runs("main")[0].times[:2].tolist() == pytest.approx([0.95, 2.95])
     assert np.array_equal(bold.grid.mask, np.roll(lab.active, 1, axis=0))
@@ -167,7 +146,7 @@ def test_fmripreps_start_time_mask_and_confounds_are_applied_once(lab):
 
 def test_one_of_several_spaces_must_be_named(lab):
     lab.add_runs(1)
-    as_fmriprep(lab, spaces=("T1w", "MNI152NLin2009cAsym_res-2"))
+    lab.as_fmriprep(spaces=("T1w", "MNI152NLin2009cAsym_res-2"))
     with pytest.raises(InputError, match="MNI152NLin2009cAsym_res-2, T1w"):
         lab.describe()
     assert [run.file.space for run in lab.describe(space="T1w")] == ["T1w"]
@@ -195,6 +174,5 @@ def test_the_check_lists_the_problems_of_masks_design_and_contrasts_together(lab
     lab.add_runs(1)
     lab.add_run("task-blocks")
     lab.add_mask("far", lab.active, lab.affine + 500 * np.eye(4, k=3))
-    study = BoldStudy(localizer="blocks"), RoiStudy(), PreprocessSettings(), BetaSettings()
     with pytest.raises(InputError, match=r"(?s)misses the brain.*needs repeats.*contrasts\.FFA"):
-        check_subject(lab.folder, "sub-01", *study)
+        lab.check({"localizer": "blocks"})

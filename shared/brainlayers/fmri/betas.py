@@ -1,7 +1,7 @@
 """One subject's betas: the HRF delay, then GLMdenoise on all runs and on each half of them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,27 +11,22 @@ import xarray as xr
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError, listing
 from brainlayers.core.limits import require_memory
-from brainlayers.core.progress import progress
 from brainlayers.core.store import StoreWriter
 from brainlayers.fmri.beta_settings import BetaSettings
 from brainlayers.fmri.beta_store import write_roi
 from brainlayers.fmri.bold_store import BoldStore, StoredRun
-from brainlayers.fmri.cross_validation import cross_validate
-from brainlayers.fmri.design import design_matrix, nuisance_basis, peak_response
+from brainlayers.fmri.design import design_matrix, peak_response
 from brainlayers.fmri.glmdenoise import (
-    N_BEST_VOXELS,
     NEEDS_REPEATS,
     Denoised,
     glmdenoise,
     has_repeats,
 )
-from brainlayers.fmri.reduction import reading_bytes, reduce_runs
+from brainlayers.fmri.hrf_delay import DELAYS, choose_delay
+from brainlayers.fmri.nuisance import nuisance_regressors
 from brainlayers.fmri.reliability import reliability
-from brainlayers.fmri.run_threads import for_each_run
 from brainlayers.fmri.splits import pack_runs, split_runs
 
-DELAYS = np.arange(-6.0, 7.0)
-_DELAY_VOXELS = 3000
 _MIN_RESPONSE = 0.3  # Of a whole response's height: a run that ends sooner has not measured it.
 _MIN_STIMULI = 3  # For a correlation.
 _MOST_SPARED = 0.5  # Of the brain. Larger ROIs would leave too small a noise pool.
@@ -72,10 +67,10 @@ def estimate_betas(bold: BoldStore, masks: xr.DataArray, settings: BetaSettings,
 
     delay = settings.hrf_delay
     if delay is None:
-        scores = _score_delays(experiment, voxels)
-        delay = float(DELAYS[np.argmax(scores)])
+        delay, scores = choose_delay(runs, experiment.designs, voxels)
         store.write_table("delays", pd.DataFrame({"delay": DELAYS, "r2": scores}))
     designs = experiment.designs(delay)
+    runs, unmodelled = _with_nuisance(runs, delay)
     data, store.attrs["fit"] = _fit_all(runs, designs, voxels, denoise)
     data = data.assign_coords(stimulus=experiment.stimuli.to_numpy(str), unit=masks["voxel"].values[voxels])
     if has_repeats(designs):
@@ -87,7 +82,9 @@ def estimate_betas(bold: BoldStore, masks: xr.DataArray, settings: BetaSettings,
             reliability(halves) if enough else np.full(len(voxels), np.nan, np.float32),
         )
     data, notes = _without_unmeasured(data)
-    store.attrs.update(subject=bold.subject, hrf_delay=delay, n_stimuli=data.sizes["stimulus"], notes=notes)
+    store.attrs.update(
+        subject=bold.subject, hrf_delay=delay, n_stimuli=data.sizes["stimulus"], notes=notes + unmodelled
+    )
     store.write("brain", data[["brain"]].assign_coords(voxel=masks["voxel"].values))
     data = data.drop_vars("brain")
     for roi, mask in zip(masks["roi"].values, masks.values, strict=True):
@@ -104,20 +101,16 @@ def check_repeats(subject: str, events: list[pd.DataFrame], settings: BetaSettin
         )
 
 
-def _score_delays(experiment: _Experiment, voxels: Array) -> Array:
-    """For each of `DELAYS`, the mean cross-validated R² of the best voxels, without denoising."""
-    sample = voxels[:: -(-len(voxels) // _DELAY_VOXELS)]
-    runs = [run.series for run in experiment.runs]
-    series = for_each_run(
-        lambda n: np.asarray(runs[n]).take(sample, axis=1), len(runs), reading_bytes(runs), "Reading the ROIs"
+def _with_nuisance(runs: list[StoredRun], delay: float) -> tuple[list[StoredRun], list[str]]:
+    """The runs with their other events among the confounds, and a note on the kinds that could not be."""
+    found = [nuisance_regressors(run, delay) for run in runs]
+    left_out = sorted({kind for _, kinds in found for kind in kinds})
+    note = (
+        f"Events that cannot be told from a run's trials or baseline have no regressor: {listing(left_out)}."
     )
-    bases = [nuisance_basis(len(run.times), run.tr, run.confounds) for run in experiment.runs]
-    scores = np.full(len(DELAYS), -np.inf)
-    for number, delay in progress(enumerate(DELAYS), "Choosing the HRF delay", len(DELAYS)):
-        if has_repeats(designs := experiment.designs(delay)):
-            r2 = cross_validate(reduce_runs(series, designs, bases)[0])[0]
-            scores[number] = np.sort(r2)[-min(N_BEST_VOXELS, -(-len(r2) // 2)) :].mean()
-    return scores
+    return [replace(run, confounds=own) for run, (own, _) in zip(runs, found, strict=True)], [note] * bool(
+        left_out
+    )
 
 
 def _denoise(

@@ -8,18 +8,27 @@ from brainlayers.core.params import Settings
 
 
 class BoldStudy(Settings):
-    """`studies.<name>.bold`: which runs are which."""
+    """`studies.<name>.bold`: which runs are which, and how to read their events."""
 
     task: str | None = None
-    """The main experiment's BIDS task. Null takes the only one that is neither retinotopy nor localizer."""
+    """The main experiment's BIDS task. Null takes the only other one that has events."""
     retinotopy: tuple[str, ...] = ()
     """The BIDS tasks of the wedge and ring runs."""
     localizer: str | None = None
     """The BIDS task of the category localizer."""
     source: Literal["raw", "fmriprep"] | None = None
     """Which images to read. Null takes fMRIPrep's where the study has them."""
+    fmriprep: str | None = None
+    """Which fMRIPrep folder to read, such as `derivatives/fmriprep-23.2.0`. Null takes the only one."""
     space: str | None = None
     """Which of fMRIPrep's spaces to read, such as `T1w`, or `native`. Null takes the only one."""
+    stimulus_column: str | None = None
+    """The events' column that names each trial's image or condition. Null finds it, or asks."""
+    localizer_column: str | None = None
+    """The column that names the localizer's conditions. Null finds it, or asks."""
+    nuisance_types: tuple[str, ...] = ("catch", "response", "button", "fixation", "rest", "blank", "baseline")
+    """The `trial_type` values that get no beta, unless stimuli.tsv lists them. They are nuisance events,
+    like rows that name no image."""
 
     @model_validator(mode="after")
     def _tasks_differ(self) -> Self:
@@ -36,7 +45,7 @@ class PreprocessSettings(Settings):
     """`preprocess_fmri`."""
 
     motion_correction: bool = True
-    """Align every raw volume, of every session, to the first one of the main experiment."""
+    """Align every raw volume, of every session, to the first steady one of the main experiment."""
     retroicor: bool = True
     """Remove pulse and breathing from raw runs that have a BIDS physio file."""
     notch: bool = False

@@ -43,6 +43,8 @@ class StoredRun:
     """When each volume was sampled, on the clock of the events."""
     events: pd.DataFrame
     """`onset`, `duration`, `name` and `period`."""
+    other_events: pd.DataFrame
+    """Rows without an image or condition: `onset`, `duration`, and the `name` of their kind."""
     confounds: Array
     """time × regressors, of which there may be none."""
     series: Series
@@ -50,7 +52,7 @@ class StoredRun:
 
 
 class BoldStore(Store):
-    """Has the tables `runs`, `events` and `motion`. `attrs["notes"]` says what was left out, and why."""
+    """Has the tables `runs`, `events`, `motion` and any `other_events`. `attrs["notes"]`: exclusions."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, KIND)
@@ -61,17 +63,22 @@ class BoldStore(Store):
         """`mean` and `tsnr` by `voxel`, a flat index of the grid."""
         mask = np.zeros(self.attrs["shape"], bool)
         mask.flat[self.voxels["voxel"].values] = True
-        self.grid = Grid(mask, np.array(self.attrs["affine"]), self.attrs["space_code"])
+        self.grid = Grid(
+            mask, np.array(self.attrs["affine"]), self.attrs["space_code"], self.attrs.get("space", "native")
+        )
 
     def runs(self, role: str) -> list[StoredRun]:
         """The `main`, `retinotopy` or `localizer` runs."""
-        table, events = self._tables
+        table, events, others = self._tables
         return [
             StoredRun(
                 row["run"],
                 row["tr"],
-                row["start"] + row["tr"] * np.arange(row["volumes"]),
+                np.asarray(self.array(f"times/{number}"))
+                if f"times/{number}" in self
+                else row["start"] + row["tr"] * np.arange(row["volumes"]),
                 events[events["run"] == row["run"]],
+                others[others["run"] == row["run"]],
                 np.asarray(self.array(f"confounds/{number}")),
                 Series(self.array(f"series/{number}"), self._columns),
             )
@@ -79,12 +86,19 @@ class BoldStore(Store):
         ]
 
     @cached_property
-    def _tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        return self.table("runs"), self.table("events")
+    def _tables(self) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+        events = self.table("events")
+        return (
+            self.table("runs"),
+            events,
+            self.table("other_events") if "other_events" in self else events[:0],
+        )
 
 
-def write_run(store: StoreWriter, number: int, series: Array, confounds: Array) -> None:
-    """The run in row `number` of the table `runs`."""
+def write_run(store: StoreWriter, number: int, series: Array, confounds: Array, times: Array | None) -> None:
+    """The run in row `number` of the table `runs`, with its `times` unless its `start` and `tr` give them."""
+    if times is not None:
+        store.create_array(f"times/{number}", ("time",), shape=times.shape, dtype="float64")[:] = times
     for name, across, values in (("series", "voxel", series), ("confounds", "regressor", confounds)):
         chunks = (len(values), int(np.clip(values.shape[1], 1, _VOXELS_PER_CHUNK)))
         layout = {"shape": values.shape, "dtype": "float32", "chunks": chunks, **_PLAIN}

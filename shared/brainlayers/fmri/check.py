@@ -1,20 +1,101 @@
-"""Every problem in a subject's fMRI files that headers, tables and masks can show."""
+"""Every problem in a study's fMRI files that headers, tables, masks and each run's first volumes can show."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from brainlayers.core.errors import gather, refuse
+from brainlayers.core.errors import InputError, gather, listing, noting, refuse
 from brainlayers.fmri.beta_settings import BetaSettings
 from brainlayers.fmri.betas import check_repeats
 from brainlayers.fmri.bold_settings import BoldStudy, PreprocessSettings
-from brainlayers.fmri.grid import Grid
-from brainlayers.fmri.masks import read_masks, read_search_regions
-from brainlayers.fmri.roi_settings import RoiStudy
-from brainlayers.fmri.rois import check_contrasts, sweep_timing
-from brainlayers.fmri.runs import describe_runs
+from brainlayers.fmri.cleaning import first_volumes
+from brainlayers.fmri.events import SWEEPS
+from brainlayers.fmri.masks import read_masks, read_search_regions, stray_masks
+from brainlayers.fmri.preprocess import brain_grid, refuse_copies
+from brainlayers.fmri.roi_settings import RoiSettings, RoiStudy
+from brainlayers.fmri.rois import NO_RINGS, check_contrasts, sweep_timing
+from brainlayers.fmri.runs import Run, describe_runs
+
+_Check = Callable[[], object]
+
+
+def check_study(
+    folder: Path,
+    subjects: Sequence[str],
+    bold: BoldStudy,
+    rois: RoiStudy,
+    preprocessing: PreprocessSettings,
+    roi_settings: RoiSettings,
+    betas: BetaSettings,
+) -> None:
+    """Raise them all at once. Those of a subject's ROIs and design appear once its runs can be read."""
+    problems: list[str] = []
+    firsts = {}
+    for subject in subjects:
+        with noting(problems):
+            runs = describe_runs(folder, subject, bold, preprocessing)
+            firsts[subject] = runs[0].file
+            problems += gather(
+                [
+                    partial(_check_images, runs),
+                    partial(_check_masks, folder, subject, runs, rois, preprocessing),
+                    partial(
+                        check_repeats, subject, [run.events for run in runs if run.role == "main"], betas
+                    ),
+                    *_mapping_checks(subject, runs, rois, roi_settings),
+                    *(partial(file.trace, file.columns[0]) for run in runs for file in run.physio),
+                ]
+            )
+    for setting, values in {
+        "task": {subject: file.task for subject, file in firsts.items()},
+        "source": {subject: "fmriprep" if file.preprocessed else "raw" for subject, file in firsts.items()},
+    }.items():
+        if len(set(values.values())) > 1:
+            problems.append(
+                f"{folder}: subjects differ in their {setting} ({listing(map(': '.join, values.items()))}). "
+                f"Name one under `bold.{setting}`, and run `brainlayers add` again."
+            )
+    refuse(dict.fromkeys(problems))
+
+
+def _check_images(runs: list[Run]) -> None:
+    problems: list[str] = []
+    digests = {}
+    for run in runs:
+        with noting(problems):
+            digests[run.file.path] = first_volumes(run).digest
+    refuse(problems + gather([partial(refuse_copies, digests)]))
+
+
+def _check_masks(
+    folder: Path, subject: str, runs: list[Run], rois: RoiStudy, settings: PreprocessSettings
+) -> None:
+    grid = brain_grid(runs[0], first_volumes(runs[0]).volumes.mean(axis=0), settings)
+    has_localizer = any(run.role == "localizer" for run in runs)
+    problems = gather([partial(read_search_regions, folder, subject, grid, rois.space)] * has_localizer)
+    with noting(problems):
+        masks = read_masks(folder, subject, grid, rois.space)
+        if masks and not has_localizer and not np.any(list(masks.values())):
+            raise InputError(
+                f"{folder / 'rois' / subject}: every mask is empty. Mend them, or drop the subject."
+            )
+        if not masks and (strays := stray_masks(folder, subject)):
+            raise InputError(
+                f"{folder}: {subject} has no masks, and {listing(strays, 4)} would not be read. Save masks "
+                f"as rois/{subject}/<ROI>.nii.gz, or move these files away."
+            )
+    refuse(problems)
+
+
+def _mapping_checks(subject: str, runs: list[Run], rois: RoiStudy, settings: RoiSettings) -> Iterator[_Check]:
+    sweeps = [run for run in runs if run.role == "retinotopy"]
+    yield from (partial(sweep_timing, run.file.run, run.events, rois) for run in sweeps)
+    if settings.max_eccentricity and {SWEEPS[run.events["name"].iloc[0]][0] for run in sweeps} == {"wedge"}:
+        yield partial(refuse, [f"{subject}: {NO_RINGS}"])
+    if blocks := [name for run in runs if run.role == "localizer" for name in run.events["name"]]:
+        yield partial(check_contrasts, blocks, rois)
 
 
 def check_subject(
@@ -22,19 +103,7 @@ def check_subject(
     subject: str,
     bold: BoldStudy,
     rois: RoiStudy,
-    preprocessing: PreprocessSettings,
+    first: PreprocessSettings,
     betas: BetaSettings,
 ) -> None:
-    """Raise them all at once. Those of the ROIs and the design appear once the runs can be read."""
-    runs = describe_runs(folder, subject, bold, preprocessing)
-    image = runs[0].image
-    view = Grid(np.ones(image.shape[:3], bool), image.affine, int(image.header["sform_code"]) or 1)
-    checks: list[Callable[[], object]] = [
-        partial(read_masks, folder, subject, view),
-        partial(read_search_regions, folder, subject, view),
-        partial(check_repeats, subject, [run.events for run in runs if run.role == "main"], betas),
-        *(partial(sweep_timing, run.file.run, run.events, rois) for run in runs if run.role == "retinotopy"),
-    ]
-    if blocks := [name for run in runs if run.role == "localizer" for name in run.events["name"]]:
-        checks.append(partial(check_contrasts, blocks, rois))
-    refuse(gather(checks))
+    check_study(folder, [subject], bold, rois, first, RoiSettings(), betas)

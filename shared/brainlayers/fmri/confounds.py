@@ -1,5 +1,6 @@
 """Reading fMRIPrep's confound tables."""
 
+import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -13,6 +14,14 @@ from brainlayers.study.tables import numbers, read_table
 
 MOTION_COLUMNS = ["trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z"]
 _UNSTEADY = "non_steady_state_outlier*"
+# The titles of fMRIPrep before version 1.2, in lower case.
+_OLD_TITLES = {
+    r"^([xyz])$": r"trans_\1",
+    r"^rot([xyz])$": r"rot_\1",
+    r"^([at])compcor": r"\1_comp_cor_",
+    "^nonsteadystateoutlier": "non_steady_state_outlier",
+    "^(white|global|framewise)(?=[a-z])": r"\1_",
+}
 
 
 @dataclass(frozen=True)
@@ -27,7 +36,7 @@ class Confounds:
 
 def read_confounds(path: Path, patterns: tuple[str, ...], n_volumes: int) -> Confounds:
     """The columns that match `patterns`, and those that mark non-steady-state volumes."""
-    table = read_table(path)
+    table = read_table(path).rename(columns=_current_title)
     if len(table) != n_volumes:
         raise InputError(f"{path} has {len(table)} rows for {n_volumes} volumes. Rerun fMRIPrep.")
     refuse(
@@ -47,3 +56,9 @@ def read_confounds(path: Path, patterns: tuple[str, ...], n_volumes: int) -> Con
         np.hstack([motion[:, :3], np.degrees(motion[:, 3:])]),
         int(chosen.isna().to_numpy().sum()),
     )
+
+
+def _current_title(title: str) -> str:
+    for old, new in _OLD_TITLES.items():
+        title = re.sub(old, new, title)
+    return title

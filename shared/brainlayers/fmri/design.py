@@ -41,9 +41,14 @@ def polynomials(n_volumes: int, degree: int) -> Array:
     return np.polynomial.legendre.legvander(np.linspace(-1, 1, n_volumes), degree)
 
 
+def drift_degree(n_volumes: int, tr: float) -> int:
+    """Half the run's minutes."""
+    return int(n_volumes * tr / 120 + 0.5)
+
+
 def nuisance_basis(n_volumes: int, tr: float, confounds: Array | None = None) -> Array:
-    """time × regressors, orthonormal: drift of degree 0 to half the run's minutes, and any `confounds`."""
-    columns = polynomials(n_volumes, int(n_volumes * tr / 120 + 0.5))
+    """time × regressors, orthonormal: polynomials up to `drift_degree`, and any `confounds`."""
+    columns = polynomials(n_volumes, drift_degree(n_volumes, tr))
     if confounds is not None:
         varying = confounds[:, np.ptp(confounds, axis=0) > 0]
         columns = np.hstack([columns, (varying - varying.mean(axis=0)) / varying.std(axis=0)])

@@ -19,6 +19,8 @@ class Grid:
     affine: Array
     space_code: int = 1
     """NIfTI's sform code: 1 for the scanner, 2 for an anatomy, 3 and above for a template."""
+    space: str = "native"
+    """As fMRIPrep names it, such as `T1w`."""
 
     def volume(self, values: Array, outside: float = np.nan) -> Array:
         volume = np.full(self.mask.shape, outside, np.float32)

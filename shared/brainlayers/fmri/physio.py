@@ -8,9 +8,10 @@ import pandas as pd
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
-from brainlayers.fmri.bids import BoldFile, entities, merged_json
+from brainlayers.study.bids import BidsFile, fetched
 
-_MIN_FREQUENCY = 10
+_SYNONYMS = dict.fromkeys(("pulse", "puls", "ppg", "ppu"), "cardiac")
+_SYNONYMS |= dict.fromkeys(("resp", "respiration", "breathing"), "respiratory")
 
 
 @dataclass(frozen=True)
@@ -34,21 +35,25 @@ class PhysioFile:
         return np.nan_to_num(table[column].interpolate(limit_direction="both").to_numpy())
 
 
-def find_physio(bold: BoldFile) -> list[PhysioFile]:
+def find_physio(bold: BidsFile) -> list[PhysioFile]:
+    """The run's files that hold pulse or breathing: the nearest one of each `recording`."""
     found = []
-    for path in bold.companions("_physio.tsv.gz"):
-        recording = (None, entities(path).get("recording"))
-        sidecars = [
-            file for file in bold.companions("_physio.json") if entities(file).get("recording") in recording
-        ]
-        match merged_json(sidecars):
+    labels = {file.entities.get("recording", "") for file in bold.source.with_suffix("physio")}
+    for label in sorted(labels):
+        recording = {"recording": label} if label else {}
+        files = bold.inherited("physio", ".tsv.gz", **recording)
+        if not (files := [file for file in files if file.entities.get("recording", "") == label]):
+            continue
+        path = files[-1].path
+        match bold.sidecar("physio", **recording):
             case {
                 "Columns": list(columns),
                 "SamplingFrequency": int() | float() as frequency,
                 "StartTime": int() | float() as start,
             }:
-                if frequency >= _MIN_FREQUENCY:
-                    found.append(PhysioFile(path, [str(name).lower() for name in columns], frequency, start))
+                names = [_SYNONYMS.get(name := str(column).lower(), name) for column in columns]
+                if set(names) & set(_SYNONYMS.values()):
+                    found.append(PhysioFile(fetched(path), names, frequency, start))
             case _:
                 raise InputError(
                     f"{path} needs a JSON sidecar with Columns, SamplingFrequency and StartTime."

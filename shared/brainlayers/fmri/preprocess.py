@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from pathlib import Path
 from threading import Lock
 from typing import Any
 
@@ -14,13 +15,13 @@ from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError, listing, refuse
 from brainlayers.core.store import StoreWriter
 from brainlayers.fmri import motion
-from brainlayers.fmri.bids import reading_nifti
 from brainlayers.fmri.bold_settings import PreprocessSettings
 from brainlayers.fmri.bold_store import write_run
 from brainlayers.fmri.cleaning import Scan, clean_scan, working_bytes
 from brainlayers.fmri.confounds import MOTION_COLUMNS
 from brainlayers.fmri.design import nuisance_basis, project_out
 from brainlayers.fmri.grid import Grid, brain_mask, nearest, transformed
+from brainlayers.fmri.nifti import reading_nifti, space_code
 from brainlayers.fmri.normal_equations import voxel_blocks
 from brainlayers.fmri.run_threads import for_each_run
 from brainlayers.fmri.runs import Run
@@ -51,28 +52,49 @@ def preprocess(runs: list[Run], settings: PreprocessSettings, store: StoreWriter
         # The scanner's gain differs between sessions, and betas are pooled over them.
         series *= GRAND_MEAN / np.nanmean(series.mean(axis=0))
         smoothed = grid.smooth(series, settings.smoothing_fwhm)
+        confounds = [run.timing.regressors(), np.eye(len(series), scan.n_unsteady)]
+        if run.confounds:
+            confounds.append(run.confounds.regressors)
         with writing:
-            write_run(store, number, smoothed, run.confounds.regressors if run.confounds else series[:, :0])
+            write_run(
+                store, number, smoothed, np.hstack(confounds), None if run.timing.even else run.timing.times
+            )
         return _assess(run, scan, series, parameters)
 
     qualities = for_each_run(process, len(runs), max(map(working_bytes, runs)), "Preprocessing")
-    _refuse_copies(runs, qualities)
+    refuse_copies({run.file.path: quality.digest for run, quality in zip(runs, qualities, strict=True)})
     _write_summary(store, runs, qualities, grid)
 
 
-def _reference(run: Run, settings: PreprocessSettings) -> tuple[Grid, motion.Aligner | None]:
-    volumes, affine = clean_scan(run, settings).volumes, run.image.affine
-    realigns = settings.motion_correction and not run.file.preprocessed
-    image = motion.steady_reference(volumes, affine) if realigns else volumes.mean(axis=0)
-    mask = brain_mask(image, settings.mask_threshold)
-    given = run.file.path.with_name(run.file.path.name.replace("_desc-preproc_bold", "_desc-brain_mask"))
-    if run.file.preprocessed and given.exists():
+def brain_grid(run: Run, image: Array, settings: PreprocessSettings) -> Grid:
+    """The grid of the reference `run`, with fMRIPrep's brain mask or the bright voxels of its `image`."""
+    mask, affine = brain_mask(image, settings.mask_threshold), run.image.affine
+    if given := run.file.brain_mask:
         with reading_nifti(given):
             brain = nib.load(given)
             points = Grid(np.ones_like(mask), affine).points(brain.affine)
             mask = nearest(brain.get_fdata() > 0, points).reshape(mask.shape)
-    grid = Grid(mask, affine, int(run.image.header["sform_code"]) or 1)
-    return grid, motion.Aligner(image, affine) if realigns else None
+        if not mask.any():
+            raise InputError(f"{given} is empty, or misses its run. Rerun fMRIPrep, or remove it.")
+    return Grid(mask, affine, space_code(run.image), run.file.space)
+
+
+def refuse_copies(digests: dict[Path, str]) -> None:
+    originals: dict[str, Path] = {}
+    refuse(
+        f"{path} holds the same data as {original.name}. A run that counts twice, or also serves as a "
+        "localizer, makes the results circular. Remove one."
+        for path, digest in digests.items()
+        if (original := originals.setdefault(digest, path)) != path
+    )
+
+
+def _reference(run: Run, settings: PreprocessSettings) -> tuple[Grid, motion.Aligner | None]:
+    scan, affine = clean_scan(run, settings), run.image.affine
+    volumes = scan.volumes[scan.n_unsteady :]
+    realigns = settings.motion_correction and not run.file.preprocessed
+    image = motion.steady_reference(volumes, affine) if realigns else volumes.mean(axis=0)
+    return brain_grid(run, image, settings), motion.Aligner(image, affine) if realigns else None
 
 
 def _realign(scan: Scan, run: Run, grid: Grid, aligner: motion.Aligner) -> tuple[Array, Array]:
@@ -102,7 +124,7 @@ def _assess(run: Run, scan: Scan, series: Array, parameters: Array) -> _Quality:
     moves["displacement"] = motion.framewise_displacement(parameters)
     moves.insert(0, "run", run.file.run)
     mean = series.mean(axis=0)
-    drift = nuisance_basis(len(series), run.tr)
+    drift = nuisance_basis(len(series), run.timing.tr, run.timing.regressors())
     noise = np.hstack(
         [project_out(drift, series[:, part] - mean[part]).std(axis=0) for part in voxel_blocks(len(mean))]
     )
@@ -111,8 +133,8 @@ def _assess(run: Run, scan: Scan, series: Array, parameters: Array) -> _Quality:
         "run": run.file.run,
         "role": run.role,
         "volumes": len(series),
-        "tr": run.tr,
-        "start": run.slice_times.mean(),
+        "tr": run.timing.tr,
+        "start": run.timing.times[0],
         "mean_displacement": moves["displacement"].mean(),
         "max_displacement": moves["displacement"].max(),
         "tsnr": float(np.nanmedian(tsnr)),
@@ -120,16 +142,6 @@ def _assess(run: Run, scan: Scan, series: Array, parameters: Array) -> _Quality:
         "breathing_rate": scan.rates.get("respiratory", np.nan),
     }
     return _Quality(row, moves, mean, tsnr, scan.digest, run.notes + scan.notes)
-
-
-def _refuse_copies(runs: list[Run], qualities: list[_Quality]) -> None:
-    digests = [quality.digest for quality in qualities]
-    refuse(
-        f"{run.file.path} holds the same data as {original.file.path.name}. A run that counts twice, or also "
-        "serves as a localizer, makes the results circular. Remove one."
-        for run, digest in zip(runs, digests, strict=True)
-        if (original := runs[digests.index(digest)]) is not run
-    )
 
 
 def _write_summary(store: StoreWriter, runs: list[Run], qualities: list[_Quality], grid: Grid) -> None:
@@ -147,6 +159,8 @@ def _write_summary(store: StoreWriter, runs: list[Run], qualities: list[_Quality
     store.write_table("runs", pd.DataFrame([quality.row for quality in qualities]))
     store.write_table("motion", pd.concat([quality.motion for quality in qualities]))
     store.write_table("events", pd.concat([run.events.assign(run=run.file.run) for run in runs]))
+    if len(others := pd.concat([run.other_events.assign(run=run.file.run) for run in runs])):
+        store.write_table("other_events", others)
 
     notes = _merged_notes(qualities)
     if len(dropped := np.argwhere(grid.mask)[~usable].tolist()):
@@ -156,7 +170,12 @@ def _write_summary(store: StoreWriter, runs: list[Run], qualities: list[_Quality
         )
     source = "fmriprep" if runs[0].file.preprocessed else "raw"
     store.attrs.update(
-        shape=grid.mask.shape, affine=grid.affine, space_code=grid.space_code, source=source, notes=notes
+        shape=grid.mask.shape,
+        affine=grid.affine,
+        space_code=grid.space_code,
+        space=grid.space,
+        source=source,
+        notes=notes,
     )
 
 

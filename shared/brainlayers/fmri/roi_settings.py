@@ -34,6 +34,8 @@ class RoiStudy(Settings):
         default={"LOC": _INTACT, "FFA": _FACES, "OFA": _FACES, "PPA": _SCENES, "TOS": _SCENES}
     )
     """The localizer's ROIs, each within `rois/sub-<id>/search/<ROI>.nii[.gz]` where that exists."""
+    space: str | None = None
+    """The space that the masks are in, spelt like `bold.space`. Null goes by their names and headers."""
     early_areas: tuple[str, ...] = ("V1", "V2", "V3", "V3A", "V4", "hV4")
     """The masks that a contrast can leave out. A subject need not have them all."""
     retinotopic_areas: tuple[str, ...] = ("V1", "V2", "V3", "V3A", "V4", "hV4", "LO1", "LO2")

@@ -16,16 +16,18 @@ from brainlayers.fmri.design import design_matrix, nuisance_basis
 from brainlayers.fmri.events import SWEEPS
 from brainlayers.fmri.grid import Grid
 from brainlayers.fmri.masks import read_masks, read_search_regions
+from brainlayers.fmri.nuisance import nuisance_regressors
 from brainlayers.fmri.roi_settings import RoiSettings, RoiStudy
 from brainlayers.fmri.roi_store import Rois
 
 WHOLE_BRAIN = "brain"
+NO_RINGS = "define_rois.max_eccentricity needs ring runs, and there are none. Set it to null."
 _MIN_CYCLES = 2
 
 
 def define_rois(bold: BoldStore, folder: Path, study: RoiStudy, settings: RoiSettings) -> Rois:
     """The ROIs of the subject of `bold`, whose masks are in the study `folder`."""
-    rois, drawn = Rois(), read_masks(folder, bold.subject, bold.grid)
+    rois, drawn = Rois(), read_masks(folder, bold.subject, bold.grid, study.space)
     if sweeps := bold.runs("retinotopy"):
         _map_visual_field(rois, sweeps, study, settings.lag)
     for roi, mask in drawn.items():
@@ -35,7 +37,7 @@ def define_rois(bold: BoldStore, folder: Path, study: RoiStudy, settings: RoiSet
             rois.add(roi, mask, "mask")
     if blocks := bold.runs("localizer"):
         rois.maps |= _localizer_maps(blocks, bold.grid, study, settings.localizer_fwhm)
-        regions = read_search_regions(folder, bold.subject, bold.grid)
+        regions = read_search_regions(folder, bold.subject, bold.grid, study.space)
         _add_selective_areas(rois, drawn, regions, study, settings.localizer_p)
     if not drawn and not blocks:
         rois.add(WHOLE_BRAIN, np.ones(bold.grid.mask.sum(), bool), "brain mask")
@@ -99,7 +101,7 @@ def _driven(maps: dict[str, Array], settings: RoiSettings) -> Array:
     if settings.max_eccentricity is None:
         return driven
     if "eccentricity" not in maps:
-        raise InputError("define_rois.max_eccentricity needs ring runs, and there are none. Set it to null.")
+        raise InputError(NO_RINGS)
     return driven & (maps["eccentricity"] <= settings.max_eccentricity)
 
 
@@ -116,7 +118,7 @@ def _localizer_maps(runs: list[StoredRun], grid: Grid, study: RoiStudy, fwhm: fl
     return contrast_maps(
         [grid.smooth(np.asarray(run.series), fwhm) for run in runs],
         [design_matrix(run.times, run.events, types) for run in runs],
-        [nuisance_basis(len(run.times), run.tr, run.confounds) for run in runs],
+        [nuisance_basis(len(run.times), run.tr, nuisance_regressors(run)[0]) for run in runs],
         contrasts,
     )
 

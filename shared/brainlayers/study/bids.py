@@ -149,12 +149,13 @@ class Listing:
         """
         found = [
             file
-            for (parent, own), files in self._by_place.items()
-            if parent.name == datatype and own == (suffix or datatype)
-            for file in files
-            if "sub" in file.entities
+            for file in self.with_suffix(suffix or datatype)
+            if file.path.parent.name == datatype and "sub" in file.entities
         ]
         return sorted(found, key=lambda file: natural_order(file.path.name))
+
+    def with_suffix(self, suffix: str) -> list[BidsFile]:
+        return [file for (_, own), files in self._by_place.items() if own == suffix for file in files]
 
     def lying_in(self, parent: Path, suffix: str) -> list[BidsFile]:
         return self._by_place.get((parent, suffix), [])

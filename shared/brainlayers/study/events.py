@@ -19,6 +19,7 @@ _IMAGE_TITLE = re.compile(
     r"(stim(ulus|uli)?|im(a?ge?)?|pic(ture)?|item)_?(id|name|file|path|nr|no|num(ber)?)?"
 )
 _CONDITION_TITLE = re.compile(r"cond(ition)?(_?name)?|category|(block|stim(ulus)?|event)_?type")
+_CODE_TITLE = re.compile(r"value|code|trigger|marker")
 # Trial types that say what kind of trial it was, and not what it showed.
 _KIND = re.compile(
     r"(?i)(exp(eriment(al)?)?|train(ing)?|test|catch|(non|no)?[-_ ]?target|odd(ball)?|standard|stim(ulus)?"
@@ -34,10 +35,16 @@ def find_stimulus_column(
 ) -> str | None:
     """The column of these events tables that names each trial's image, or failing that its condition.
 
-    `stimulus_id` and `stim_file` come first. Then comes the column that names the most of `stimuli`, or
-    without that table one that holds image files, and `trial_type` unless it only gives kinds of trial.
     A doubt is refused, naming `path` and the `setting` that settles it. None if nothing names anything.
     """
+    return find_image_column(tables, stimuli, path, setting) or find_condition_column(tables, path, setting)
+
+
+def find_image_column(
+    tables: Sequence[pd.DataFrame], stimuli: pd.DataFrame | None, path: Path, setting: str
+) -> str | None:
+    """`stimulus_id` or `stim_file`; else the column that names the most of `stimuli`; else one that holds
+    image files or is titled like it, if it has more values than `trial_type`."""
     events = _filled(tables)
     for title in NAMING_COLUMNS[:2]:
         if title in events:
@@ -50,21 +57,35 @@ def find_stimulus_column(
     if finer := [title for title in files or titled if events[title].nunique() > n_types]:
         most = max(events[title].nunique() for title in finer)
         return _agreed(events, [title for title in finer if events[title].nunique() == most], path, setting)
-    return find_condition_column(tables, path, setting)
+    return None
 
 
 def find_condition_column(tables: Sequence[pd.DataFrame], path: Path, setting: str) -> str | None:
     """`trial_type`, unless it is absent or only gives kinds of trial and another column has conditions."""
     events = _filled(tables)
     fallback = "trial_type" if "trial_type" in events else None
-    if fallback and not events[fallback].dropna().str.fullmatch(_KIND).all():
+    if fallback and not only_kinds(tables):
         return fallback
-    n_types = events[fallback].nunique() if fallback else 1
-    others = [title for title in events if events[title].nunique() > n_types]
-    titled = [title for title in others if _CONDITION_TITLE.fullmatch(title)]
-    # A column in which nothing recurs counts the trials, or measures them.
-    choices = titled or [title for title in others if events[title].dropna().duplicated().any()]
+    others = finer_columns(tables, fallback)
+    # Other numbers may be amounts, and a column in which nothing recurs counts the trials.
+    words = [title for title in others if pd.to_numeric(events[title], errors="coerce").isna().all()]
+    choices = (
+        [title for title in others if _CONDITION_TITLE.fullmatch(title)]
+        or [title for title in others if _CODE_TITLE.fullmatch(title)]
+        or [title for title in words if events[title].dropna().duplicated().any()]
+    )
     return _agreed(events, choices, path, setting) if choices else fallback
+
+
+def only_kinds(tables: Sequence[pd.DataFrame]) -> bool:
+    """Whether every `trial_type` is a kind of trial, such as `test` or `catch`, and not what it showed."""
+    return bool(_filled(tables)["trial_type"].dropna().str.fullmatch(_KIND).all())
+
+
+def finer_columns(tables: Sequence[pd.DataFrame], column: str | None) -> list[str]:
+    """The columns that have more distinct values than `column`, and might say what was shown."""
+    counts = _filled(tables).nunique()
+    return list(counts.index[counts > counts.get(column, 1)])
 
 
 def require_column(table: pd.DataFrame, column: str, path: Path, setting: str) -> str:
