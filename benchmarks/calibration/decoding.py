@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from mne.stats import permutation_cluster_1samp_test
 
+from benchmarks.calibration import decoding_images
 from benchmarks.calibration import decoding_subjects as simulated
 from benchmarks.calibration.cells import Cell
 from benchmarks.calibration.decoding_subjects import BATCH, N_FOLDS, N_SENSORS, N_TRIALS, TIMES, Design
@@ -61,7 +62,8 @@ Outcome = tuple[str, Any, str, Any]
 
 def cells(n_sets: int = 400) -> list[Cell]:
     found = [cell for design in DESIGNS for cell in group_cells(design, n_sets) + label_cells(design, n_sets)]
-    return found + paper_fold_cells(n_sets) + matrix_cells(n_sets) + regression_cells(n_sets)
+    found += paper_fold_cells(n_sets) + matrix_cells(n_sets) + regression_cells(n_sets)
+    return found + decoding_images.cells(n_sets)
 
 
 def group_cells(design: Design, n_sets: int) -> list[Cell]:

@@ -1,5 +1,7 @@
 """The group test of source effects, on made-up sensors and a made-up inverse."""
 
+from typing import Literal
+
 import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
@@ -10,15 +12,19 @@ from brainlayers.decoding.targets import to_target
 from brainlayers.meg.source_maps import replicated_power, source_cluster_test
 from brainlayers.stats.significance import ALPHA
 
+_Share = float | Literal["blocks"] | None
 _TEST = "A feature has a source effect"
 _N_TRIALS, _N_SENSORS, _N_SOURCES, _N_TIMES = 60, 12, 30, 8
 _POSITIONS = np.outer(np.linspace(0, 1, _N_SOURCES), [1, 0, 0])
 _KERNEL = np.exp(-0.5 * ((_POSITIONS[:, :1] - np.linspace(0, 1, _N_SENSORS)) / 0.1) ** 2)[:, None]
 # Subjects, the share of trials in the rarer class (None for a continuous feature), and whether noise is wild.
-_DESIGNS = {
+# The last two were fixed before they were first run.
+_DESIGNS: dict[str, tuple[int, _Share, bool]] = {
     "6 subjects, balanced classes": (6, 0.5, False),
     "6 subjects, a continuous feature, heavy tails and drift": (6, None, True),
     "17 subjects, unbalanced classes, heavy tails and drift": (17, 0.2, True),
+    "10 subjects, classes 1:9, heavy tails and drift": (10, 0.1, True),
+    "12 subjects, classes in alternating blocks, heavy tails and drift": (12, "blocks", True),
 }
 
 
@@ -31,7 +37,7 @@ def cells(n_sets: int = 400) -> list[Cell]:
     return [*found, Cell(_TEST, planted, "power", _hits(6, 0.5, False, 1.0, n_sets), n_sets)]
 
 
-def _hits(n_subjects: int, share: float | None, wild: bool, effect: float, n_sets: int) -> int:
+def _hits(n_subjects: int, share: _Share, wild: bool, effect: float, n_sets: int) -> int:
     hits = 0
     for seed in range(n_sets):
         rng = np.random.default_rng([seed, n_subjects, wild])
@@ -40,11 +46,14 @@ def _hits(n_subjects: int, share: float | None, wild: bool, effect: float, n_set
     return int(hits)
 
 
-def _subject(share: float | None, wild: bool, effect: float, rng: np.random.Generator) -> Array:
+def _subject(share: _Share, wild: bool, effect: float, rng: np.random.Generator) -> Array:
     shape = (_N_TRIALS, _N_SENSORS, _N_TIMES)
     data = lfilter([0.8], [1, -0.6], rng.standard_t(3, shape) if wild else rng.standard_normal(shape))
     data += wild * 0.3 * rng.standard_normal((_N_TRIALS, _N_SENSORS, 1)).cumsum(axis=0)
     values = rng.permutation(_N_TRIALS) / _N_TRIALS
-    feature = values if share is None else (values < share).astype(float)
+    if share == "blocks":
+        feature = np.arange(_N_TRIALS) // 5 % 2.0
+    else:
+        feature = values if share is None else (values < share).astype(float)
     data[:, 5:7, 3:5] += effect * rng.choice([-1, 1]) * feature[:, None, None]
     return replicated_power(_KERNEL, data, to_target(pd.Series(feature)))

@@ -49,16 +49,19 @@ def simulate(seed, n_trials=160, times=TIMES):
     return data, pd.DataFrame(features)
 
 
-def save(folder, number, data, features, times=TIMES, responses=False):
+def save(folder, number, data, features, times=TIMES, responses=False, trials=None, eyes=None):
     path, subject = folder / "epochs" / f"sub-0{number}.zarr", f"sub-0{number}"
     sensors = [f"EEG {n}" for n in range(data.shape[1])]
     epochs = {"stimulus": labelled(data, features.index.values, sensors, ["eeg"] * len(sensors), times)}
     if responses:
         epochs["response"] = epochs["stimulus"][::2].assign_coords(time=times - 0.3)
-    trials = pd.DataFrame({"run": "1", "block": "1"}, index=features.index)
+    trials = pd.DataFrame({"run": "1", **(trials or {})}, index=features.index)
+    trials["block"] = trials["run"]
+    if eyes is not None:
+        eyes = labelled(eyes, features.index.values, ["HEOG", "VEOG"], ["eog"] * 2, times)
     with write_store(path, epoch_store.KIND, [Part(Path("meg.json"), "toy", folder, True)]) as store:
         write_epochs(
-            store, subject, epochs, trials, features, Quality("epochs", ["Cz"], {}, 5, [], ["A note."])
+            store, subject, epochs, trials, features, Quality("epochs", ["Cz"], {}, 5, [], ["A note."]), eyes
         )
     return EpochStore(path)
 

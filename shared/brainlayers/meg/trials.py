@@ -7,8 +7,7 @@ import pandas as pd
 
 from brainlayers.core.errors import refuse
 from brainlayers.meg.settings import MegStudy
-from brainlayers.study.events import find_stimulus_column as find_image_column
-from brainlayers.study.events import require_column
+from brainlayers.study.events import find_image_column, require_column
 from brainlayers.study.features import spoilt_amounts, typed
 from brainlayers.study.stimuli import IMAGE_FILE, STIMULI_FILE, event_stimuli, identify, known_stimuli
 from brainlayers.study.tables import column_name

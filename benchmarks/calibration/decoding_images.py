@@ -1,0 +1,109 @@
+"""Calibration of the tests over images and over runs. Every design was fixed before it was first run.
+
+Each image has a pattern of its own, and its label is arbitrary. A feature must pass these tests and the one
+over trials or subjects, so their false positives bound the pipeline's. For a group, "subjects only" is the
+cluster test alone on the scores of held-out images.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.calibration.cells import Cell
+from brainlayers.core.arrays import Array
+from brainlayers.decoding.decoder import Decoders
+from brainlayers.decoding.folds import stratified_splits
+from brainlayers.decoding.image_permutation import image_orders, image_scores, over_images
+from brainlayers.decoding.images import hold_out_images
+from brainlayers.decoding.targets import to_target
+from brainlayers.stats.clusters import cluster_test, step_down
+from brainlayers.stats.significance import ALPHA
+from brainlayers.stats.skew import less_skew_bias
+
+TEST = "A feature of the images, or of whole runs, is decoded"
+_N_TIMES, _N_PERMUTATIONS = 4, 200
+
+
+@dataclass(frozen=True)
+class Design:
+    name: str
+    n_subjects: int
+    counts: tuple[int, ...]
+    """Images in each class."""
+    repeats: tuple[int, ...] = (4,)
+    """Of each class's images in turn."""
+    n_sensors: int = 12
+    amount: bool = False
+    seen: float = 1.0
+    """The share of the images that each subject has."""
+    reversed_labels: bool = False
+    """In every other subject, as with counterbalanced lists."""
+    heavy_tails: bool = False
+    beside_cluster_test: bool = False
+
+
+DESIGNS = [
+    Design("1 subject, 16 images", 1, (8, 8), (12,), n_sensors=32),
+    Design("1 subject, 10 runs of one class each", 1, (5, 5), (10,)),
+    Design("1 subject, 24 images, the rarer class shown a sixth as often", 1, (6, 18), (2, 12)),
+    Design("3 subjects, 12 images in 4 classes, heavy tails", 3, (3, 3, 3, 3), heavy_tails=True),
+    Design("6 subjects, 16 images", 6, (8, 8), beside_cluster_test=True),
+    Design("6 subjects, an amount, 40 images shown once", 6, (5,) * 8, (1,), amount=True),
+    Design("6 subjects who each see 60% of 40 images", 6, (20, 20), (2,), seen=0.6),
+    Design(
+        "6 subjects, 90% of 30 images, counterbalanced", 6, (15, 15), (2,), seen=0.9, reversed_labels=True
+    ),
+]
+
+
+def cells(n_sets: int = 400, designs: list[Design] = DESIGNS) -> list[Cell]:
+    found = []
+    for number, design in enumerate(designs):
+        rng = np.random.default_rng([7, number])
+        null = np.sum([_rejects(design, 0.0, seed, rng) for seed in range(n_sets)], axis=0)
+        found.append(Cell(TEST, design.name, "false positives", int(null[0]), n_sets))
+        if design.beside_cluster_test:
+            found.append(Cell(TEST, design.name, "false positives", int(null[1]), n_sets, "subjects only"))
+        n_planted = n_sets // 4
+        hits = sum(_rejects(design, 0.5, seed, rng)[0] for seed in range(n_planted))
+        found.append(Cell(TEST, design.name, "power", int(hits), n_planted))
+    return found
+
+
+def _rejects(design: Design, effect: float, seed: int, rng: np.random.Generator) -> tuple[bool, bool]:
+    """By the test over images, and by the cluster test alone. `effect` is the classes' SD over the images'."""
+    classes = np.arange(len(design.counts)).repeat(design.counts)
+    repeats = np.resize(design.repeats, len(design.counts))[classes]
+    shape = (len(classes), design.n_sensors, 1)
+    patterns = rng.standard_t(3, shape) / np.sqrt(3) if design.heavy_tails else rng.normal(size=shape)
+    codes = rng.normal(size=(len(design.counts), *shape[1:]))
+    patterns += (
+        effect
+        * (np.linspace(-1.5, 1.5, len(codes))[:, None, None] * codes[0] if design.amount else codes)[classes]
+    )
+    courses = patterns * np.array([0, 0.7, 1, 0.7])
+    names = pd.Series(classes, dtype=float if design.amount else "str")
+    labels, recordings = [], []
+    for subject in range(design.n_subjects):
+        own = np.sort(rng.permutation(len(classes))[: round(design.seen * len(classes))])
+        shown = own.repeat(repeats[own])
+        flipped = design.reversed_labels and subject % 2
+        labels.append((names.map({"0": "1", "1": "0"}) if flipped else names)[own])
+        recordings.append((courses[shown] + rng.normal(size=(len(shown), design.n_sensors, _N_TIMES)), shown))
+    orders = image_orders(labels, _N_PERMUTATIONS, [seed])
+    scores = [image_scores(*each, own, next(orders)) for each, own in zip(recordings, labels, strict=True)]
+    by_images = bool(step_down([over_images(scores)])[0].min() <= ALPHA)
+    return by_images, design.beside_cluster_test and not effect and _by_subjects(recordings, names, seed)
+
+
+def _by_subjects(recordings: list[tuple[Array, Array]], names: pd.Series, seed: int) -> bool:
+    """All subjects have the same trials, so they are decoded end to end in time."""
+    shown = pd.Series(recordings[0][1])
+    target = to_target(shown.map(names).rename("label"))
+    split = hold_out_images(target, stratified_splits([target], 5)["label"], shown, names, 5, 0)
+    assert split is not None
+    data = np.concatenate([data for data, _ in recordings], axis=2)
+    scores = Decoders(data, {"label": target.values}, split.folds).scores_by_fold()["label"].mean(axis=0)
+    effects = less_skew_bias(scores.reshape(-1, _N_TIMES) - target.chance)
+    return bool(cluster_test(effects, _N_PERMUTATIONS, seed).min() <= ALPHA)
