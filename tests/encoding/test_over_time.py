@@ -141,3 +141,11 @@ def test_too_few_objects_give_no_test_or_are_refused(tmp_path):
     assert "no p-value" in drawn(build, store)[0].findings[0]
     with pytest.raises(InputError, match="at least 8 objects"):
         encoded(tmp_path, STIMULI.assign(object=CATEGORY))
+
+
+@pytest.mark.pipeline
+def test_the_planted_layers_of_objects_sim_peak_within_20_ms_of_their_areas(root):
+    store = Store(root / "data/results/objects_sim/sensor_encoding.zarr")
+    layers = store.attrs["metrics"]["models"]["resnet18"]["layers"]
+    peaks = [layers[name]["peak_ms"] for name in ("maxpool", "layer2", "layer4")]
+    assert peaks == pytest.approx([80, 130, 200], abs=20)

@@ -43,9 +43,10 @@ def resampled(
     """Bootstrap samples of scores × subjects, to first order, from scores × subjects × objects.
 
     `counts` is samples × objects, and `n_objects` says how many of them each subject has.
+    `inflation` is a factor on the objects' part of the variance.
     """
-    samples = scores[..., None] + influences @ counts.T
-    return Scores(scores, samples, min(n_objects), MIN_OBJECTS_TESTED, inflation)
+    samples = scores[..., None] + np.sqrt(inflation) * influences @ counts.T
+    return Scores(scores, samples, min(n_objects), MIN_OBJECTS_TESTED)
 
 
 def p_above_zero(scores: Scores) -> Array:

@@ -35,7 +35,7 @@ def summarise_sensors(
     influences = [fit.influences.reshape(*shape, -1).swapaxes(0, 1) for fit in fits]
     intervals, single, largest = [], [], np.full(len(counts), -np.inf)
     for scores, influence in zip(by_subject, influences, strict=True):
-        over_time = sample(scores, influence)
+        over_time = sample(scores, influence).of_these_subjects()
         intervals.append(over_time.interval().clip(-1, 1))
         single.append(p_above_zero(over_time))
         # The samples show how far errors at different times and in different layers go together.

@@ -116,6 +116,8 @@ def noise_ceilings(responses: Array, halves: Array, baselines: Array) -> Array |
     )
     signal = (first * second).sum(axis=0) / (count - 1)
     total = project_out(baselines, responses.astype(float)).var(axis=0, ddof=1 + baselines.shape[1])
+    # Chance agreement raises the total, and chance disagreement lowers it. This treats them alike.
+    total -= np.minimum(signal, 0)
     share = np.clip(signal / np.where(total > 0, total, np.inf), -1, 1)
     return np.sign(share) * np.sqrt(np.abs(share))
 

@@ -22,7 +22,7 @@ def build(store: Store) -> Section:
     over = generalises_over(courses.sizes["subject"])
     caption = (
         "The sensors' mean correlation between predicted and observed responses to held-out objects, with "
-        f"95% bands over {over}. Lighter layers are deeper; the grey line is the noise ceiling. Marks below "
+        "95% bands over objects. Lighter layers are deeper; the grey line is the noise ceiling. Marks below "
         "show where a layer predicts significantly, corrected for all times and layers."
     )
     tables = {
@@ -32,13 +32,13 @@ def build(store: Store) -> Section:
     }
     blocks: list[str | Figure | Table] = [Figure("time_courses", _time_courses(courses), caption)]
     blocks += [Table(name, rows, text) for name, text in tables.items() if len(rows := store.table(name))]
-    findings = list(_findings(store, str(courses["model"].values[0])))
+    findings = list(_findings(store, str(courses["model"].values[0]), over))
     return Section(
         "Encoding of sensors over time", findings, blocks, store.attrs["notes"], _methods(store, over)
     )
 
 
-def _findings(store: Store, model: str) -> Iterator[str]:
+def _findings(store: Store, model: str, over: str) -> Iterator[str]:
     best, peaks = (table[table["model"] == model] for table in map(store.table, ("best", "peaks")))
     if store.attrs["confounded"]:
         yield "The runs go with the categories, so the layers' predictions of the sensors are not tested."
@@ -51,7 +51,7 @@ def _findings(store: Store, model: str) -> Iterator[str]:
             f"{row['peak_ms']:.0f} ms (r = {row['peak_score']:.2f}{share}; {style.p_text(row['p'])})."
         )
         if pd.notna(row["tied_layers"]):
-            yield f"Its peak cannot be told from that of {row['tied_layers']}."
+            yield f"Its peak cannot be told from that of {row['tied_layers']}, over {over}."
     if len(timed := peaks[peaks["p"] <= ALPHA]) > 1:
         first, last = timed.iloc[0], timed.iloc[-1]
         yield (
@@ -63,8 +63,9 @@ def _findings(store: Store, model: str) -> Iterator[str]:
 def _time_courses(courses: xr.Dataset) -> Canvas:
     models, ms = pd.unique(courses["model"].values), 1000 * courses["time"].values
     canvas, panels = style.panels(len(models), 3, (3.6, 2.6), sharex=True, sharey=True)
-    # Limits follow the scores, or the wide bands of very few subjects would flatten them.
-    top = 1.15 * np.nanmax([0.05, *courses["score"].values.ravel(), *courses["ceiling"].values])
+    top = 1.15 * np.nanmax(
+        [0.05, *courses["score"].values.ravel(), *courses["high"].values.ravel(), *courses["ceiling"].values]
+    )
     bottom = min(courses["score"].values.min(), 0) - 0.05 * top
     for axes, model in zip(panels, models, strict=True):
         own = courses.isel(entry=(courses["model"] == model).values)
@@ -96,7 +97,7 @@ def _methods(store: Store, over: str) -> str:
         f"by ridge regression, in {attrs['n_folds']} folds that held out whole objects ({attrs['n_objects']} "
         "in all), with the penalty and the runs' baselines fitted on the training set. The score is "
         "Pearson's r, averaged over folds, sensors and subjects, and the ceiling comes from two halves of "
-        f"the trials. Bands and comparisons of layers generalise over {over}, and tests against zero over "
+        f"the trials. Comparisons of layers generalise over {over}, and bands and tests against zero over "
         "objects, by a jackknife whose variance was doubled for the reuse of data across folds. Those tests "
         "were corrected by the largest standardised error, over all times and layers, in each bootstrap "
         "sample of objects."
