@@ -4,29 +4,46 @@ vars:
   - python: stages/python
   - derived: data/derived
   - index: data/derived/index_study
+  - made: data/derived/made
+  - watched: data/derived/watch_inputs
   - results: data/results
 
 stages:
+  prepare_run:
+    cmd: >-
+      ${python} stages/prepare_run.py --results ${results} --out ${made}/studies/.ready
+      --out ${made}/images/.ready
+    always_changed: true
+    outs:
+      - ${made}/studies/.ready
+      - ${made}/images/.ready
+
   # Studies and training images. People keep their own data in data/raw too, so `persist` stops DVC from
-  # emptying these outputs: each stage replaces only what it wrote itself.
+  # emptying these outputs: each stage replaces only what it wrote itself. Each leaves a receipt under `made`,
+  # which is how the stages that watch inputs know to run after it.
 
   download_example:
     foreach: ${run.examples}
     do:
-      cmd: ${python} stages/download_example.py --name ${item} --out data/raw/${item}
+      cmd:
+        - ${python} stages/download_example.py --name ${item} --out data/raw/${item}
+        - mkdir -p ${made}/studies/${item} && cp data/raw/${item}/.generated ${made}/studies/${item}
       deps:
         - stages/download_example.py
         - shared/brainlayers/core
         - shared/brainlayers/examples
-        - shared/brainlayers/study/parts.py
+        - shared/brainlayers/study
       outs:
         - data/raw/${item}:
             persist: true
+        - ${made}/studies/${item}
 
   render_objects:
     foreach: ${render_objects}
     do:
-      cmd: ${python} stages/render_objects.py --name ${key} --out data/raw/${key}
+      cmd:
+        - ${python} stages/render_objects.py --name ${key} --out data/raw/${key}
+        - mkdir -p ${made}/images/${key} && cp data/raw/${key}/.generated ${made}/images/${key}
       deps:
         - stages/render_objects.py
         - shared/brainlayers/core
@@ -36,27 +53,35 @@ stages:
       outs:
         - data/raw/${key}:
             persist: true
+        - ${made}/images/${key}
 
   render_fonts:
     foreach: ${render_fonts}
     do:
-      cmd: ${python} stages/render_fonts.py --name ${key} --out data/raw/${key}
+      cmd:
+        - ${python} stages/render_fonts.py --name ${key} --out data/raw/${key}
+        - mkdir -p ${made}/images/${key} && cp data/raw/${key}/.generated ${made}/images/${key}
       deps:
+        - ${watched}/render_fonts/${key}.json
         - stages/render_fonts.py
         - shared/brainlayers/characters/drawing.py
         - shared/brainlayers/characters/segments.py
         - shared/brainlayers/core
         - shared/brainlayers/rendering
+        - shared/brainlayers/study/folders.py
       params:
         - render_fonts.${key}
       outs:
         - data/raw/${key}:
             persist: true
+        - ${made}/images/${key}
 
   render_characters:
     foreach: ${render_characters}
     do:
-      cmd: ${python} stages/render_characters.py --name ${key} --out data/raw/${key}
+      cmd:
+        - ${python} stages/render_characters.py --name ${key} --out data/raw/${key}
+        - mkdir -p ${made}/studies/${key} && cp data/raw/${key}/.generated ${made}/studies/${key}
       deps:
         - stages/render_characters.py
         - shared/brainlayers/characters
@@ -67,13 +92,16 @@ stages:
       outs:
         - data/raw/${key}:
             persist: true
+        - ${made}/studies/${key}
 
   simulate_objects:
     foreach: ${simulate_objects}
     do:
-      cmd: >-
-        ${python} stages/simulate_objects.py --name ${key} --model ${derived}/models/${item.model}.zarr
-        --out data/raw/${key}
+      cmd:
+        - >-
+          ${python} stages/simulate_objects.py --name ${key} --model ${derived}/models/${item.model}.zarr
+          --out data/raw/${key}
+        - mkdir -p ${made}/studies/${key} && cp data/raw/${key}/.generated ${made}/studies/${key}
       deps:
         - ${derived}/models/${item.model}.zarr
         - stages/simulate_objects.py
@@ -87,11 +115,14 @@ stages:
       outs:
         - data/raw/${key}:
             persist: true
+        - ${made}/studies/${key}
 
   simulate_characters:
     foreach: ${simulate_characters}
     do:
-      cmd: ${python} stages/simulate_characters.py --name ${key} --out data/raw/${key}
+      cmd:
+        - ${python} stages/simulate_characters.py --name ${key} --out data/raw/${key}
+        - mkdir -p ${made}/studies/${key} && cp data/raw/${key}/.generated ${made}/studies/${key}
       deps:
         - stages/simulate_characters.py
         - shared/brainlayers/characters
@@ -106,20 +137,46 @@ stages:
       outs:
         - data/raw/${key}:
             persist: true
+        - ${made}/studies/${key}
+
+  # DVC's own hash of a folder skips linked folders, fails on files that DataLad has not fetched, and reads files
+  # that no stage does. So inputs are hashed by stages that always run, and whose output changes only with them.
 
   index_study:
     foreach: ${studies}
     do:
       cmd: ${python} stages/index_study.py --study ${key} --out ${index}/${key}
+      always_changed: true
       deps:
-        - ${item.folder}
-        - stages/index_study.py
-        - shared/brainlayers/core
-        - shared/brainlayers/study
-      params:
-        - studies.${key}.folder
+        - ${made}/studies
       outs:
         - ${index}/${key}
+
+  watch_fonts:
+    foreach: ${render_fonts}
+    do:
+      cmd: ${python} stages/watch_inputs.py --section render_fonts --name ${key} --out ${watched}/render_fonts/${key}.json
+      always_changed: true
+      outs:
+        - ${watched}/render_fonts/${key}.json
+
+  watch_training_images:
+    foreach: ${train_cnn}
+    do:
+      cmd: ${python} stages/watch_inputs.py --section train_cnn --name ${key} --out ${watched}/train_cnn/${key}.json
+      always_changed: true
+      deps:
+        - ${made}/images
+      outs:
+        - ${watched}/train_cnn/${key}.json
+
+  watch_own_model:
+    foreach: ${own_models}
+    do:
+      cmd: ${python} stages/watch_inputs.py --section own_models --name ${key} --out ${watched}/own_models/${key}.json
+      always_changed: true
+      outs:
+        - ${watched}/own_models/${key}.json
 
   # Networks
 
@@ -128,10 +185,11 @@ stages:
     do:
       cmd: ${python} stages/train_cnn.py --name ${key} --out ${derived}/models/${key}.zarr
       deps:
-        - ${item.images}
+        - ${watched}/train_cnn/${key}.json
         - stages/train_cnn.py
         - shared/brainlayers/core
         - shared/brainlayers/networks
+        - shared/brainlayers/study/folders.py
         - shared/brainlayers/study/images.py
       params:
         - train_cnn.${key}
@@ -157,8 +215,7 @@ stages:
     do:
       cmd: ${python} stages/load_own_model.py --name ${key} --out ${derived}/models/${key}.zarr
       deps:
-        - ${item.code}
-        - ${item.weights}
+        - ${watched}/own_models/${key}.json
         - stages/load_own_model.py
         - shared/brainlayers/core
         - shared/brainlayers/networks
@@ -289,9 +346,11 @@ stages:
     do:
       cmd: >-
         ${python} stages/select_voxels.py --betas ${derived}/estimate_betas/${item}
-        --stimuli ${index}/${item}/stimuli.json --out ${derived}/responses/${item}.zarr
+        --stimuli ${index}/${item}/stimuli.json --roi-table ${index}/${item}/roi_table.json
+        --out ${derived}/responses/${item}.zarr
       deps:
         - ${derived}/estimate_betas/${item}
+        - ${index}/${item}/roi_table.json
         - ${index}/${item}/stimuli.json
         - stages/select_voxels.py
         - shared/brainlayers/core
@@ -314,6 +373,7 @@ stages:
         - ${index}/${item}/given.json
         - stages/import_responses.py
         - shared/brainlayers/core
+        - shared/brainlayers/fmri/splits.py
         - shared/brainlayers/responses
         - shared/brainlayers/rsa/rdms.py
         - shared/brainlayers/study
@@ -383,6 +443,7 @@ stages:
         - shared/brainlayers/fmri/design.py
         - shared/brainlayers/fmri/reliability.py
         - shared/brainlayers/networks/layer_store.py
+        - shared/brainlayers/responses/baselines.py
         - shared/brainlayers/stats
         - shared/brainlayers/study
       params:
@@ -440,6 +501,8 @@ stages:
         - shared/brainlayers/study
       params:
         - track_checkpoints
+        - fit_rsa.centre
+        - fit_rsa.ridge
         - extract_layers.background
         - shuffle_labels
       outs:
@@ -457,6 +520,9 @@ stages:
         - stages/decode_categories.py
         - shared/brainlayers/categories
         - shared/brainlayers/core
+        - shared/brainlayers/fmri/splits.py
+        - shared/brainlayers/responses/baselines.py
+        - shared/brainlayers/responses/patterns.py
         - shared/brainlayers/stats/corrections.py
         - shared/brainlayers/stats/shuffles.py
         - shared/brainlayers/study
@@ -478,7 +544,10 @@ stages:
         - stages/decode_layer_categories.py
         - shared/brainlayers/categories
         - shared/brainlayers/core
+        - shared/brainlayers/fmri/splits.py
         - shared/brainlayers/networks/layer_store.py
+        - shared/brainlayers/responses/baselines.py
+        - shared/brainlayers/responses/patterns.py
         - shared/brainlayers/stats/corrections.py
         - shared/brainlayers/stats/shuffles.py
         - shared/brainlayers/study
@@ -521,6 +590,8 @@ stages:
         - shared/brainlayers/core
         - shared/brainlayers/decoding
         - shared/brainlayers/meg/epoch_store.py
+        - shared/brainlayers/stats/shuffles.py
+        - shared/brainlayers/study/tables.py
       params:
         - decode_meg
         - studies.${item.study}.decode
@@ -542,6 +613,7 @@ stages:
         - shared/brainlayers/decoding
         - shared/brainlayers/meg/epoch_store.py
         - shared/brainlayers/stats
+        - shared/brainlayers/study/tables.py
       params:
         - summarise_decoding
         - run.meg
@@ -561,13 +633,10 @@ stages:
         - ${results}/${item}/decoding.zarr
         - stages/localize_sources.py
         - shared/brainlayers/core
-        - shared/brainlayers/decoding/result_store.py
-        - shared/brainlayers/decoding/targets.py
+        - shared/brainlayers/decoding
         - shared/brainlayers/meg
-        - shared/brainlayers/stats/clusters.py
-        - shared/brainlayers/stats/significance.py
-        - shared/brainlayers/study/parts.py
-        - shared/brainlayers/study/tables.py
+        - shared/brainlayers/stats
+        - shared/brainlayers/study
       params:
         - localize_sources
         - run.meg
@@ -677,10 +746,132 @@ stages:
         - shared/brainlayers/decoding
         - shared/brainlayers/sensors
         - shared/brainlayers/stats
+        - shared/brainlayers/study/tables.py
       params:
         - run.sensor_models
       outs:
         - ${results}/${key}/order.zarr
+
+  # When: layers against MEG or EEG. A study without ROIs has its layers extracted here.
+
+  import_time_rdms:
+    foreach: ${run.time_rdms}
+    do:
+      cmd: >-
+        ${python} stages/import_time_rdms.py --rdms ${index}/${item}/time_rdms.json
+        --out ${derived}/preprocess_meg/${item}/time_rdms.zarr
+      deps:
+        - ${index}/${item}/time_rdms.json
+        - stages/import_time_rdms.py
+        - shared/brainlayers/core
+        - shared/brainlayers/fusion
+        - shared/brainlayers/responses
+        - shared/brainlayers/rsa
+        - shared/brainlayers/stats
+        - shared/brainlayers/study
+      outs:
+        - ${derived}/preprocess_meg/${item}/time_rdms.zarr
+
+  extract_time_layers:
+    matrix:
+      study: ${run.time_rsa}
+      model: ${run.rsa_models}
+    cmd: >-
+      ${python} stages/extract_layers.py --stimuli ${index}/${item.study}/stimuli.json
+      --model ${derived}/models/${item.model}.zarr
+      --out ${derived}/extract_layers/${item.study}/${item.model}.zarr
+    deps:
+      - ${index}/${item.study}/stimuli.json
+      - ${derived}/models/${item.model}.zarr
+      - stages/extract_layers.py
+      - shared/brainlayers/core
+      - shared/brainlayers/networks
+      - shared/brainlayers/study
+    params:
+      - extract_layers
+    outs:
+      - ${derived}/extract_layers/${item.study}/${item.model}.zarr
+
+  extract_time_controls:
+    foreach: ${run.time_rsa}
+    do:
+      cmd: >-
+        ${python} stages/extract_controls.py --stimuli ${index}/${item}/stimuli.json
+        --out ${derived}/extract_layers/${item}/controls
+      deps:
+        - ${index}/${item}/stimuli.json
+        - stages/extract_controls.py
+        - shared/brainlayers/controls
+        - shared/brainlayers/core
+        - shared/brainlayers/networks/extraction_settings.py
+        - shared/brainlayers/networks/layer_store.py
+        - shared/brainlayers/study
+      params:
+        - extract_controls
+        - extract_layers.background
+      outs:
+        - ${derived}/extract_layers/${item}/controls
+
+  fit_time_rsa:
+    foreach: ${run.time_rsa}
+    do:
+      cmd: >-
+        ${python} stages/fuse_modalities.py
+        --epochs ${derived}/preprocess_meg/${item} --layers ${derived}/extract_layers/${item}
+        --stimuli ${index}/${item}/stimuli.json --out ${results}/${item}/fusion.zarr
+      deps:
+        - ${derived}/preprocess_meg/${item}
+        - ${derived}/extract_layers/${item}
+        - ${index}/${item}/stimuli.json
+        - stages/fuse_modalities.py
+        - shared/brainlayers/core
+        - shared/brainlayers/decoding/dynamics.py
+        - shared/brainlayers/decoding/estimates.py
+        - shared/brainlayers/fusion
+        - shared/brainlayers/meg/epoch_store.py
+        - shared/brainlayers/networks/layer_store.py
+        - shared/brainlayers/rsa
+        - shared/brainlayers/stats
+        - shared/brainlayers/study
+      params:
+        - fuse_modalities
+        - fit_rsa.centre
+        - fit_rsa.ridge
+        - run.meg
+        - run.time_rdms
+        - run.rsa_models
+        - shuffle_labels
+      outs:
+        - ${results}/${item}/fusion.zarr
+
+  encode_sensors:
+    foreach: ${run.sensor_encoding}
+    do:
+      cmd: >-
+        ${python} stages/encode_sensors.py --epochs ${derived}/preprocess_meg/${item}
+        --layers ${derived}/extract_layers/${item} --stimuli ${index}/${item}/stimuli.json
+        --out ${results}/${item}/sensor_encoding.zarr
+      deps:
+        - ${derived}/preprocess_meg/${item}
+        - ${derived}/extract_layers/${item}
+        - ${index}/${item}/stimuli.json
+        - stages/encode_sensors.py
+        - shared/brainlayers/core
+        - shared/brainlayers/encoding
+        - shared/brainlayers/fmri
+        - shared/brainlayers/fusion/trials.py
+        - shared/brainlayers/meg/epoch_store.py
+        - shared/brainlayers/networks/layer_store.py
+        - shared/brainlayers/responses/baselines.py
+        - shared/brainlayers/stats
+        - shared/brainlayers/study
+      params:
+        - encode_sensors
+        - run.meg
+        - run.rsa_models
+        - shuffle_labels
+      outs:
+        - ${results}/${item}/sensor_encoding.zarr
 
   # Where and when
 
@@ -689,11 +880,12 @@ stages:
     do:
       cmd: >-
         ${python} stages/fuse_modalities.py --rsa ${results}/${item}/rsa.zarr
-        --epochs ${derived}/preprocess_meg/${item} --stimuli ${index}/${item}/stimuli.json
-        --out ${results}/${item}/fusion.zarr
+        --epochs ${derived}/preprocess_meg/${item} --layers ${derived}/extract_layers/${item}
+        --stimuli ${index}/${item}/stimuli.json --out ${results}/${item}/fusion.zarr
       deps:
         - ${results}/${item}/rsa.zarr
         - ${derived}/preprocess_meg/${item}
+        - ${derived}/extract_layers/${item}
         - ${index}/${item}/stimuli.json
         - stages/fuse_modalities.py
         - shared/brainlayers/core
@@ -701,12 +893,17 @@ stages:
         - shared/brainlayers/decoding/estimates.py
         - shared/brainlayers/fusion
         - shared/brainlayers/meg/epoch_store.py
+        - shared/brainlayers/networks/layer_store.py
         - shared/brainlayers/rsa
         - shared/brainlayers/stats
         - shared/brainlayers/study
       params:
         - fuse_modalities
+        - fit_rsa.centre
+        - fit_rsa.ridge
         - run.meg
+        - run.time_rdms
+        - run.rsa_models
         - shuffle_labels
       outs:
         - ${results}/${item}/fusion.zarr
@@ -716,16 +913,15 @@ stages:
   score_models:
     cmd: ${python} stages/score_models.py --results ${results} --out data/scorecard.zarr
     deps:
+      - ${made}/studies/.ready
       - ${results}
       - stages/score_models.py
       - shared/brainlayers/core
       - shared/brainlayers/networks
       - shared/brainlayers/results/planned.py
       - shared/brainlayers/results/settings.py
-      - shared/brainlayers/rsa/rdms.py
-      - shared/brainlayers/rsa/scoring.py
+      - shared/brainlayers/rsa
       - shared/brainlayers/scorecard
-      - shared/brainlayers/sensors/timeline.py
       - shared/brainlayers/stats
     params:
       - score_models
@@ -766,6 +962,9 @@ stages:
       - shared/brainlayers/report
       - shared/brainlayers/report/sections
       - shared/brainlayers/results
+      - shared/brainlayers/rsa
+      - shared/brainlayers/scorecard/estimates.py
+      - shared/brainlayers/scorecard/orders.py
       - shared/brainlayers/stats
     params:
       - run

@@ -45,6 +45,10 @@ run:
     meg_sample-sub-01: {study: meg_sample, subject: sub-01}
     objects_sim-sub-01: {study: objects_sim, subject: sub-01}
     objects_sim-sub-02: {study: objects_sim, subject: sub-02}
+    objects_sim-sub-03: {study: objects_sim, subject: sub-03}
+    objects_sim-sub-04: {study: objects_sim, subject: sub-04}
+    objects_sim-sub-05: {study: objects_sim, subject: sub-05}
+    objects_sim-sub-06: {study: objects_sim, subject: sub-06}
     characters_sim-sub-01: {study: characters_sim, subject: sub-01}
     characters_sim-sub-02: {study: characters_sim, subject: sub-02}
     characters_sim-sub-03: {study: characters_sim, subject: sub-03}
@@ -60,6 +64,9 @@ run:
   order:
     characters_sim: characters
   fusion: [objects_sim]
+  time_rdms: []
+  time_rsa: []
+  sensor_encoding: []
 
 shuffle_labels: false
 
@@ -73,6 +80,8 @@ models:
     architecture: resnet18.a1_in1k
     pretrained: false
     seed: 0
+  resnet18_pinned:
+    architecture: resnet18.a1_in1k
   ventral_untrained:
     architecture: ventral
     pretrained: false
@@ -104,8 +113,6 @@ train_cnn:
     held_out: 0.2
     layers: null
     seed: 0
-  ventral_pinned:
-    images: data/raw/shapes/images.zip
   recurrent:
     images: data/raw/shapes/images.zip
     architecture: recurrent
@@ -169,9 +176,12 @@ fit_rsa:
   distance: correlation
   noise_normalisation: multivariate
   cka: false
+  centre: true
+  partial_out: [pixels, animacy]
   fit: ridge
   ridge:
     folds: 5
+    whole_layer: true
     repeats: 5
   lbfgs:
     features: 1000
@@ -190,6 +200,11 @@ fit_rsa:
 
 fit_encoding:
   folds: 5
+  seed: 0
+
+encode_sensors:
+  folds: 5
+  remove_drift: true
   seed: 0
 
 run_searchlight:
@@ -288,15 +303,17 @@ run_toy_models:
 
 fuse_modalities:
   distance: cosine
-  latency: distinct
+  latency: whole
+  weighted: true
   drift_terms: 4
   shrinkage: 0.05
   permutations: 1000
+  weighted_permutations: 200
   bootstraps: 500
   seed: 0
 
 score_models:
-  measure: unweighted
+  measure: weighted
   areas:
     - [V1, V1v, V1d, EVC]
     - [V2, V2v, V2d]
@@ -327,15 +344,15 @@ render_characters:
 
 simulate_objects:
   objects_sim:
-    model: ventral_pinned
+    model: resnet18_pinned
     v1:
-      layer: pool1
+      layer: maxpool
       amplitude: 1.75
     v2:
-      layer: pool2
-      amplitude: 1.25
+      layer: layer2
+      amplitude: 2.4
     loc:
-      layer: pool3
+      layer: layer4
       amplitude: 1.1
     subjects: 2
     exemplars: 8
@@ -356,6 +373,7 @@ simulate_objects:
       loc_ms: 200.0
       d_prime: 1.2
       runs: 6
+      further_subjects: 4
     seed: 0
 
 simulate_characters:

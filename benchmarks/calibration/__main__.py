@@ -13,6 +13,8 @@ from benchmarks.calibration.verdict import failures, rate
 
 FAMILIES = {
     "rsa": "RSA",
+    "depth": "Preferred depth and orders",
+    "unique_variance": "Unique and shared variance",
     "baselines": "Images that share their runs",
     "encoding": "Encoding",
     "searchlight": "Searchlight",

@@ -53,7 +53,7 @@ def test_init_never_writes_into_a_folder_in_use(tmp_path):
         (["rdms/V1.npy"], "given ceilings"),
         (["rdms/V1.npy", *IMAGES], "given rsa rsa_models layer_categories"),
         (["responses/sub-01/V1.npy", *IMAGES], "given rsa rsa_models categories layer_categories"),
-        (["derivatives/fmriprep/sub-02/func/sub-02_task-a_bold.nii"], "bold fmri ceilings"),
+        (["derivatives/fmriprep/sub-02/func/sub-02_task-a_desc-preproc_bold.nii"], "bold fmri ceilings"),
         (["epochs/sub-02-epo.fif"], "meg decoding"),
         (["sub-02/eeg/sub-02_eeg.edf", "derivatives/freesurfer/sub-02-fwd.fif"], "meg decoding sources"),
         (["epochs/sub-02-epo.fif", *IMAGES], "meg decoding sensors sensor_models order"),

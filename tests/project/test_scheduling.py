@@ -22,12 +22,12 @@ def test_subjects_share_a_wave_and_run_only_when_outdated(tmp_path, monkeypatch)
     (tmp_path / "dvc.yaml").write_text(PIPELINE)
     (tmp_path / "a.in").write_text("2\n1\n")
     (tmp_path / "b.in").write_text("3\n")
-    assert outdated_waves(tmp_path) == [["subject@a", "subject@b"], ["group"]]
+    assert list(outdated_waves(tmp_path)) == [["subject@a", "subject@b"], ["group"]]
     monkeypatch.setenv(WORKERS, "2")
     reproduce(tmp_path)
     assert (tmp_path / "group.out").read_text() == "1\n2\n3\n"
-    assert outdated_waves(tmp_path) == []
+    assert list(outdated_waves(tmp_path)) == []
     (tmp_path / "b.in").unlink()
-    assert outdated_waves(tmp_path) == [["subject@b"], ["group"]]
+    assert next(outdated_waves(tmp_path)) == ["subject@b"]
     with pytest.raises(InputError, match="subject@b failed"):
         reproduce(tmp_path)

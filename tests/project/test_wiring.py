@@ -22,7 +22,7 @@ SECTIONS |= {f"studies.*.{name}": field.annotation for name, field in Study.mode
 
 
 def script_of(stage):
-    return ROOT / re.search(r"stages/\w+\.py", stage["cmd"]).group()
+    return ROOT / re.search(r"stages/\w+\.py", str(stage["cmd"])).group()
 
 
 def sections_read(script):
@@ -38,7 +38,7 @@ def test_library_deps_are_what_each_script_imports():
     assert pipeline == with_current_deps(pipeline), "run `make generated`"
 
 
-@pytest.mark.parametrize("name", STAGES)
+@pytest.mark.parametrize("name", [name for name, stage in STAGES.items() if not stage.get("always_changed")])
 def test_a_stage_declares_what_it_reads(name):
     stage, script = STAGES[name], script_of(STAGES[name])
     assert {re.sub(r"\$\{.*?\}", "*", section) for section in stage.get("params", [])} == sections_read(

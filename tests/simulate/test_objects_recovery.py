@@ -20,7 +20,7 @@ from brainlayers.study.stimuli import read_stimuli
 pytestmark = pytest.mark.pipeline
 
 STUDY = "data/raw/objects_sim"
-PLANTED = {"V1": "pool1", "V2": "pool2", "LOC": "pool3"}
+PLANTED = {"V1": "maxpool", "V2": "layer2", "LOC": "layer4"}
 each_subject = pytest.mark.parametrize("subject", ["sub-01", "sub-02"])
 
 
@@ -84,15 +84,14 @@ def test_the_localizer_finds_each_area(root, subject):
 
 @pytest.mark.parametrize(("roi", "layer"), PLANTED.items())
 def test_the_planted_layer_fits_best(rsa, roi, layer):
-    entry = rsa.attrs["metrics"][roi]["models"]["ventral"]
+    entry = rsa.attrs["metrics"][roi]["models"]["resnet18"]
     scores = pd.DataFrame(entry["layers"]).T
     split_half = rsa.table("rois").set_index("roi")["split_half"][roi]
     print(scores.astype(float).round(3), f"\nSplit-half RDM correlation: {split_half:.2f}")
     assert split_half == pytest.approx(0.6, abs=0.15)
     assert scores["unweighted"].idxmax() == layer
-    assert layer in (entry["best_layer"], *(entry["tied_layers"] or "").split(", "))
-    # With two subjects nearly all layers tie, so the gap is bounded too.
-    assert scores["weighted"].max() - scores["weighted"][layer] < 0.1
+    assert entry["best_layer"] == layer
+    assert scores["weighted"][layer] == pytest.approx(scores["unweighted"][layer], abs=0.08)
     assert scores["p"][layer] < 0.05
 
 

@@ -17,7 +17,8 @@ from brainlayers.simulate.objects.subject import TRUTH
 from brainlayers.study.stimuli import image_paths, read_stimuli
 from tests.helpers import contents
 
-TINY = ObjectStudySettings(subjects=1, exemplars=1, views=1, repeats=2, retinotopy_cycles=3)
+AREAS = {area: PlantedArea(layer=f"pool{n}", amplitude=1) for n, area in enumerate(["v1", "v2", "loc"], 1)}
+TINY = ObjectStudySettings(subjects=1, exemplars=1, views=1, repeats=2, retinotopy_cycles=3, **AREAS)
 
 
 @pytest.fixture

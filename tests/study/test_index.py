@@ -37,7 +37,7 @@ def index(study):
         ("rois/sub-01/V1.nii", {"sub-01/rois.json"}),
         (FILES[4], {"sub-01/bold.json"}),
         (FILES[5], {"sub-02/bold.json"}),
-        ("task-a_bold.json", {"sub-01/bold.json", "sub-02/bold.json", "sub-10/meg.json"}),
+        ("task-a_bold.json", {"sub-01/bold.json", "sub-02/bold.json"}),
         ("epochs/sub-1-epo.fif", {"sub-1/meg.json"}),
         ("participants.tsv", set()),
         ("epochs/._sub-10-epo.fif", set()),

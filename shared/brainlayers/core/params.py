@@ -16,7 +16,7 @@ from brainlayers.core.errors import InputError, spelling_hint
 
 T = TypeVar("T")
 
-NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]*$"
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_+-]*$"
 # Studies, subjects and models name files and appear in DVC's shell commands.
 Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
 

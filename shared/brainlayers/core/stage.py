@@ -1,6 +1,7 @@
 """What every stage script shares: its common options, and errors without a traceback."""
 
 import atexit
+import errno
 import gc
 import sys
 from collections.abc import Callable
@@ -38,3 +39,10 @@ def run_app(app: typer.Typer) -> None:
         for problem in error.problems:
             print(f"error: {problem}", file=sys.stderr)
         sys.exit(1)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        sys.exit(
+            f"error: cannot write {error.filename or 'the result'}: {error.strerror}. Free some space, and "
+            "run this again; the stages that finished are kept."
+        )

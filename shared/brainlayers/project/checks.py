@@ -8,22 +8,27 @@ from brainlayers.behaviour.table import read_behaviour
 from brainlayers.categories.samples import read_categories
 from brainlayers.controls.animacy import why_no_animacy
 from brainlayers.core.errors import InputError, gather, listing, refuse
-from brainlayers.core.params import read_params, validate
+from brainlayers.core.params import read_params, user_path, validate
+from brainlayers.decoding.check import check_recordings
 from brainlayers.encoding.check import check_encoding
-from brainlayers.fmri.check import check_subject
-from brainlayers.fusion.check import check_fusion
-from brainlayers.meg.anatomy import find_anatomy
-from brainlayers.meg.preprocess import read_trials
+from brainlayers.encoding.sensor_check import check_sensor_encoding
+from brainlayers.fmri.check import check_study
+from brainlayers.fusion.check import check_fusion, check_time_rdms
+from brainlayers.meg.check import check_sources
+from brainlayers.meg.settings import MegStudy
+from brainlayers.networks.check import check_model
 from brainlayers.networks.class_folders import find_class_folders
-from brainlayers.networks.model_settings import ModelSettings, OwnModelSettings
 from brainlayers.project.consistency import inconsistencies
 from brainlayers.project.raw_data import endangered_files
 from brainlayers.project.settings import Parameters
-from brainlayers.responses.given import read_given
+from brainlayers.rendering.font_search import font_files
+from brainlayers.responses.importing import usable_stimuli
+from brainlayers.rsa.unique_check import check_partial_out
 from brainlayers.searchlight.check import check_searchlight
 from brainlayers.sensors.feature_table import read_features
 from brainlayers.study.images import load_image
 from brainlayers.study.layout import find_parts, subjects_with
+from brainlayers.study.roi_table import read_roi_table
 from brainlayers.study.stimuli import STIMULI_FILE, image_paths, read_stimuli
 
 Check = Callable[[], object]
@@ -48,22 +53,15 @@ def find_problems(path: Path) -> list[str]:
 
 
 def _model_checks(params: Parameters, path: Path) -> Iterator[Check]:
-    for name, own in params.own_models.items():
-        yield partial(_check_layers, own, f"{path}: own_models.{name}")
-    for name, model in params.models.items():
-        if model.layers:
-            yield partial(_check_layers, model, f"{path}: models.{name}")
+    for section in ("own_models", "models", "train_cnn"):
+        for name, settings in getattr(params, section).items():
+            yield partial(check_model, settings, f"{path}: {section}.{name}")
     for training in params.train_cnn.values():
-        images = Path(training.images)
-        if not any(map(images.is_relative_to, params.generated_folders)):
-            yield partial(find_class_folders, images)
-
-
-def _check_layers(settings: ModelSettings | OwnModelSettings, place: str) -> None:
-    # torch takes seconds to import, and a model with its default layers does not need it.
-    from brainlayers.networks.check import check_layers
-
-    check_layers(settings, place)
+        if not any(map(Path(training.images).is_relative_to, params.generated_folders)):
+            yield partial(find_class_folders, user_path(training.images))
+    yield from (partial(font_files, fonts) for fonts in params.render_fonts.values())
+    scored = [*params.run.rsa_models, *params.extract_controls.models]
+    yield partial(check_partial_out, params.fit_rsa.partial_out, scored)
 
 
 def _check_study(name: str, params: Parameters) -> None:
@@ -85,12 +83,16 @@ def _study_checks(name: str, params: Parameters) -> Iterator[Check]:
             planned[:] = [subject for subject in planned if subject not in gone]
     if (folder / STIMULI_FILE).exists():
         yield partial(read_stimuli, folder)
-    if name in run.rsa + run.sensors:
+    if name in run.rsa + run.time_rsa + run.sensors:
         yield partial(_check_images, folder)
-    if name in run.rsa and "animacy" in params.extract_controls.models:
+    if name in run.rsa + run.time_rsa and "animacy" in params.extract_controls.models:
         yield lambda: why_no_animacy(read_stimuli(folder), folder)
     if name in run.given:
-        yield partial(read_given, folder)
+        yield partial(usable_stimuli, folder)
+    if name in run.fmri:
+        yield partial(read_roi_table, folder, None)
+    if name in run.time_rdms:
+        yield partial(check_time_rdms, folder)
     if name in run.encoding:
         yield partial(check_encoding, folder, given=name in run.given)
     if name in run.searchlight:
@@ -101,14 +103,25 @@ def _study_checks(name: str, params: Parameters) -> Iterator[Check]:
         yield partial(read_features, folder, params.project_sensors.features)
     if name in run.behaviour:
         yield partial(read_behaviour, folder)
+    if study.bold and study.rois and with_bold:
+        fmri = (params.preprocess_fmri, params.define_rois, params.estimate_betas)
+        yield partial(check_study, folder, with_bold, study.bold, study.rois, *fmri)
+    if study.meg and with_meg:
+        yield from _recording_checks(name, folder, with_meg, study.meg, params)
+
+
+def _recording_checks(
+    name: str, folder: Path, subjects: list[str], meg: MegStudy, params: Parameters
+) -> Iterator[Check]:
+    run, settings = params.run, (params.preprocess_meg, params.studies[name].decode, params.decode_meg)
+    yield partial(check_recordings, name, folder, subjects, meg, *settings, summarised=name in run.decoding)
     if name in run.sources:
-        yield partial(find_anatomy, folder, with_meg)
-    if study.bold and study.rois:
-        fmri = (study.bold, study.rois, params.preprocess_fmri, params.estimate_betas)
-        yield from (partial(check_subject, folder, subject, *fmri) for subject in with_bold)
-    if study.meg:
-        check_trials = check_fusion if name in run.fusion else read_trials
-        yield from (partial(check_trials, folder, subject, study.meg) for subject in with_meg)
+        yield partial(check_sources, folder, subjects, meg)
+    for subject in subjects:
+        if name in run.fusion + run.time_rsa and name not in run.time_rdms:
+            yield partial(check_fusion, folder, subject, meg)
+        if name in run.sensor_encoding:
+            yield partial(check_sensor_encoding, folder, subject, meg)
 
 
 def _check_images(folder: Path) -> None:

@@ -105,6 +105,8 @@ def upgrade() -> None:
 
     result = repository.upgrade(_repository())
     print(f"Updated {len(result.updated)} files. New parameters: {listing(result.new_parameters)}.")
+    for line in result.new_defaults:
+        print(line)
     refuse(
         f"{name}: both you and the release changed it. Your version is kept; settle any <<<<<<< marks in it."
         for name in result.conflicts

@@ -28,7 +28,11 @@ def inconsistencies(params: Parameters) -> Iterator[str]:
         ("run.searchlight", run.searchlight, "run.rsa", run.rsa),
         ("run.searchlight", run.searchlight, "run.fmri", run.fmri),
         ("run.fusion", run.fusion, "run.rsa", run.rsa),
-        ("run.fusion", run.fusion, "run.meg", with_meg),
+        ("run.time_rdms", run.time_rdms, "studies", params.studies),
+        ("run.fusion", run.fusion, "run.meg or run.time_rdms", with_meg + run.time_rdms),
+        ("run.time_rsa", run.time_rsa, "run.meg or run.time_rdms", with_meg + run.time_rdms),
+        ("run.sensor_encoding", run.sensor_encoding, "run.meg", with_meg),
+        ("run.sensor_encoding", run.sensor_encoding, "run.rsa or run.time_rsa", run.rsa + run.time_rsa),
         ("run.layer_categories", run.layer_categories, "run.rsa", run.rsa),
         ("run.checkpoints", [pair.study for pair in run.checkpoints.values()], "run.rsa", run.rsa),
         ("run.checkpoints", [pair.model for pair in run.checkpoints.values()], "train_cnn", params.train_cnn),
@@ -47,15 +51,19 @@ def inconsistencies(params: Parameters) -> Iterator[str]:
         ),
     ]:
         yield from _undefined(place, used, source, defined)
-    simulated = {name: settings.subjects for name, settings in params.simulate_objects.items()}
-    simulated |= {name: settings.n_subjects for name, settings in params.simulate_characters.items()}
-    for name, count in simulated.items():
-        used = [entry.subject for entry in [*run.bold.values(), *run.meg.values()] if entry.study == name]
+    for name, kind, count in [
+        *((name, "bold", s.subjects) for name, s in params.simulate_objects.items()),
+        *((name, "meg", s.eeg_subjects) for name, s in params.simulate_objects.items()),
+        *((name, "meg", s.n_subjects) for name, s in params.simulate_characters.items()),
+    ]:
+        used = [entry.subject for entry in getattr(run, kind).values() if entry.study == name]
         made = [f"sub-{number:02}" for number in range(1, count + 1)]
-        yield from _undefined("run", used, f"the simulated subjects of {name}", made)
+        yield from _undefined(f"run.{kind}", used, f"the simulated subjects of {name}", made)
     yield from _repeated(any_model, params.model_names)
     yield from _repeated("run.fmri or run.given", with_responses)
     yield from _repeated("run.rsa or run.ceilings", run.rsa + run.ceilings)
+    for name in sorted({*run.rsa, *run.ceilings} & {*run.time_rsa}):
+        yield f"'{name}' has ROIs, so move it from run.time_rsa to run.fusion."
     for key, entries in run:
         if isinstance(entries, list) and key not in ("fmri", "given", "rsa", "ceilings"):
             yield from _repeated(f"run.{key}", entries)

@@ -69,6 +69,26 @@ def add_missing(params: Any, defaults: Any, prefix: str = "") -> list[str]:
     return added
 
 
+def renew_defaults(params: Any, former: dict[str, object]) -> list[str]:
+    """Give today's default to each `section.name` that has its `former` one, and say so."""
+    defaults, renewed = without_studies(), []
+    for parameter, value in former.items():
+        section, name = parameter.split(".")
+        if params[section][name] == value:
+            params[section][name] = defaults[section][name]
+            renewed.append(f"{parameter} is now {defaults[section][name]}, in place of {value}.")
+    return renewed
+
+
+def update(params: Any, values: dict[str, Any]) -> None:
+    """Set the nested `values`, leaving those that stay the same with their comments."""
+    for key, value in values.items():
+        if isinstance(value, dict) and isinstance(params.get(key), dict):
+            update(params[key], value)
+        elif key not in params or params[key] != value:
+            params[key] = value
+
+
 def _yaml() -> YAML:
     yaml = YAML()
     yaml.preserve_quotes = True

@@ -16,6 +16,9 @@ from brainlayers.project.shell import dvc, git
 
 # The release as it was copied: what `upgrade` compares with, to tell the user's edits from its own.
 PRISTINE = ".brainlayers/release.zip"
+_VERSION_FILE = "shared/brainlayers/core/version.py"
+# The defaults that have changed since. A repository that still has one takes today's.
+_DEFAULTS_OF_0_1 = {"score_models.measure": "unweighted", "fuse_modalities.latency": "distinct"}
 
 
 @dataclass
@@ -23,6 +26,7 @@ class Upgrade:
     updated: list[str] = field(default_factory=list)
     conflicts: list[str] = field(default_factory=list)
     new_parameters: list[str] = field(default_factory=list)
+    new_defaults: list[str] = field(default_factory=list)
 
 
 def create(folder: Path, *, examples: bool = False) -> None:
@@ -67,7 +71,9 @@ def upgrade(folder: Path) -> Upgrade:
     _keep_pristine(folder, new)
     protect_raw_data(folder)
     result.new_parameters = params_file.add_missing(params, params_file.without_studies())
-    if result.new_parameters:
+    if old[_VERSION_FILE] == b'__version__ = "0.1.0"\n':
+        result.new_defaults = params_file.renew_defaults(params, _DEFAULTS_OF_0_1)
+    if result.new_parameters or result.new_defaults:
         params_file.save(params, folder / "params.yaml")
     return result
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
 from contextlib import chdir
 from functools import partial
 from pathlib import Path
@@ -21,14 +22,16 @@ def reproduce(folder: Path) -> None:
             spread(partial(_reproduce_stage, folder.absolute()), wave, "Running these stages")
 
 
-def outdated_waves(folder: Path) -> list[list[str]]:
-    """The stages that may have to run, in groups that depend only on earlier groups."""
+def outdated_waves(folder: Path) -> Iterator[list[str]]:
+    """The stages to run, in groups that depend only on earlier groups. Run each before taking the next."""
     with chdir(folder), Repo() as repo:
-        changed = set(repo.status())
         # DVC's edges lead from a stage to its inputs.
         graph = nx.relabel_nodes(repo.index.graph.reverse(), lambda stage: stage.addressing)
-    outdated = changed.union(*(nx.descendants(graph, stage) for stage in changed))
-    return [sorted(wave) for wave in nx.topological_generations(graph.subgraph(outdated))]
+    for stages in nx.topological_generations(graph):
+        with chdir(folder), Repo() as repo, repo.lock:
+            wave = [s.addressing for s in repo.index.stages if s.addressing in stages and s.status()]
+        if wave:
+            yield sorted(wave)
 
 
 def _reproduce_stage(folder: Path, stage: str) -> None:

@@ -7,7 +7,7 @@ from brainlayers.controls.settings import ControlSettings
 from brainlayers.core.params import Name, Settings
 from brainlayers.decoding.settings import DecodeSettings, StudyFeatures
 from brainlayers.decoding.summary_settings import SummarySettings
-from brainlayers.encoding.settings import EncodingSettings
+from brainlayers.encoding.settings import EncodingSettings, SensorEncodingSettings
 from brainlayers.fmri.beta_settings import BetaSettings
 from brainlayers.fmri.bold_settings import BoldStudy, PreprocessSettings
 from brainlayers.fmri.roi_settings import RoiSettings, RoiStudy
@@ -72,6 +72,8 @@ class Parameters(Settings):
     """Unweighted and weighted RSA, and their tests."""
     fit_encoding: EncodingSettings
     """Ridge encoding of single voxels."""
+    encode_sensors: SensorEncodingSettings
+    """Ridge encoding of MEG or EEG sensors over time."""
     run_searchlight: SearchlightSettings
     """Searchlight RSA."""
     track_checkpoints: CheckpointSettings

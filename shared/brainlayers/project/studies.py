@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from brainlayers.core.errors import InputError, gather, listing, refuse, spelling_hint
 from brainlayers.core.params import NAME_PATTERN, Name, read_settings, validate
+from brainlayers.decoding.entry import propose
 from brainlayers.decoding.settings import StudyFeatures
-from brainlayers.fmri.bold_settings import BoldStudy
+from brainlayers.fmri.entry import suggest
 from brainlayers.fusion.check import check_fusion
 from brainlayers.meg.settings import MegStudy
 from brainlayers.project import params_file
@@ -34,19 +36,14 @@ def add_study(repository: Path, name: str, folder: Path) -> list[str]:
     params = _load(repository / "params.yaml")
     entry = params["studies"].setdefault(name, {})
     entry["folder"] = _enter_folder(repository, folder)
-    if found.bold:
-        entry.setdefault("bold", BoldStudy().model_dump(mode="json"))
-        entry.setdefault("rois", {})
-    if found.meg:
-        entry.setdefault("meg", MegStudy().model_dump(mode="json"))
-        entry.setdefault("decode", StudyFeatures().model_dump(mode="json"))
-    obstacles = (
-        _fusion_obstacles(found, validate(entry["meg"], MegStudy, repository / "params.yaml"))
-        if found.meg
-        else []
-    )
-    _plan(params["run"], name, found, can_fuse=not obstacles)
-    for analysis, models in {"rsa": "rsa_models", "sensors": "sensor_models"}.items():
+    found, remarks = _enter_recordings(entry, found, repository / "params.yaml")
+    obstacles = _timing_obstacles(found, entry, repository / "params.yaml")
+    _plan(params["run"], name, found, trials_name_images=bool(found.meg) and not obstacles)
+    for analysis, models in {
+        "rsa": "rsa_models",
+        "time_rsa": "rsa_models",
+        "sensors": "sensor_models",
+    }.items():
         if name in params["run"][analysis] and not params["run"][models]:
             params["run"][models] = on_one_line(_networks(params))
     refuse(endangered_files(repository, [folder.absolute()], generated_folders(params)))
@@ -54,7 +51,8 @@ def add_study(repository: Path, name: str, folder: Path) -> list[str]:
     return [
         f"Entered {name}, with:",
         *(f"  {line}" for line in found.describe()),
-        *(f"Not fused: {reason}" for reason in obstacles[:1]),
+        *remarks,
+        *(f"Not {'fused' if found.has_responses else 'matched with layers'}: {why}" for why in obstacles[:1]),
     ]
 
 
@@ -83,21 +81,46 @@ def _load(path: Path) -> Any:
     return params_file.load(path)
 
 
-def _fusion_obstacles(found: Survey, study: MegStudy) -> list[str]:
-    """Why the recordings cannot be matched with the ROIs, in a study that has both and images."""
-    if not (found.has_responses and found.n_images):
+def _enter_recordings(entry: Any, found: Survey, params: Path) -> tuple[Survey, list[str]]:
+    """Fill in the settings that the study's files show. Returns who did its task, and remarks."""
+    remarks = []
+    if found.bold:
+        fmri = suggest(found.folder, entry.get("bold"), entry.get("rois"))
+        params_file.update(entry, {"bold": fmri.bold, "rois": fmri.rois})
+        found = replace(found, bold=fmri.subjects)
+        remarks += fmri.lines
+    if found.meg:
+        study = validate(entry.get("meg") or {}, MegStudy, params)
+        meg = propose(
+            found.folder, found.meg, study, validate(entry.get("decode") or {}, StudyFeatures, params)
+        )
+        settings = {"meg": meg.meg.model_dump(mode="json"), "decode": meg.decode.model_dump(mode="json")}
+        params_file.update(entry, settings)
+        found = replace(found, meg=list(meg.subjects))
+        remarks += meg.lines
+    return found, remarks
+
+
+def _timing_obstacles(found: Survey, entry: Any, params: Path) -> list[str]:
+    """Why the recordings give no RDMs over time, in a study with images that does not bring its own."""
+    if not (found.meg and found.n_images) or found.has_time_rdms:
         return []
+    study = validate(entry["meg"], MegStudy, params)
     return gather(partial(check_fusion, found.folder, subject, study) for subject in found.meg)
 
 
-def _plan(run: Any, name: str, found: Survey, *, can_fuse: bool) -> None:
+def _plan(run: Any, name: str, found: Survey, *, trials_name_images: bool) -> None:
     responses = found.has_responses
-    # Without responses to compare them with, images are there to be decoded from the networks.
-    sensors = bool(found.n_images and found.features) and (bool(found.meg) or not responses)
+    # Without brain data to compare them with, images are there to be decoded from the networks.
+    sensors = bool(found.n_images and found.features) and (
+        bool(found.meg) or not (responses or found.has_time_rdms)
+    )
     rsa = responses and found.n_images > 0
-    fusion = rsa and bool(found.meg) and can_fuse
-    # Trials that only name their image are there for fusion, and have nothing to decode.
-    decoding = bool(found.meg) and (bool(found.features) or not fusion or name in run["decoding"])
+    timed = found.n_images > 0 and (found.has_time_rdms or trials_name_images)
+    # Trials that only name their image are there for their RDMs, and have nothing to decode.
+    decoding = bool(found.meg) and (
+        bool(found.features) or not timed or found.has_time_rdms or name in run["decoding"]
+    )
     applies = {
         "fmri": bool(found.bold),
         "given": bool(found.given) and not found.bold,
@@ -109,9 +132,12 @@ def _plan(run: Any, name: str, found: Survey, *, can_fuse: bool) -> None:
         "sources": decoding and found.has_anatomy,
         "behaviour": found.has_behaviour,
         "sensors": sensors,
-        "fusion": fusion,
+        "time_rdms": timed and found.has_time_rdms,
+        "fusion": timed and rsa,
+        "time_rsa": timed and not rsa,
         # These are entered by the user, and stay for as long as they apply.
         "encoding": rsa and name in run["encoding"],
+        "sensor_encoding": timed and bool(found.meg) and name in run["sensor_encoding"],
         "searchlight": rsa and bool(found.bold) and name in run["searchlight"],
     }
     if not any(applies.values()):

@@ -9,12 +9,14 @@ import pandas as pd
 
 from brainlayers.categories.samples import has_objects_to_hold_out
 from brainlayers.core.errors import listing
-from brainlayers.study.layout import find_parts, subjects_with
+from brainlayers.study.layout import find_parts, not_subjects, subjects_with
 from brainlayers.study.stimuli import STIMULI_FILE, known_stimuli
 
 _NEAR_MISSES = {
     STIMULI_FILE: r"stimul(i|us)(\.(tsv|csv|txt))+",
     "behaviour.tsv": r"behaviou?r(\.(tsv|csv|txt))+",
+    "rois.tsv": r"rois?(\.(tsv|csv|txt))+",
+    "time_rdms.npz": r"time[-_ ]?rdms?\.(npy|npz|mat|h5|hdf5)",
     "rdms": r"rdms?",
     "responses": r"responses?",
     "rois": r"rois?",
@@ -34,6 +36,7 @@ class Survey:
     """Subjects."""
     given: list[Path]
     """The files under rdms/ and responses/."""
+    has_time_rdms: bool
     has_objects_to_hold_out: bool
     has_anatomy: bool
     has_behaviour: bool
@@ -59,6 +62,10 @@ class Survey:
         if self.given:
             unused = " (not used: responses are estimated from the BOLD)" if self.bold else ""
             yield f"RDMs or responses of {listing(sorted({file.stem for file in self.given}))}{unused}"
+        if self.has_time_rdms:
+            yield "RDMs over time" + (
+                "" if self.n_images else " (not used: there are no images for the networks)"
+            )
         if self.has_anatomy:
             yield "anatomy for source maps"
         if self.has_behaviour:
@@ -66,7 +73,10 @@ class Survey:
         yield from self.hints()
 
     def hints(self) -> list[str]:
-        return [f"{name} is not read. To use it, name it {meant}." for name, meant in self.misnamed.items()]
+        misnamed = (
+            f"{name} is not read. To use it, name it {meant}." for name, meant in self.misnamed.items()
+        )
+        return [*not_subjects(self.folder), *misnamed]
 
 
 def survey(folder: Path) -> Survey:
@@ -79,19 +89,20 @@ def survey(folder: Path) -> Survey:
         features=[column for column in stimuli if column not in ("stim_file", "object")],
         bold=subjects_with("bold", parts),
         meg=subjects_with("meg", parts),
-        given=parts.get("given", []),
+        given=[file for file in parts.get("given", []) if file.suffix != ".tsv"],
+        has_time_rdms="time_rdms" in parts,
         has_objects_to_hold_out="category" in stimuli and has_objects_to_hold_out(stimuli),
         has_anatomy=any(file.name.endswith(("fwd.fif", "trans.fif")) for file in parts.get("anatomy", [])),
         has_behaviour="behaviour" in parts,
-        misnamed=_misnamed(folder),
+        misnamed=_misnamed(folder, read={file.name for file in parts.get("time_rdms", [])}),
     )
 
 
-def _misnamed(folder: Path) -> dict[str, str]:
+def _misnamed(folder: Path, read: set[str]) -> dict[str, str]:
     names = sorted(path.name for path in folder.iterdir())
     return {
         name: meant
         for name in names
         for meant, pattern in _NEAR_MISSES.items()
-        if meant not in names and re.fullmatch(pattern, name, re.IGNORECASE)
+        if meant not in names and name not in read and re.fullmatch(pattern, name, re.IGNORECASE)
     }

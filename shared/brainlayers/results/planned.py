@@ -10,7 +10,8 @@ def result_names(run: RunSettings) -> list[str]:
     """Each store's path below the results folder, without `.zarr`."""
     return [
         *(f"{study}/rsa" for study in run.rsa + run.ceilings),
-        *(f"{study}/fusion" for study in run.fusion),
+        *(f"{study}/fusion" for study in run.fusion + run.time_rsa),
+        *(f"{study}/sensor_encoding" for study in run.sensor_encoding),
         *(f"{study}/encoding" for study in run.encoding),
         *(f"{study}/searchlight" for study in run.searchlight),
         *(f"{study}/categories" for study in run.categories),

@@ -53,4 +53,12 @@ class RunSettings(Settings):
     order: dict[Name, Name] = {}
     """For a study under `decoding`, the study under `sensors` whose layer order is compared with it."""
     fusion: list[Name] = []
-    """Studies under both `rsa` and `meg`, whose RDMs over time are matched with their ROIs and layers."""
+    """Studies under `rsa`, and under `meg` or `time_rdms`, whose RDMs over time are matched with their ROIs
+    and layers."""
+    time_rdms: list[Name] = []
+    """Studies whose RDMs over time are given, in a `time_rdms` file."""
+    time_rsa: list[Name] = []
+    """Studies without ROIs, under `meg` or `time_rdms`, whose RDMs over time are matched with `rsa_models`
+    and the control models."""
+    sensor_encoding: list[Name] = []
+    """Studies under `meg`, and under `rsa` or `time_rsa`, whose sensors are predicted from each layer."""

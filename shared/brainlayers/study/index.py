@@ -4,25 +4,27 @@ DVC cannot depend on a file that may be absent. Stages depend on their part's in
 changes only when one of the part's files does.
 """
 
-import hashlib
 import json
 from pathlib import Path
 
 from brainlayers.core.atomic import atomic_folder
 from brainlayers.core.errors import InputError
-from brainlayers.core.progress import progress
+from brainlayers.core.params import user_path
+from brainlayers.study.fingerprints import fingerprints
 from brainlayers.study.layout import files_read
 from brainlayers.study.parts import DESCRIPTION_FILE
 
 
 def write_index(study: str, folder: Path, out: Path) -> None:
-    """One JSON file per part under `out`."""
-    about = {"study": study, "folder": folder.as_posix(), **_description(folder)}
-    parts = files_read(folder)
+    """One JSON file per part under `out`. `folder` is as the parameters give it."""
+    top = user_path(folder.as_posix())
+    about = {"study": study, "folder": folder.as_posix(), **_description(top)}
+    parts = files_read(top)
+    hashes = fingerprints({top / file for files in parts.values() for file in files}, f"studies.{study}")
     with atomic_folder(out) as draft:
-        for part, files in progress(parts.items(), f"Indexing {study}", len(parts)):
-            hashes = {file.as_posix(): _hash(folder / file) for file in files}
-            entry = {**about, "subject": part.rpartition("/")[0], "files": hashes}
+        for part, files in parts.items():
+            own = {file.as_posix(): hashes[top / file] for file in files}
+            entry = {**about, "subject": part.rpartition("/")[0], "files": own}
             path = draft / f"{part}.json"
             path.parent.mkdir(exist_ok=True)
             path.write_text(json.dumps(entry, indent=1), encoding="utf-8")
@@ -38,11 +40,3 @@ def _description(folder: Path) -> dict[str, object]:
         }
     except (ValueError, AttributeError) as error:
         raise InputError(f"{path} is not a JSON object: {error}") from error
-
-
-def _hash(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from error

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from brainlayers.core.errors import InputError
+from brainlayers.core.params import user_path
 
 DESCRIPTION_FILE = "dataset_description.json"
-SUBJECT_NAME = re.compile(r"sub-[A-Za-z0-9]+")
+SUBJECT_NAME = re.compile(r"sub-[A-Za-z0-9+]+")
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ def read_part(path: Path) -> Part:
     try:
         entry = json.loads(path.read_text(encoding="utf-8"))
         del entry["files"]
-        return Part(path, folder=Path(entry.pop("folder")), **entry)
+        return Part(path, folder=user_path(entry.pop("folder")), **entry)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is not an index file. Make it with stages/index_study.py.") from error
 

@@ -29,7 +29,7 @@ def write_eeg(
     """Every subject's epochs and true latencies. `layers` holds `stimuli` × units."""
     (folder / "epochs").mkdir()
     # The scans draw on [seed, subject], so they do not depend on anything here.
-    shared_rng, *rngs = np.random.default_rng([settings.seed, 0, 1]).spawn(1 + settings.subjects)
+    shared_rng, *rngs = np.random.default_rng([settings.seed, 0, 1]).spawn(1 + settings.eeg_subjects)
     with mne.use_log_level("error"):
         scalp = Scalp.draw(shared_rng)
         for number, rng in enumerate(rngs, start=1):

@@ -30,6 +30,8 @@ class EegSettings(Settings):
     an ideal observer of all electrodes tells them apart on 73% of trials."""
     runs: int = Field(default=6, ge=2, le=20)
     """Each shows every image once, in a new order."""
+    further_subjects: int = Field(default=4, ge=0, le=20)
+    """People who have EEG and no scans. One person's electrodes resolve too little of an area to time it."""
 
     @property
     def latencies_ms(self) -> dict[str, float]:
@@ -39,13 +41,14 @@ class EegSettings(Settings):
 class ObjectStudySettings(Settings):
     """`simulate_objects.<name>`."""
 
-    model: Name = "ventral_pinned"
-    """The network that the brain is made from. Keep it apart from those that experiments retrain."""
-    v1: PlantedArea = PlantedArea(layer="pool1", amplitude=1.75)
+    model: Name = "resnet18_pinned"
+    """The network that the brain is made from. Published weights give the same brain on any processor, and an
+    entry of its own keeps experiments on other models from changing it."""
+    v1: PlantedArea = PlantedArea(layer="maxpool", amplitude=1.75)
     """What drives V1."""
-    v2: PlantedArea = PlantedArea(layer="pool2", amplitude=1.25)
+    v2: PlantedArea = PlantedArea(layer="layer2", amplitude=2.4)
     """What drives V2."""
-    loc: PlantedArea = PlantedArea(layer="pool3", amplitude=1.1)
+    loc: PlantedArea = PlantedArea(layer="layer4", amplitude=1.1)
     """What drives LOC."""
     subjects: int = Field(default=2, ge=1, le=7)
     """Each has its own voxels, haemodynamic delay, trial order and noise."""
@@ -78,6 +81,10 @@ class ObjectStudySettings(Settings):
     """Each subject's EEG, on the same images. It leaves the scans as they are."""
     seed: int = Field(default=0, ge=0)
     """Fixes the images and every subject."""
+
+    @property
+    def eeg_subjects(self) -> int:
+        return self.subjects + self.eeg.further_subjects
 
     @property
     def planted(self) -> dict[str, PlantedArea]:

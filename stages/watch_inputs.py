@@ -1,0 +1,48 @@
+import json
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.core.params import read_settings, user_path
+from brainlayers.networks.class_folders import training_files
+from brainlayers.networks.model_settings import OwnModelSettings
+from brainlayers.networks.own_files import own_model_files
+from brainlayers.rendering.font_search import font_files
+from brainlayers.rendering.font_settings import FontSettings
+from brainlayers.study.fingerprints import fingerprints
+
+
+class Section(StrEnum):
+    own_models = "own_models"
+    train_cnn = "train_cnn"
+    render_fonts = "render_fonts"
+
+
+def main(
+    section: Annotated[Section, typer.Option(help="Whose files to watch.")],
+    name: Annotated[str, typer.Option(help="The entry under that section in the parameter file.")],
+    out: Out,
+    params: Params = PARAMS,
+) -> None:
+    """Fingerprint a network's code and weights, its training images, or fonts, so that an edit is noticed."""
+    entry = f"{section}.{name}"
+    labels: dict[Path, str]
+    if section == Section.train_cnn:
+        # An image's folder is its class.
+        images = read_settings(params, f"{entry}.images", str)
+        labels = {file: file.relative_to(user_path(images)).as_posix() for file in training_files(images)}
+    elif section == Section.own_models:
+        files = own_model_files(read_settings(params, entry, OwnModelSettings), f"{params}: {entry}")
+        labels = {file: file.name for file in files}
+    else:
+        labels = {file: file.name for file in font_files(read_settings(params, entry, FontSettings))}
+    hashes = [[labels[file], digest] for file, digest in fingerprints(labels, entry).items()]
+    out.parent.mkdir(parents=True, exist_ok=True)
+    out.write_text(json.dumps(hashes), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    run(main)
