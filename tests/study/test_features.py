@@ -52,7 +52,7 @@ def test_whole_numbers_with_one_stray_cell_are_refused(tmp_path, stray):
         feature(tmp_path, "size", f"{stray} 1 2 3 4 5 6 7 8 9 10 11 12 13")
 
 
-@pytest.mark.parametrize("cells", ["- 0 1", "- - - - 2 3", "15cm 2 3"])
-def test_a_gap_or_a_unit_is_never_a_class_however_few_the_numbers(tmp_path, cells):
+@pytest.mark.parametrize("cells", ["- 0 1", "- - - - 2 3", "15cm 2 3", "(1) (2) 3", "1- 2- 3"])
+def test_a_gap_a_unit_or_a_sign_is_never_a_class_however_few_the_numbers(tmp_path, cells):
     with pytest.raises(InputError, match="size is"):
         feature(tmp_path, "size", cells)

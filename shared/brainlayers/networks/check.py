@@ -11,9 +11,6 @@ def check_model(settings: ModelSettings | OwnModelSettings | TrainSettings, plac
         _build_and_tap(settings, place)
 
 
-check_layers = check_model
-
-
 def _surely_sound(settings: ModelSettings | OwnModelSettings | TrainSettings) -> bool:
     if isinstance(settings, TrainSettings):
         return not settings.layers

@@ -14,8 +14,8 @@ _CLASSES = ("trial_type", "event", "category", "object")
 # An ID such as `007` or `1e3` is no number.
 _ID = r"0\d+|\d+[eE]\d+"
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
-# Decimal or thousands commas, a typographic minus, and a spreadsheet's error values.
-_MISWRITTEN_NUMBER = r"[-−]?[\d. \xa0]+,[\d.,]+|−[\d.]+|#[A-Z/0]+[!?]"
+# Decimal or thousands commas, a typographic or accountant's minus, and a spreadsheet's error values.
+_MISWRITTEN_NUMBER = r"[-−]?[\d. \xa0]+,[\d.,]+|−[\d.]+|[\d.]+-|\([\d.]+\)|#[A-Z/0]+[!?]"
 # What people write where they have no value.
 _GAP = r"(?i)[-–—.?_*]+|n\.a\.?|<na>|null|missing|unknown"
 # A class among numbered ones has at least this share of the cells, and there are no more classes than this.
