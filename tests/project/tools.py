@@ -22,9 +22,9 @@ def commit_all():
 
 
 def rdm_study(folder, seed=0):
-    """Three simulated subjects' RDMs of 8 stimuli, in two identical files."""
+    """Four simulated subjects' RDMs of 8 stimuli, in two identical files."""
     rng = np.random.default_rng(seed)
-    rdms = [pdist(patterns) for patterns in rng.normal(size=(8, 5)) + rng.normal(size=(3, 8, 5)) / 2]
+    rdms = [pdist(patterns) for patterns in rng.normal(size=(8, 5)) + rng.normal(size=(4, 8, 5)) / 2]
     (folder / "rdms").mkdir(parents=True, exist_ok=True)
     for roi in ("V1", "IT"):
         np.save(folder / f"rdms/{roi}.npy", rdms)

@@ -96,14 +96,3 @@ def _mapping_checks(subject: str, runs: list[Run], rois: RoiStudy, settings: Roi
         yield partial(refuse, [f"{subject}: {NO_RINGS}"])
     if blocks := [name for run in runs if run.role == "localizer" for name in run.events["name"]]:
         yield partial(check_contrasts, blocks, rois)
-
-
-def check_subject(
-    folder: Path,
-    subject: str,
-    bold: BoldStudy,
-    rois: RoiStudy,
-    first: PreprocessSettings,
-    betas: BetaSettings,
-) -> None:
-    check_study(folder, [subject], bold, rois, first, RoiSettings(), betas)
