@@ -37,12 +37,15 @@ DESIGNS = (
     Design("20 objects, 1 subject", 20, 1, 0.7),
     Design("40 objects, 10 subjects, with animacy", 40, 10, 1.5, animacy=1),
     Design("92 objects, 5 subjects, little noise, 3 pixels", 92, 5, 0.3, 3, 0.7, 0.4),
-)
-# Committed before they were first run.
-FRESH_DESIGNS = (
     Design("24 objects, 3 subjects, strong animacy", 24, 3, 0.8, 20, 2),
     Design("60 objects, 6 subjects, not centred", 60, 6, 1, 6, 1, centre=False),
     Design("120 objects, 1 subject, a near copy of the nuisance", 120, 1, 0.5, 30, 0.5, 0.2),
+)
+# Committed before they were first run.
+FRESH_DESIGNS = (
+    Design("32 objects, 15 subjects, weak animacy", 32, 15, 1.2, 5, 0.5, 0.5),
+    Design("72 objects, 2 subjects, strong animacy, not centred", 72, 2, 0.6, 15, 2, 0.4, centre=False),
+    Design("80 objects, 1 subject, 4 pixels", 80, 1, 0.5, 4, 1.2, 0.3),
 )
 
 
@@ -86,13 +89,19 @@ def _trial(design: Design, seed: int) -> tuple[Scores, list[Shared]]:
     def plain() -> Array:
         return read(pixels) + design.animacy * read(animate[:, None] - 0.5)
 
+    # One subject's interval is over objects alone, so that subject is the same in every data set.
+    spread = 0.2 * (design.n_subjects > 1)
     brain = np.array(
-        [rdm(plain() + rng.lognormal(-0.5, 0.2) * read(more), design.noise) for _ in range(design.n_subjects)]
+        [
+            rdm(plain() + rng.lognormal(-0.5, spread) * read(more), design.noise)
+            for _ in range(design.n_subjects)
+        ]
     )
     first, second = pair_objects(n)
+    alike = 1.0 * (animate[:, None] == animate)[None]
     nuisance = [
-        Nuisance(rdm(read(pixels))[None], (pixels @ pixels.T)[None]),
-        Nuisance(1.0 * (animate[first] != animate[second])[None], 1.0 * np.outer(animate, animate)[None]),
+        Nuisance(rdm(read(pixels))[None], (pixels @ pixels.T)[None], design.centre),
+        Nuisance(1 - alike[:, first, second], alike, design.centre),
     ]
     copy, richer = (rdm(plain() + gain * read(more), design.copy_noise) for gain in (0, 0.7))
     counts = object_counts(n, 200, seed)

@@ -196,7 +196,7 @@ def test_the_figure_puts_a_twin_under_its_network(rsa, fusion, tmp_path):
 
 
 def test_without_fusion_the_order_of_features_stands_in(tmp_path):
-    scores = pd.DataFrame({"model": ["deep"], "score": 0.4, "low": -0.1, "high": 0.8, "p_uncorrected": 0.1})
+    scores = pd.DataFrame({"model": ["deep"], "score": 0.4, "low": -0.1, "high": 0.8, "p_two_sided": 0.1})
     with write_store(tmp_path / "order.zarr", "order") as store:
         store.write_table("scores", scores)
     card = score(tmp_path, {"toy/order": Store(tmp_path / "order.zarr")})

@@ -38,17 +38,24 @@ def variance_tables(
     samples: Mapping[str, xr.Dataset],
     counts: Array,
     partial_out: Sequence[str],
+    *,
+    centre: bool = True,
 ) -> tuple[dict[str, pd.DataFrame], list[str]]:
     """The tables `unique` and `shared`, for the ROIs that are `ranked`, and notes on what they lack.
 
-    `samples` is by `<measure>/roi<number>`, on the bootstrap samples of `counts`.
+    `samples` is by `<measure>/roi<number>`, on the bootstrap samples of `counts`. `centre` says whether
+    the RDMs are of centred units.
     """
     rdms, models = np.array([fit.rdm for fit in fits]), np.array([fit.model for fit in fits], object)
     beyond = [name for name in dict.fromkeys(partial_out) if name in models]
+    nuisance = {
+        name: Nuisance(rdms[models == name], np.array([f.gram for f in fits if f.model == name]), centre)
+        for name in beyond
+    }
     rows: dict[str, list[Row]] = {name: [] for name in _COLUMNS}
     for number in np.flatnonzero(ranked) if fits else ():
         region, scores = regions[number], samples[f"unweighted/roi{number}"]["scores"].values.astype(float)
-        rows["unique"] += _unique_rows(region, fits, rdms, models, beyond, counts)
+        rows["unique"] += _unique_rows(region, fits, rdms, models, nuisance, counts)
         rows["shared"] += _shared_rows(region, fits, rdms, models, scores, counts)
     tables = {name: pd.DataFrame(rows[name], columns=columns.split()) for name, columns in _COLUMNS.items()}
     tables = {name: table.assign(p=holm(table["p"])) for name, table in tables.items()}
@@ -79,16 +86,17 @@ def enter_variance(tables: Mapping[str, pd.DataFrame], metrics: Tree, intervals:
 
 
 def _unique_rows(
-    region: Region, fits: Sequence[LayerFit], rdms: Array, models: Array, beyond: list[str], counts: Array
+    region: Region,
+    fits: Sequence[LayerFit],
+    rdms: Array,
+    models: Array,
+    beyond: Mapping[str, Nuisance],
+    counts: Array,
 ) -> Iterator[Row]:
-    entries = np.flatnonzero(~np.isin(models, beyond))
+    entries = np.flatnonzero(~np.isin(models, list(beyond)))
     if not beyond or not len(entries):
         return
-    nuisance = [
-        Nuisance(rdms[models == name], np.array([fit.gram for fit in fits if fit.model == name]))
-        for name in beyond
-    ]
-    scores = semipartial_scores(rdms[entries], nuisance, region.rdms, counts, region.n_objects)
+    scores = semipartial_scores(rdms[entries], list(beyond.values()), region.rdms, counts, region.n_objects)
     r = np.column_stack([scores.mean, scores.interval().clip(-1, 1)])
     # The sign stays, or a layer that predicts the reverse of the brain would seem to explain it.
     for entry, own, (unique, low, high), p in zip(

@@ -30,13 +30,16 @@ class Nuisance:
     """layers × pairs."""
     grams: Array
     """layers × objects × objects: the products of the objects' patterns."""
+    centre: bool = True
+    """Whether the RDMs in hand are of centred units."""
 
     @property
     def products(self) -> Array:
-        """objects × objects: of the centred patterns of all layers, scaled to a mean squared length of 1."""
-        rows = self.grams - self.grams.mean(axis=1, keepdims=True)
-        centred = rows - rows.mean(axis=2, keepdims=True)
-        return np.mean(centred / np.trace(centred, axis1=1, axis2=2)[:, None, None], axis=0) * rows.shape[1]
+        """objects × objects: over all layers, each scaled to a mean squared length of 1."""
+        grams = self.grams
+        for axis in (1, 2) if self.centre else ():
+            grams = grams - grams.mean(axis=axis, keepdims=True)
+        return np.mean(grams / np.trace(grams, axis1=1, axis2=2)[:, None, None], axis=0) * grams.shape[1]
 
 
 def nuisance_basis(models: Sequence[Nuisance], pairs: Array, brain: Array) -> Array:

@@ -21,7 +21,7 @@ class Estimate:
     over: frozenset[str]
     """What the interval lets vary: `objects`, `subjects`, `seeds`."""
     p: float = np.nan
-    """Against zero, and not corrected for the number of models. Only orders have one."""
+    """Two-sided, against zero, and not corrected for the number of models. Only orders have one."""
 
     def with_seeds(self, by_seed: Array) -> "Estimate":
         """Widened by the spread of the seeds' scores."""

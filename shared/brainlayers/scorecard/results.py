@@ -12,7 +12,6 @@ from brainlayers.scorecard.families import Family, NetworkSettings, find_familie
 from brainlayers.scorecard.settings import ScorecardSettings
 from brainlayers.scorecard.when import FeatureLatencies, TimeDepths
 from brainlayers.scorecard.where import AreaScores
-from brainlayers.stats.significance import ALPHA
 
 KIND = "scorecard"
 _COLUMNS = "study simulated model twin seeds measure score low high p interval_over"
@@ -68,9 +67,7 @@ def _time_source(results: Mapping[str, Store]) -> TimeDepths | FeatureLatencies 
 
 def _ranks(table: pd.DataFrame) -> pd.Series:
     """Models whose scores read the same share a rank. An order that may go either way has none."""
-    # The order of features has a test of its own, which may fail where its interval does not.
-    rises = (table["low"] > 0) & ~(table["p"] > ALPHA)
-    ranked = ~table["measure"].isin(ORDERS) | rises | (table["high"] < 0)
+    ranked = ~table["measure"].isin(ORDERS) | (table["low"] > 0) | (table["high"] < 0)
     shown = table["score"].round(3).where(ranked).groupby([table["study"], table["measure"]])
     return shown.rank(method="min", ascending=False).astype(float)
 

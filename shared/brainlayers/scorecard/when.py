@@ -47,7 +47,7 @@ class FeatureLatencies:
             if len(seeds):
                 score, low, high = seeds[["score", "low", "high"]].mean(skipna=False)
                 # `score_order` tests each network alone, which says nothing of other seeds.
-                p = seeds["p_uncorrected"].item() if len(seeds) == 1 else np.nan
+                p = seeds["p_two_sided"].item() if len(seeds) == 1 else np.nan
                 mean = Estimate(score, low, high, frozenset(["objects", "subjects"]), p)
                 yield family.name, "time_order", mean.with_seeds(seeds["score"].to_numpy())
 

@@ -42,7 +42,7 @@ _METHODS = (
 )
 _TIME_FROM = {
     "layers": "time order is that of the layers' matches with the M/EEG's RDMs",
-    "features": "time order is that of the decoded features, with its one-sided test",
+    "features": "time order is that of the decoded features",
 }
 
 
@@ -90,7 +90,7 @@ def _finding(card: pd.DataFrame, study: dict[str, Any]) -> str:
 def _leaders(rows: pd.DataFrame, measure: str) -> str:
     """The best model with its interval and the runner-up, or else those that tie for the best."""
     claim, form = _LEADS[measure]
-    ranked = rows if measure == "fit" else rows[(rows["score"] > 0) & rows["rank"].notna()]
+    ranked = rows if measure == "fit" else rows[rows["low"] > 0]
     if ranked.empty:
         best = rows.sort_values("score").iloc[-1]
         return f"{_NO_ORDER[measure]} (the highest is {best['model']}: {_estimate(best, form)})"
