@@ -54,6 +54,9 @@ DESIGNS = [
     Design(
         "6 subjects, 90% of 30 images, counterbalanced", 6, (15, 15), (2,), seen=0.9, reversed_labels=True
     ),
+    # The third design led to the scaling of each image's mean. These two were fixed after that.
+    Design("2 subjects, 40 images, the rarer class shown once and the other 8 times", 2, (8, 32), (1, 8), 20),
+    Design("8 subjects, 4 sensors, 27 images in 3 classes shown unequally", 8, (5, 9, 13), (1, 3, 6), 4),
 ]
 
 
@@ -72,7 +75,7 @@ def cells(n_sets: int = 400, designs: list[Design] = DESIGNS) -> list[Cell]:
 
 
 def _rejects(design: Design, effect: float, seed: int, rng: np.random.Generator) -> tuple[bool, bool]:
-    """By the test over images, and by the cluster test alone. `effect` is the classes' SD over the images'."""
+    """By the test over images, and by the cluster test alone. `effect` is in SDs over the images."""
     classes = np.arange(len(design.counts)).repeat(design.counts)
     repeats = np.resize(design.repeats, len(design.counts))[classes]
     shape = (len(classes), design.n_sensors, 1)

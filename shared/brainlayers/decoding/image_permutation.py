@@ -67,6 +67,8 @@ def image_scores(data: Array, shown: Array, labels: pd.Series, orders: Array) ->
         means = (averaging @ data[:, :, block].reshape(n_trials, -1)).reshape(n_images, n_sensors, -1).T
         z = means - means.mean(axis=2, keepdims=True)
         z /= z.std(axis=2, keepdims=True) + 1e-9 * np.abs(means).max(axis=2, keepdims=True) + 1e-300
+        # Images with fewer trials have noisier means. If those are of one class, only directions compare.
+        z /= np.sqrt(np.square(z).mean(axis=1, keepdims=True)) + 1e-300
         whitened = np.linalg.solve(np.linalg.cholesky(z @ z.mT + ridge), z).astype(np.float32)
         fits = np.square(whitened @ flat).sum(axis=1).reshape(len(z), -1, n_columns).sum(axis=2)
         return (fits - np.square(whitened).sum(axis=1) @ squares).T
