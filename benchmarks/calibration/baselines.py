@@ -4,18 +4,23 @@ The images of a run share the noise in its baseline. And objects with fewer imag
 the voxels passes on to the other objects.
 """
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from benchmarks.calibration.cells import Cell, Measure
-from brainlayers.rsa.ceilings import ceiling_p
+from brainlayers.rsa.ceilings import ceiling_p, ranks_beyond_runs
 from brainlayers.rsa.patterns import run_overlap
-from brainlayers.rsa.rdms import average_objects, correlation_rdm, untied_rdm
+from brainlayers.rsa.permutation import draw_orders, permutation_p
+from brainlayers.rsa.rdms import average_objects, correlation_rdm, layer_rdms, untied_rdm
+from brainlayers.rsa.ridge import ChannelRidge, draw_splits
+from brainlayers.rsa.weighted import permuted_fits
 from brainlayers.stats.significance import ALPHA
 
-_TEST = "The ceiling is above zero, beside the baselines of runs"
-_METHODS = ("default", "runs ignored", "centring's tie ignored")
+_CEILING = "The ceiling is above zero, beside the baselines of runs"
+_FIT = "A reweighted model fits, beside the baselines of runs"
 _BASELINE_SD = 0.3
 
 
@@ -54,29 +59,43 @@ def design_cells(design: Design, n_sets: int) -> list[Cell]:
     found = []
     signals: dict[Measure, float] = {"false positives": 0.0, "power": 0.3}
     for measure, signal in signals.items():
-        hits = np.sum([_passes(design, signal, seed) for seed in range(n_sets)], axis=0).tolist()
-        found += [
-            Cell(_TEST, str(design), measure, k, n_sets, m) for m, k in zip(_METHODS, hits, strict=True)
-        ]
+        hits: Counter[tuple[str, str]] = Counter()
+        for seed in range(n_sets):
+            hits.update({key: int(p <= ALPHA) for key, p in _p_values(design, signal, seed)})
+        found += [Cell(test, str(design), measure, k, n_sets, method) for (test, method), k in hits.items()]
     return found
 
 
-def _passes(design: Design, signal: float, seed: int) -> list[bool]:
-    """For each of `_METHODS`."""
+def _p_values(design: Design, signal: float, seed: int) -> Iterator[tuple[tuple[str, str], float]]:
+    """By test and method."""
     rng, n = np.random.default_rng([seed, DESIGNS.index(design)]), design.n_objects
     # The tie grows against the noise with the number of voxels.
     n_voxels = 600 if design.uneven else 60
     object_of = np.repeat(np.arange(n), np.where(design.uneven & (np.arange(n) % 2 == 0), 1, design.n_views))
     shown = rng.permutation(len(object_of)) % design.n_sets == np.arange(design.n_sets)[:, None]
-    tuning = signal * rng.normal(size=(n, 3)) @ rng.normal(size=(3, n_voxels))
+    code = rng.normal(size=(n, 3))[object_of]
     n_rdms = max(design.n_subjects, 2)
-    responses = tuning[object_of] + rng.normal(size=(n_rdms, len(object_of), n_voxels))
+    responses = signal * code @ rng.normal(size=(3, n_voxels)) + rng.normal(
+        size=(n_rdms, len(code), n_voxels)
+    )
     responses += shown.T @ rng.normal(0, _BASELINE_SD, (n_rdms, design.n_sets, n_voxels))
     patterns = [average_objects(own, object_of, n) for own in responses]
     untied = np.array([untied_rdm(own) for own in patterns])
     tied = np.array([correlation_rdm(own, centre=True) for own in patterns])
     overlap = run_overlap(shown, object_of, n, untied=True)[None]
-    return [
-        ceiling_p(rdms[: design.n_subjects], rdms[:, None], 199, seed, own) <= ALPHA
-        for rdms, own in [(untied, overlap), (untied, None), (tied, overlap)]
-    ]
+    # The layer also tells which runs an image was in, as it would if each run held one category.
+    units = np.hstack([code, shown.T]) @ rng.normal(size=(3 + design.n_sets, 24)) + rng.normal(
+        size=(len(code), 24)
+    )
+    layer = layer_rdms([units.reshape(-1, 8, 3)], object_of)
+    ridge = ChannelRidge(layer.channels, draw_splits(n, 5, 1, seed), layer.plain)
+    cases = {
+        "default": (untied, overlap),
+        "runs ignored": (untied, None),
+        "centring's tie ignored": (tied, overlap),
+    }
+    brains = [ranks_beyond_runs(rdms[: design.n_subjects], own) for rdms, own in cases.values()]
+    fits = permutation_p(permuted_fits(ridge, brains, draw_orders(np.zeros(n), 99, seed)))
+    for (method, (rdms, own)), p in zip(cases.items(), fits, strict=True):
+        yield (_CEILING, method), ceiling_p(rdms[: design.n_subjects], rdms[:, None], 99, seed, own)
+        yield (_FIT, method), p

@@ -10,7 +10,7 @@ from scipy.stats import sem, spearmanr
 
 from brainlayers.checkpoints.settings import CheckpointSettings
 from brainlayers.checkpoints.smoothing import smooth_over_accuracy
-from brainlayers.checkpoints.tracking import KIND, make_fitter, track, write_track
+from brainlayers.checkpoints.tracking import KIND, shared_settings, track, write_track
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, write_store
 from brainlayers.networks.extraction import all_activations
@@ -20,9 +20,13 @@ from brainlayers.networks.train_settings import TrainSettings
 from brainlayers.networks.trained_models import write_trained_model
 from brainlayers.report.sections.checkpoints import build
 from brainlayers.responses.importing import import_responses
-from brainlayers.rsa.brain import Brain, Design, Region
+from brainlayers.rsa.brain import Brain, Design, Region, read_brain
+from brainlayers.rsa.layer_fits import Fitter
+from brainlayers.rsa.scoring import spearman
+from brainlayers.rsa.settings import RidgeSettings, RsaSettings
 from brainlayers.study.index import write_index
 from brainlayers.study.parts import read_part
+from brainlayers.study.response_store import ResponseStore
 from tests.helpers import drawn, save_layers
 
 CHECKPOINTS = pd.DataFrame({"step": [0, 10, 20], "accuracy": [0.1, 0.5, 0.55]})
@@ -48,7 +52,7 @@ def tracked(tmp_path):
         region = Region("IT", list("abcdef"), np.array(rdms))
         brain = Brain(Design(names, names, np.arange(n_objects), None), [region], [])
         settings = CheckpointSettings(bootstraps=200, **changes)
-        fitter = make_fitter(brain, settings)
+        fitter = Fitter(brain, shared_settings(settings, True, RidgeSettings()))
 
         def fits(share):
             values = {
@@ -87,7 +91,7 @@ def test_too_few_objects_give_the_estimate_alone(tracked):
     assert store.attrs["measure"] == "unweighted"
     assert store.attrs["metrics"]["net"]["IT"]["learns"]["p"] is None
     assert "too few objects" in build(store).findings[0]
-    assert any("need 8 objects, and the study has 5" in note for note in store.attrs["notes"])
+    assert any("need at least 8 objects, and the study has 5" in note for note in store.attrs["notes"])
 
 
 def test_a_network_with_no_live_layer_is_refused(tracked):
@@ -116,6 +120,7 @@ def test_the_stage_scores_each_checkpoints_own_weights(run_stage, tmp_path):
         )
 
     params = {"track_checkpoints": {}, "extract_layers": {"background": 128}, "shuffle_labels": False}
+    params["fit_rsa"] = {"centre": False, "ridge": {"folds": 3, "repeats": 1}}
     inputs = ["--responses", "responses.zarr", "--model", "net.zarr", "--stimuli", "index/stimuli.json"]
     done = run_stage("track_checkpoints", *inputs, "--out", "out.zarr", params=params)
     assert done.returncode == 0, done.stderr
@@ -131,6 +136,15 @@ def test_the_stage_scores_each_checkpoints_own_weights(run_stage, tmp_path):
     assert np.ptp(expected) > 0.01
     assert_allclose(scores["score"], expected, atol=1e-3)
     assert_allclose(scores["accuracy"], model.checkpoints["accuracy"])
+
+    settings = RsaSettings(**params["fit_rsa"])
+    fitter = Fitter(read_brain(ResponseStore(tmp_path / "responses.zarr"), None, settings), settings)
+    [fit] = fitter.fit_models([save_layers(tmp_path / "last.zarr", "net", files, {"pool2": values})])
+    weighted = (
+        Store(tmp_path / "out.zarr").table("scores").query("measure == 'weighted' and layer == 'pool2'")
+    )
+    assert len(fit.folds[0]) == 3
+    assert weighted["score"].iloc[-1] == pytest.approx(spearman(fit.folds[0])[0], abs=1e-3)
 
 
 @pytest.mark.pipeline

@@ -35,5 +35,5 @@ def test_the_papers_test_is_liberal_and_rsatoolboxs_no_more_powerful():
 def test_the_baselines_of_shared_runs_do_not_pass_for_a_ceiling():
     cells = baselines.design_cells(baselines.DESIGNS[0], 60)
     assert worse_than_nominal(cells) == []
-    _, ignored, power, _ = (cell.hits for cell in cells)
-    assert min(ignored, power) > 15
+    hits = {(cell.measure, cell.method): cell.hits for cell in cells if cell.test.startswith("The ceiling")}
+    assert min(hits["false positives", "runs ignored"], hits["power", "default"]) > 15

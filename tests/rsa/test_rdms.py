@@ -12,14 +12,17 @@ def test_streamed_rdms_equal_scipys_on_object_means():
     object_of = np.arange(18) % 6
     means = np.array([features[object_of == number].mean(axis=0) for number in range(6)])
     rdms = layer_rdms([features[:, :3], features[:, 3:]], object_of)
-    np.testing.assert_allclose(rdms.unweighted, pdist(means.reshape(6, -1), "correlation"), atol=1e-5)
+    units = means.reshape(6, -1)
+    expected = [pdist(units - units.mean(axis=0), "correlation"), pdist(units, "correlation")]
+    np.testing.assert_allclose(rdms.plain.T, expected, atol=1e-5)
+    np.testing.assert_allclose(rdms.unweighted, expected[0], atol=1e-5)
     np.testing.assert_allclose(rdms.channels.T, [pdist(means[:, c]) for c in range(7)], atol=1e-5)
 
 
 def test_units_that_are_not_finite_are_dropped_and_counted():
     features = np.random.default_rng(0).normal(size=(6, 9, 1))
     features[2, 0], features[4, 1] = np.nan, np.inf
-    rdms = layer_rdms([features], np.arange(6))
+    rdms = layer_rdms([features], np.arange(6), centre=False)
     assert rdms.n_dropped == 2
     np.testing.assert_allclose(rdms.unweighted, pdist(features[:, 2:, 0], "correlation"), atol=1e-9)
 

@@ -9,6 +9,7 @@ import pytest
 import xarray as xr
 from rsatoolbox.rdm import load_rdm
 from scipy.spatial.distance import pdist, squareform
+from scipy.stats import zscore
 
 from brainlayers.core import limits
 from brainlayers.core.errors import InputError
@@ -21,8 +22,8 @@ from brainlayers.rsa.analysis import analyse
 from brainlayers.rsa.brain import read_brain
 from brainlayers.rsa.cka import linear_cka
 from brainlayers.rsa.crossnobis import crossnobis
+from brainlayers.rsa.layer_fits import Fitter
 from brainlayers.rsa.results import write_results
-from brainlayers.rsa.scoring import FITTED_INFLATION
 from brainlayers.rsa.settings import RsaSettings
 from brainlayers.stats.bootstrap import Scores
 from brainlayers.study import response_store
@@ -157,7 +158,9 @@ def test_the_section_leads_with_the_first_model_and_draws(result):
     assert section.findings[0].startswith("The best layer of net, reweighted")
     assert "late in LOC" in section.findings[0]
     assert "a simulated model" in section.blocks[0]
-    assert len(figures) == 5
+    assert {"weighted_scores", "unweighted_scores", "brain_rdms", "model_rdms", "percent_explained"} <= set(
+        figures
+    )
 
 
 @pytest.mark.parametrize("measure", ["unweighted", "weighted"])
@@ -165,8 +168,8 @@ def test_the_stored_samples_give_back_the_scores_intervals_and_ceiling(result, m
     samples = result.read(f"samples/{measure}/roi0")
     rows = result.table("scores").query("roi == 'LOC' and measure == @measure")
     assert list(samples["layer"].values) == list(rows["layer"]) == ["early", "late", "only"]
-    values, inflation = samples["scores"].values, FITTED_INFLATION if measure == "weighted" else 1
-    scores = Scores(values[..., 0], values[..., 1:], 24, 8, inflation)
+    values = samples["scores"].values
+    scores = Scores(values[..., 0], values[..., 1:], 24, 8)
     np.testing.assert_allclose(scores.interval().clip(-1, 1), rows[["low", "high"]], atol=1e-5)
     ceiling = result.table("ceilings").query("roi == 'LOC' and measure == @measure")["upper"].item()
     on_data, *on_samples = samples["ceiling"].values
@@ -357,5 +360,109 @@ def test_the_overlap_of_runs_reaches_the_ceilings_test(tmp_path):
         write_patterns(store, "unknown", {"sub-01": data.drop_vars("shown")})
         write_patterns(store, "incomplete", {"sub-01": data.isel(stimulus=slice(2, None))})
     brain = read_brain(ResponseStore(tmp_path / "responses.zarr"), None, RsaSettings())
-    np.testing.assert_array_equal(brain.regions[0].run_overlap, [1 - pdist(shown.T, "chebyshev")])
-    assert list(analyse(brain, [], RsaSettings(**QUICK)).tables["rois"]["ranked"]) == [False, True, False]
+    np.testing.assert_allclose(zscore(brain.regions[0].run_overlap[0]), zscore(-pdist(shown.T, "chebyshev")))
+    rois = analyse(brain, [], RsaSettings(**QUICK)).tables["rois"]
+    assert list(rois["ranked"]) == [False, True, False]
+    assert list(rois["p_ceiling"].isna()) == list(rois["needs_runs"]) == [False, True, False]
+
+
+def test_without_run_labels_the_ceilings_test_is_not_claimed(result):
+    assert result.attrs["metrics"]["LOC"]["p_ceiling"] is None
+    assert "ceiling is not tested in LOC" in findings(result) and "runs.tsv" in findings(result)
+
+
+def test_a_layer_that_follows_the_runs_does_not_fit_their_baselines(tmp_path):
+    rng, ids = np.random.default_rng(0), [f"img{n:02}" for n in range(32)]
+    shown = np.arange(32) % 4 == np.arange(4)[:, None]
+    trials = rng.normal(size=(32, 200, 2)) + np.tensordot(shown.T, rng.normal(0, 0.5, (4, 200, 2)), 1)
+    data = from_repeats(trials, ids).assign(shown=(("run", "stimulus"), shown))
+    with write_store(tmp_path / "responses.zarr", "responses") as store:
+        write_patterns(store, "V1", {"sub-01": data})
+    units = shown.T @ rng.normal(size=(4, 12)) + rng.normal(0, 0.3, (32, 12))
+    model = save_layers(tmp_path / "net.zarr", "net", ids, {"only": units[..., None]})
+    brain = read_brain(ResponseStore(tmp_path / "responses.zarr"), None, RsaSettings())
+    row = analyse(brain, [model], RsaSettings(**QUICK)).tables["scores"].query("measure == 'weighted'")
+    assert row["score"].item() > 0.3 and row["p"].item() > 0.05
+
+
+def test_noise_that_differs_between_objects_is_no_ceiling(tmp_path):
+    rng, ids = np.random.default_rng(0), [f"img{n:02}" for n in range(16)]
+    trials = rng.normal(size=(16, 2000, 2)) * np.tile([1, 2.5], 8)[:, None, None]
+    with write_store(tmp_path / "responses.zarr", "responses") as store:
+        write_patterns(store, "V1", {"sub-01": from_repeats(trials, ids)})
+    brain = read_brain(ResponseStore(tmp_path / "responses.zarr"), None, RsaSettings())
+    roi = analyse(brain, [], RsaSettings(**QUICK)).tables["rois"].iloc[0]
+    assert roi["split_half_low"] > 0 and roi["p_ceiling"] > 0.05 and not roi["ranked"]
+
+
+@pytest.mark.parametrize("centre", [True, False])
+def test_voxels_halves_and_layers_are_centred_over_objects(study, centre):
+    def rdm(values):
+        means = np.reshape(values, (24, 3, -1)).mean(axis=1)
+        return pdist(means - centre * means.mean(axis=0), "correlation")
+
+    settings = RsaSettings(**QUICK, centre=centre)
+    brain = read_brain(study.responses, study.stimuli, settings)
+    data = study.responses.patterns("LOC")["sub-02"].sel(stimulus=study.ids)
+    order = [int(name.removeprefix("object")) for name in brain.design.objects]
+    late = Fitter(brain, settings).fit_models(study.models[:1])[2]
+    loc = brain.regions[0]
+    for ours, values in [
+        (loc.rdms[2], data["responses"]),
+        (loc.halves[1, 2], data["halves"][1]),
+        (late.rdm, study.late),
+    ]:
+        expected = squareform(rdm(np.asarray(values)))[np.ix_(order, order)]
+        np.testing.assert_allclose(squareform(ours), expected, atol=1e-5)
+
+
+def test_the_null_shuffle_follows_the_seed(study):
+    first, again, other = (
+        read_brain(study.responses, study.stimuli, RsaSettings(seed=seed), shuffle=True).regions[0].rdms
+        for seed in (0, 0, 1)
+    )
+    assert np.array_equal(first, again) and not np.allclose(first, other)
+
+
+def test_all_layers_together_score_as_the_only_one_that_matters(result):
+    models = result.attrs["metrics"]["LOC"]["models"]
+    assert models["net"]["all_layers"] == pytest.approx(models["net"]["layers"]["late"]["weighted"], abs=0.03)
+    assert models["other"]["all_layers"] == pytest.approx(models["other"]["layers"]["only"]["weighted"])
+    low, high = result.attrs["intervals"]["LOC"]["models"]["net"]["all_layers"]
+    assert 0 < low < models["net"]["all_layers"] < high and "All its layers together" in findings(result)
+
+
+def fit_rdms(folder, study, covers, **labels):
+    """The study's LOC again, as ROIs that each cover so many of its first stimuli."""
+    rdms = study.responses.rdms("LOC").sel(stimulus=study.ids, other_stimulus=study.ids)
+    folder.mkdir()
+    with write_store(folder / "responses.zarr", response_store.KIND) as store:
+        for roi, n in covers.items():
+            write_rdms(store, roi, rdms[:, :n, :n])
+            store.attrs["rois"][-1].update(labels)
+    study.folder, study.responses = folder, ResponseStore(folder / "responses.zarr")
+    return study.fit()
+
+
+def test_minima_hold_for_each_roi(tmp_path):
+    study = Study(tmp_path, n_objects=40, n_views=1, as_rdms=True)
+    store = fit_rdms(tmp_path / "all", study, {"full": 40, "five": 5, "twelve": 12})
+    metrics, intervals = store.attrs["metrics"], store.attrs["intervals"]
+    five, twelve = (metrics[roi]["models"]["net"]["layers"]["late"] for roi in ("five", "twelve"))
+    assert five["weighted"] is five["p"] is metrics["five"]["p_ceiling"] is None and "five" not in intervals
+    assert store.table("ceilings").query("roi == 'five' and measure == 'weighted'")["upper"].isna().all()
+    assert twelve["weighted"] > 0.5 and twelve["p"] < 0.05
+    assert "weighted" not in intervals["twelve"]["models"]["net"]["layers"]["late"]
+    assert "weighted" in intervals["full"]["models"]["net"]["layers"]["late"]
+    section, _ = drawn(build, store)
+    assert "at least 20 objects, and five has 5, twelve has 12" in " ".join(section.exclusions)
+    assert "The best layer of net, unweighted, is late in five" in " ".join(section.findings)
+
+
+def test_behaviour_is_labelled_and_one_rdm_has_a_depth(tmp_path):
+    study = Study(tmp_path, n_views=1, n_subjects=1, as_rdms=True)
+    store = fit_rdms(tmp_path / "all", study, {"sorts": 24}, kind="behaviour", description="Card sorting")
+    section = build(store)
+    assert "sorts is behaviour, not a brain area." in section.findings
+    assert section.blocks[0] == "sorts: Card sorting."
+    assert store.attrs["metrics"]["sorts"]["models"]["net"]["depth"] > 0.8

@@ -19,6 +19,7 @@ from brainlayers.rsa.ridge import ChannelRidge, Split, draw_splits
 from brainlayers.rsa.ridge_solver import PENALTIES
 from brainlayers.rsa.scoring import spearman, standard_ranks, whole
 from brainlayers.rsa.settings import LbfgsSettings
+from brainlayers.rsa.stacking import stacked
 from brainlayers.rsa.weighted import permuted_fits, ridge_folds, weighted_rsa
 
 QUICK = {"n_permutations": 199, "n_bootstrap": 100}
@@ -28,7 +29,7 @@ def score_layer(features, object_of, brains, seed=0):
     """ROIs × 2: the unweighted and the weighted score."""
     rdms = layer_rdms([features.reshape(*features.shape[:2], -1)], object_of)
     splits = draw_splits(object_of.max() + 1, n_folds=5, n_repeats=5, seed=seed)
-    weighted = ridge_folds(ChannelRidge(rdms.channels, splits), splits, brains)
+    weighted = ridge_folds(ChannelRidge(rdms.channels, splits, rdms.plain), splits, brains)
     unweighted = [whole(rdms.unweighted, brain) for brain in brains]
     return np.array(
         [[spearman(folds).mean() for folds in pair] for pair in zip(unweighted, weighted, strict=True)]
@@ -36,20 +37,26 @@ def score_layer(features, object_of, brains, seed=0):
 
 
 @pytest.mark.parametrize("n_channels", [12, 150], ids=["narrow", "more channels than pairs"])
-def test_ridge_equals_scikit_learns_with_nested_folds_of_objects(n_channels):
+@pytest.mark.parametrize("n_plain", [0, 2])
+def test_ridge_equals_scikit_learns_with_nested_folds_of_objects(n_channels, n_plain):
     rng = np.random.default_rng(0)
     fold_of = np.arange(16) % 4
     first, second = fold_of[np.array(pair_objects(16))]
     channels = rng.exponential(size=(120, n_channels))
     x, y = zscore(channels), channels[:, :3].sum(axis=1) + rng.normal(size=120)
+    plain = y[:, None] + rng.normal(0, 3, (120, n_plain))
+    # On a large enough scale a predictor escapes the penalty.
+    both = np.hstack([x, 1e5 * plain])
 
     def predict(penalty, tested, left_out):
         train = ~np.isin(first, left_out) & ~np.isin(second, left_out)
         test = (first == tested) & (second == tested)
-        model = Ridge(penalty * x[train].var(axis=0).sum() * train.sum()).fit(x[train], y[train])
-        return model.predict(x[test]), y[test]
+        model = Ridge(penalty * x[train].var(axis=0).sum() * train.sum(), solver="svd").fit(
+            both[train], y[train]
+        )
+        return model.predict(both[test]), y[test]
 
-    for fold, ours in enumerate(ChannelRidge(channels, [Split(fold_of)]).predict(y[None])):
+    for fold, ours in enumerate(ChannelRidge(channels, [Split(fold_of)], plain).predict(y[None])):
         inner = [other for other in range(4) if other != fold]
         fit = [sum(np.corrcoef(*predict(a, g, [fold, g]))[0, 1] for g in inner) for a in PENALTIES]
         theirs, _ = predict(PENALTIES[np.argmax(fit)], fold, [fold])
@@ -57,11 +64,13 @@ def test_ridge_equals_scikit_learns_with_nested_folds_of_objects(n_channels):
 
 
 @pytest.mark.parametrize("n_channels", [1, 12, 30, 150])
-def test_the_permuted_statistic_is_that_of_ridges_refitted_one_by_one(n_channels):
+@pytest.mark.parametrize("n_plain", [0, 2])
+def test_the_permuted_statistic_is_that_of_ridges_refitted_one_by_one(n_channels, n_plain):
     rng = np.random.default_rng(0)
     channels, brains = rng.exponential(size=(120, n_channels)), rng.normal(size=(2, 1, 120))
     splits, orders = draw_splits(16, 4, 2, seed=0), draw_orders(np.zeros(16), 3, seed=0)
-    x, y = zscore(channels), standard_ranks(brains[:, 0])[:, next(permuted_pairs(orders))]
+    plain, penalised = rng.normal(size=(120, n_plain)), np.arange(n_channels + n_plain) < n_channels
+    x, y = zscore(np.hstack([channels, plain])), standard_ranks(brains[:, 0])[:, next(permuted_pairs(orders))]
     expected = np.zeros((2, 4))
     for split, fold in product(splits, range(4)):
         held_out = (split.fold_of == fold)[np.array(pair_objects(16))]
@@ -69,11 +78,11 @@ def test_the_permuted_statistic_is_that_of_ridges_refitted_one_by_one(n_channels
         known, new = (x[pairs] - x[pairs].mean(axis=0) for pairs in (train, test))
         for share in PENALTIES:
             inverse = np.linalg.solve(
-                known.T @ known + share * np.sum(known**2) * np.eye(n_channels), known.T
+                known.T @ known + share * np.sum(known[:, penalised] ** 2) * np.diag(penalised), known.T
             )
             predicted = new @ inverse @ y[:, train] / np.linalg.norm(known @ inverse)
             expected += np.sum(predicted * y[:, test], axis=1) / len(PENALTIES)
-    ours = permuted_fits(ChannelRidge(channels, splits), brains, orders)
+    ours = permuted_fits(ChannelRidge(channels, splits, plain), brains, orders)
     np.testing.assert_allclose(ours, expected, atol=1e-4 * np.abs(expected).max())
 
 
@@ -85,6 +94,55 @@ def test_reweighting_finds_the_channels_that_drive_the_brain():
     [(unweighted, weighted)] = score_layer(features, np.arange(40), [brain])
     assert fit.score == pytest.approx(weighted) and weighted > 0.7 and unweighted < 0.3
     assert fit.p == 1 / 200 and fit.interval[0] < fit.score < fit.interval[1]
+
+
+def test_the_weighted_fit_finds_the_layer_whose_units_are_the_voxels():
+    rng = np.random.default_rng(0)
+    layers = [np.maximum(rng.normal(1, 1, (40, 8, 30)), 0)]
+    for _ in range(2):
+        layers.append(np.maximum(rng.normal(0, 0.35, (8, 8)) @ layers[-1] + 0.5, 0))
+    for planted, layer in enumerate(layers):
+        units = layer.reshape(40, -1)
+        voxels = (units[:, rng.permutation(240)[:120]] + rng.normal(0, 0.3, (40, 120)) for _ in range(3))
+        brain = np.array([correlation_rdm(own, centre=True) for own in voxels])
+        unweighted, weighted = np.vstack([score_layer(own, np.arange(40), [brain]) for own in layers]).T
+        assert weighted.argmax() == planted and abs(weighted - unweighted)[planted] < 0.08
+
+
+def test_a_model_of_two_classes_scores_as_it_does_unweighted():
+    rng, classes = np.random.default_rng(0), np.arange(40) % 3 == 0
+    brain = np.array([pdist(classes[:, None] + rng.normal(size=(40, 20))) for _ in range(3)])
+    [(unweighted, weighted)] = score_layer(np.eye(2)[1 * classes], np.arange(40), [brain])
+    assert unweighted > 0.3 and weighted == pytest.approx(unweighted, abs=0.05)
+
+
+def test_a_training_objects_influence_is_what_refitting_with_more_of_it_shows():
+    rng, fold_of = np.random.default_rng(0), np.arange(20) % 2
+    channels, plain = rng.exponential(size=(190, 6)), rng.normal(size=(190, 2))
+    y = channels[:, 0] + plain[:, 0] + rng.normal(size=190)
+    x, split, objects = zscore(np.hstack([channels, plain])), Split(fold_of), np.array(pair_objects(20))
+    test, train = split.test_pairs(0), split.test_pairs(1)
+
+    def score(copies):
+        weights = copies[objects[:, train]].prod(axis=0)
+        penalty = PENALTIES[3] * x[train, :6].var(axis=0).sum() * weights.sum()
+        scaled = x * ([1] * 6 + [1e4] * 2)
+        model = Ridge(penalty).fit(scaled[train], y[train], weights)
+        return np.corrcoef(model.predict(scaled[test]), y[test])[0, 1]
+
+    expected = [(score(1 + 1e-4 * own) - score(1 - 1e-4 * own)) / 2e-4 for own in np.eye(20)]
+    ours = ChannelRidge(channels, [split], plain).fit(y[None], y[None])[0].influence[0]
+    np.testing.assert_allclose(ours, expected, atol=0.01 * np.abs(expected).max())
+
+
+def test_two_layers_that_each_hold_half_the_brain_fit_better_together():
+    data, splits = DataSet(Design(40, 4), seed=0), draw_splits(40, 5, 2, seed=0)
+    brain, layers = data.brain(), [layer_rdms([own], np.arange(40)) for own in (data.a, data.b)]
+    ridges = [ChannelRidge(layer.channels, splits, layer.plain) for layer in layers]
+    folds = [ridge_folds(ridge, splits, [brain], keep_inner=True)[0] for ridge in ridges]
+    alone = np.array([spearman(own).mean() for own in folds])
+    # Independent parts add their squared correlations.
+    assert spearman(stacked(folds, brain)).mean() == pytest.approx(np.linalg.norm(alone), abs=0.05)
 
 
 def test_an_unrelated_model_scores_zero_on_average():
@@ -116,6 +174,8 @@ def test_few_objects_give_a_score_without_an_interval_and_fewer_are_refused():
     assert np.isfinite(fit.score) and np.isnan(fit.interval).all()
     with pytest.raises(InputError, match="at least 6"):
         weighted_rsa(data.a[:5], brain[:, :5, :5])
+    with pytest.raises(InputError, match="rdms has 5"):
+        weighted_rsa(data.a, np.pad(brain[:, :5, :5], [(0, 0), (0, 3), (0, 3)], constant_values=np.nan))
     with pytest.raises(InputError, match="same for every stimulus"):
         weighted_rsa(0 * data.a, brain)
 

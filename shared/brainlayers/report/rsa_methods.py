@@ -62,7 +62,7 @@ def centring(centred: bool, rois: pd.DataFrame, has_layers: bool) -> Iterator[st
         (rois["distance"] == "correlation").any()
     )
     if centred and sides:
-        yield f"In {in_words(sides)}, each unit's mean over the objects was removed before correlating patterns."
+        yield f"In {in_words(sides)}, each unit's mean over the objects was removed before any correlation."
 
 
 def _data(store: Store) -> str:
@@ -102,13 +102,14 @@ def _ridge(store: Store, scores: pd.DataFrame) -> list[str]:
     whole *= settings["ridge"].get("whole_layer", False)
     together = "all_layers" in store and (store.table("all_layers")["layers"] > 1).any()
     return [
-        f"For the weighted score, ridge regression combined one Euclidean RDM per channel{whole}, with its penalty "
-        f"chosen on inner folds. It was tested on held-out objects ({settings['ridge']['repeats']} repeats "
+        f"For the weighted score, ridge regression combined one Euclidean RDM per channel{whole}, with its "
+        "penalty chosen on inner folds. It was tested on held-out objects "
+        f"({settings['ridge']['repeats']} repeats "
         f"of {store.attrs['n_folds'] // settings['ridge']['repeats']} folds) and, where there were several, "
         "on each subject left out in turn.",
         f"Its p-value came from refitting to {settings['permutations']} permutations of the objects{within}, "
         "corrected over all layers and ROIs by the largest statistic.",
-        "A model's layers were combined by non-negative least squares on their predictions for the inner folds."
+        "A model's layers were combined by non-negative least squares on their inner folds' predictions."
         * bool(together),
     ]
 

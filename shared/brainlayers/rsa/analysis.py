@@ -89,7 +89,9 @@ def analyse(brain: Brain, models: Sequence[LayerStore], settings: RsaSettings) -
     tables |= {name: _table(own, _COLUMNS[name].split()) for name, own in rows.items()}
     tables["all_layers"] = all_layers_table(regions, fits, counts)
     tables["depth"] = depth_table(samples, rois, {model.model: model.modules for model in models})
-    variance, missing = variance_tables(regions, rois["ranked"], fits, samples, counts, settings.partial_out)
+    variance, missing = variance_tables(
+        regions, rois["ranked"], fits, samples, counts, settings.partial_out, centre=settings.centre
+    )
     tables |= variance
     notes += missing
     if settings.cka and fits:

@@ -91,12 +91,17 @@ def ceiling_p(
         if halves is None:
             return np.nan
         rdms = halves[:, 0]
+    return agreement_p(ranks_beyond_runs(rdms, run_overlap), n_permutations, seed)
+
+
+def ranks_beyond_runs(rdms: Array, run_overlap: Array | None) -> Array:
+    """The standard ranks of RDMs × pairs, less the part that follows which objects shared their runs."""
     ranks = standard_ranks(rdms)
-    if run_overlap is not None:
-        overlap = np.nan_to_num(standardised(run_overlap + 0 * ranks))
-        slopes = np.vecdot(np.nan_to_num(ranks), overlap) / np.vecdot(overlap, overlap).clip(1)
-        ranks -= overlap * slopes[:, None]
-    return agreement_p(ranks, n_permutations, seed)
+    if run_overlap is None:
+        return ranks
+    overlap = np.nan_to_num(standardised(run_overlap + 0 * ranks))
+    slopes = np.vecdot(np.nan_to_num(ranks), overlap) / np.vecdot(overlap, overlap).clip(1)
+    return ranks - overlap * slopes[:, None]
 
 
 def _folds(reference: Array, rdms: Array, test_sets: Sequence[Array]) -> list[Fold]:

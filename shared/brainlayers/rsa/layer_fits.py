@@ -11,6 +11,7 @@ from brainlayers.core.limits import require_memory
 from brainlayers.core.parallel import spread
 from brainlayers.networks.layer_store import Layer, LayerStore
 from brainlayers.rsa.brain import Brain
+from brainlayers.rsa.ceilings import ranks_beyond_runs
 from brainlayers.rsa.lbfgs import UnitSample, draw_sides, holds_out_images, lbfgs_folds
 from brainlayers.rsa.rdms import LayerRdms, layer_rdms, pairs_among, varies
 from brainlayers.rsa.ridge import MIN_OBJECTS_RIDGE, ChannelRidge, draw_splits, held_out_pairs
@@ -46,7 +47,7 @@ class _Cover:
         self._pairs = slice(None) if self._objects.all() else pairs_among(self._objects)
         self._in_study = pairs_among(self._objects)
         self._rdms = [region.rdms[:, self._pairs] for region in regions]
-        self._tested = [region.tested[0][:, self._pairs] for region in regions]
+        self._tested = [ranks_beyond_runs(r.tested[0], r.run_overlap)[:, self._pairs] for r in regions]
         self._splits = draw_splits(n, settings.ridge.folds, settings.ridge.repeats, seed)
         self._whole_layer = settings.ridge.whole_layer
         own = None if categories is None else categories[self._objects]
