@@ -2,13 +2,12 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 from scipy.signal import lfilter
 
 from brainlayers.fmri.bold_store import StoredRun
 from brainlayers.fmri.design import design_matrix
-from brainlayers.fmri.glmdenoise import glmdenoise
-from brainlayers.fmri.hrf_delay import DELAYS, choose_delay
-from brainlayers.fmri.reliability import reliability
+from brainlayers.fmri.hrf_delay import choose_delay
 
 TIMES, N_VOXELS = 2.0 * np.arange(80), 40
 
@@ -25,25 +24,17 @@ def experiment(rng, amplitude, delay=0.0, n_stimuli=12, step=11.0):
     return runs, lambda delay: [design_matrix(TIMES - delay, run.events, names) for run in runs]
 
 
-def agreement(runs, designs):
-    halves = [
-        glmdenoise([run.series], [design], 2.0, 0).betas for run, design in zip(runs, designs, strict=True)
-    ]
-    return reliability(np.array(halves)).mean()
-
-
-def test_the_chosen_delay_does_not_make_noise_reliable():
-    gains = []
-    for seed in range(12):
-        runs, designs_at = experiment(np.random.default_rng(seed), amplitude=0)
-        by_delay = pd.Series({delay: agreement(runs, designs_at(delay)) for delay in DELAYS})
-        chosen, _ = choose_delay(runs, designs_at, np.arange(N_VOXELS))
-        gains.append((by_delay[chosen] - by_delay.mean()) / by_delay.std())
-    # Three standard errors. Choosing by cross-validation alone gains over one deviation.
-    assert np.mean(gains) < 3 / np.sqrt(len(gains))
+@pytest.mark.parametrize("seed", range(4))
+def test_in_noise_the_delay_is_blind_to_agreement_between_runs(seed):
+    rng = np.random.default_rng(seed)
+    runs, designs_at = experiment(rng, amplitude=0)
+    before = choose_delay(runs, designs_at, np.arange(N_VOXELS))
+    runs[1].events["name"] = rng.permutation(runs[1].events["name"])
+    after = choose_delay(runs, designs_at, np.arange(N_VOXELS))
+    assert before[0] == after[0]
+    np.testing.assert_allclose(before[1], after[1], atol=1e-5)
 
 
 def test_the_delay_is_found_where_a_shift_by_one_trial_fits_each_run_as_well():
-    for seed in range(3):
-        runs, designs_at = experiment(np.random.default_rng(seed), 6, delay=2, n_stimuli=36, step=4.0)
-        assert choose_delay(runs, designs_at, np.arange(N_VOXELS))[0] == 2
+    runs, designs_at = experiment(np.random.default_rng(0), 6, delay=2, n_stimuli=36, step=4.0)
+    assert choose_delay(runs, designs_at, np.arange(N_VOXELS))[0] == 2

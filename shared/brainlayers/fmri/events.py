@@ -77,7 +77,10 @@ class EventReader:
         if role == "main":
             listed = [] if self._stimuli is None else self._stimuli.index
             other |= is_of_type(kinds, self._study.nuisance_types) & ~kinds.isin(listed)
-            names = event_stimuli(table[~other], self._stimuli, path, column)
+            try:
+                names = event_stimuli(table[~other], self._stimuli, path, column)
+            except InputError as error:
+                raise InputError(f"{error} Or list their trial_type under `bold.nuisance_types`.") from error
         # Catch trials that name different pictures have different responses.
         own = (kinds.fillna("") + " " + table[column].mask(table[column] == kinds).fillna("")).str.strip()
         return names.reindex(table.index).mask(other, own.replace("", "unnamed")), other

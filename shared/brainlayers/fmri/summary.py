@@ -85,7 +85,7 @@ def _reliability(patterns: xr.Dataset) -> pd.Series:
 
 
 def _curves(betas: BetaStore) -> pd.DataFrame:
-    """The cross-validated `r2` at each `value` of each `choice`."""
+    """The `r2` at each `value` of each `choice`, by which it was made."""
     curves = {"components": pd.Series(betas.attrs["fit"]["curve"], dtype=float)}
     if "delays" in betas:
         curves["hrf_delay"] = betas.table("delays").set_index("delay")["r2"]

@@ -76,7 +76,7 @@ def _choices(store: Store, subjects: pd.DataFrame) -> Figure:
     components.locator_params(axis="x", integer=True)
     if len(subjects) <= len(style.COLOURS):
         components.legend()
-    caption = "Motion from volume to volume, and the fit to left-out runs. Dots mark the values chosen."
+    caption = "Motion from volume to volume, and the fits behind two choices. Dots mark the values chosen."
     return Figure("quality", canvas, caption)
 
 
@@ -117,7 +117,7 @@ def _preprocessing(store: Store, runs: pd.DataFrame) -> str:
         if settings["notch"]:
             steps.append("notch-filtered at the Nyquist frequency")
         if settings["motion_correction"]:
-            steps.append("rigidly aligned to the first volume (Nestares and Heeger 2000)")
+            steps.append("rigidly aligned to the first steady volume (Nestares and Heeger 2000)")
     if settings["smoothing_fwhm"]:
         steps.append(f"smoothed by {settings['smoothing_fwhm']:g} mm (FWHM)")
     return f"BOLD runs were {style.in_words([*steps, 'scaled to a common mean'])}."
@@ -146,8 +146,9 @@ def _betas(store: Store) -> str:
     model = f"GLMdenoise (Kay et al. 2013) with up to {most} noise components" if most else "a GLM"
     if most and settings["rois_outside_pool"]:
         model += " (from voxels outside the ROIs, unless those cover over half the brain)"
-    shift = "a cross-validated delay per subject" if delay is None else f"{delay:g} s"
+    shift = "a delay fitted to each subject" if delay is None else f"{delay:g} s"
     return (
-        f"Responses were estimated by {model}, using a double-gamma HRF shifted by {shift}. Reliability is "
+        f"Responses were estimated by {model}, using a double-gamma HRF shifted by {shift}. Bright first "
+        "volumes and events without an image, where there were any, had nuisance regressors. Reliability is "
         "the correlation over stimuli between two halves of the runs, each fitted on its own."
     )
