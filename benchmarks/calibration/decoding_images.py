@@ -1,4 +1,4 @@
-"""Calibration of the tests over images and over runs. Every design was fixed before it was first run.
+"""Calibration of the tests over images and over runs.
 
 Each image has a pattern of its own, and its label is arbitrary. A feature must pass these tests and the one
 over trials or subjects, so their false positives bound the pipeline's. For a group, "subjects only" is the
@@ -54,9 +54,22 @@ DESIGNS = [
     Design(
         "6 subjects, 90% of 30 images, counterbalanced", 6, (15, 15), (2,), seen=0.9, reversed_labels=True
     ),
-    # The third design led to the scaling of each image's mean. These two were fixed after that.
     Design("2 subjects, 40 images, the rarer class shown once and the other 8 times", 2, (8, 32), (1, 8), 20),
     Design("8 subjects, 4 sensors, 27 images in 3 classes shown unequally", 8, (5, 9, 13), (1, 3, 6), 4),
+    # The designs above led to like numbers of trials for each image, and to translating counterbalanced
+    # labels. These were fixed after that, before they were first run.
+    Design(
+        "4 subjects, an amount whose higher images are shown more", 4, (6,) * 4, (1, 2, 4, 8), amount=True
+    ),
+    Design(
+        "10 subjects, 70% of 24 images, counterbalanced",
+        10,
+        (10, 14),
+        (3,),
+        8,
+        seen=0.7,
+        reversed_labels=True,
+    ),
 ]
 
 

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics.pairwise import cosine_similarity
 
 from brainlayers.decoding.folds import drift_proof_splits
 from brainlayers.decoding.image_permutation import image_orders, image_scores
@@ -134,7 +133,7 @@ def test_the_score_is_the_ridge_fit_without_each_images_own_share():
     labels = pd.Series(np.arange(12) < 4)
     (orders,) = image_orders([labels], 3, [0])
     z = pd.DataFrame(data[:, :, 1]).groupby(shown).mean().transform(lambda x: (x - x.mean()) / x.std(ddof=0))
-    kernel = 5 * cosine_similarity(z)
+    kernel = z.to_numpy() @ z.to_numpy().T
     hat = kernel @ np.linalg.inv(kernel + 5 * np.eye(12))
     y = (labels - labels.mean()).to_numpy()[orders]
     expected = np.einsum("pi,ij,pj->p", y, hat - np.diag(np.diag(hat)), y) / (y[0] @ y[0])

@@ -19,6 +19,8 @@ from brainlayers.decoding.targets import to_target
 from brainlayers.stats.clusters import MaxTest
 
 _BLOCK_VALUES = 2_000_000
+# The parts of an amount's range that stand in for classes.
+_QUANTILES = 3
 
 
 def image_orders(labels: Sequence[pd.Series], n_permutations: int, seed: Sequence[int]) -> Iterator[Array]:
@@ -28,16 +30,42 @@ def image_orders(labels: Sequence[pd.Series], n_permutations: int, seed: Sequenc
     some of them follows it as closely as their own labels allow.
     """
     pooled = pd.concat(list(labels), keys=range(len(labels)))
-    levels = pd.Series(pd.factorize(pooled, sort=True)[0], pooled.index).unstack().ffill().bfill()
+    levels = pd.Series(pd.factorize(pooled, sort=True)[0], pooled.index).unstack()
     n_images = levels.shape[1]
     shared = np.tile(np.arange(n_images), (n_permutations, 1))
     np.random.default_rng(seed).permuted(shared[1:], axis=1, out=shared[1:])
-    for own, level in zip(labels, levels.to_numpy(int), strict=True):
+    for subject, own in enumerate(labels):
+        level = _on_all_images(levels, subject)
         donors = shared[:, levels.columns.get_indexer(own.index)]
         by_label = np.argsort(level[donors] * n_images + donors, axis=1)
         orders = np.empty_like(by_label)
         np.put_along_axis(orders, by_label, by_label[:1], axis=1)
         yield orders
+
+
+def _on_all_images(levels: pd.DataFrame, subject: int) -> Array:
+    """A subject's row of subjects × images `levels`, as ranks, completed from the others' rows.
+
+    Their levels are translated into the subject's own, which counterbalancing may have swapped.
+    """
+    own = row = levels.iloc[subject]
+    for _, other in levels.iterrows():
+        if row.hasnans:
+            row = row.fillna(other.map(own.groupby(other).median()))
+    return row.fillna(levels.median()).rank(method="dense").to_numpy(int)
+
+
+def _like_numbers(image_of: Array, labels: pd.Series) -> Array:
+    """The trials to average: evenly spread, and no more of any image than the least shown class usually has.
+
+    A class whose images had fewer trials would have noisier means, and so stand out under no effect.
+    """
+    trials = np.flatnonzero(image_of >= 0)
+    counts = pd.Series(np.bincount(image_of[trials]), labels.index)
+    groups = labels if to_target(labels).classes else np.ceil(labels.rank(pct=True) * _QUANTILES)
+    most, total = int(np.ceil(counts.groupby(groups).median().min())), counts.to_numpy()[image_of[trials]]
+    place = pd.Series(trials).groupby(image_of[trials]).cumcount().to_numpy()
+    return trials[(place * most + total // 2) % total < most]
 
 
 def image_scores(data: Array, shown: Array, labels: pd.Series, orders: Array) -> Array:
@@ -55,7 +83,7 @@ def image_scores(data: Array, shown: Array, labels: pd.Series, orders: Array) ->
         "Lower summarise_decoding.n_label_permutations, or decode features with fewer classes.",
     )
     image_of = labels.index.get_indexer(shown)
-    trials = np.flatnonzero(image_of >= 0)
+    trials = _like_numbers(image_of, labels)
     shares = 1 / np.bincount(image_of[trials])[image_of[trials]]
     averaging = sparse.csr_array((shares, (image_of[trials], trials)), (n_images, n_trials))
     permuted = (codes / np.linalg.norm(codes)).astype(np.float32)[orders.T]
@@ -67,8 +95,6 @@ def image_scores(data: Array, shown: Array, labels: pd.Series, orders: Array) ->
         means = (averaging @ data[:, :, block].reshape(n_trials, -1)).reshape(n_images, n_sensors, -1).T
         z = means - means.mean(axis=2, keepdims=True)
         z /= z.std(axis=2, keepdims=True) + 1e-9 * np.abs(means).max(axis=2, keepdims=True) + 1e-300
-        # Images with fewer trials have noisier means. If those are of one class, only directions compare.
-        z /= np.sqrt(np.square(z).mean(axis=1, keepdims=True)) + 1e-300
         whitened = np.linalg.solve(np.linalg.cholesky(z @ z.mT + ridge), z).astype(np.float32)
         fits = np.square(whitened @ flat).sum(axis=1).reshape(len(z), -1, n_columns).sum(axis=2)
         return (fits - np.square(whitened).sum(axis=1) @ squares).T
