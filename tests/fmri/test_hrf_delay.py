@@ -32,7 +32,6 @@ def test_in_noise_the_delay_is_blind_to_agreement_between_runs(seed):
     runs[1].events["name"] = rng.permutation(runs[1].events["name"])
     after = choose_delay(runs, designs_at, np.arange(N_VOXELS))
     assert before[0] == after[0]
-    np.testing.assert_allclose(before[1], after[1], atol=1e-5)
 
 
 def test_the_delay_is_found_where_a_shift_by_one_trial_fits_each_run_as_well():

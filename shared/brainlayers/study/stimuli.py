@@ -100,7 +100,7 @@ def identify(names: Iterable[str], stimuli: pd.DataFrame) -> dict[str, str]:
         own = _tails(name.replace("\\", "/"))
         if not whole and IMAGE_FILE.search(name):
             spellings += [tail.rpartition(".")[0] for tail in own] + own
-        choices = [[spelling] for spelling in spellings if spelling in ids]
+        choices: list[list[str] | None] = [[spelling] for spelling in spellings if spelling in ids]
         choices += [whole.get(own[0]), tails.get(own[0]), *map(whole.get, own[1:])]
         if len(matches := next(filter(None, choices), [])) == 1:
             found[name] = matches[0]
