@@ -40,12 +40,14 @@ DESIGNS = (
     Design("24 objects, 3 subjects, strong animacy", 24, 3, 0.8, 20, 2),
     Design("60 objects, 6 subjects, not centred", 60, 6, 1, 6, 1, centre=False),
     Design("120 objects, 1 subject, a near copy of the nuisance", 120, 1, 0.5, 30, 0.5, 0.2),
-)
-# Committed before they were first run.
-FRESH_DESIGNS = (
     Design("32 objects, 15 subjects, weak animacy", 32, 15, 1.2, 5, 0.5, 0.5),
     Design("72 objects, 2 subjects, strong animacy, not centred", 72, 2, 0.6, 15, 2, 0.4, centre=False),
     Design("80 objects, 1 subject, 4 pixels", 80, 1, 0.5, 4, 1.2, 0.3),
+)
+# Committed before they were first run.
+FRESH_DESIGNS = (
+    Design("48 objects, 1 subject, 7 pixels", 48, 1, 0.6, 7, 1, 0.4),
+    Design("64 objects, 8 subjects, 16 pixels", 64, 8, 0.7, 16, 1.5, 0.3),
 )
 
 

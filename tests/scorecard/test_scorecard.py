@@ -81,7 +81,7 @@ def test_the_planted_order_is_recovered(rsa, tmp_path, measure):
     assert list(models) == ["net", "backwards", "blank", "flat", "loop"]
     assert models["loop"]["area_order"]["low"] > 0
     assert (models["net"]["seeds"], models["net"]["twin"]) == (3, "blank")
-    assert {models[name]["area_order"]["rank"] for name in ("net", "loop")} == {1, 2}
+    assert {models[name]["area_order"]["rank"] for name in ("net", "loop")} == {1}
     assert models["net"]["area_order"]["low"] > 0 > models["backwards"]["area_order"]["high"]
     assert "area_order" not in models["blank"]
     assert models["net"]["area_order"]["p"] < 0.05 and models["backwards"]["area_order"]["rank"] == 3

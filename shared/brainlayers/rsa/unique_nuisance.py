@@ -7,6 +7,7 @@ and ranks bend both RDMs alike. A regression on the two RDMs would credit the la
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations, product
 
 import numpy as np
 from scipy.linalg import orth
@@ -18,6 +19,7 @@ from brainlayers.rsa.scoring import standard_ranks, standardised
 _POWERS = (1, 2, 3)
 # The squared length of the rest of a pattern, such as its noise, where the nuisance models' part has 1.
 _RESTS = (0.1, 0.5, 2.5)
+_OBJECTS_PER_COMPONENT, _MOST_COMPONENTS = 8, 10
 # A direction in which the columns have less than this share of their standard deviation is not worth a pair.
 _NEGLIGIBLE = 0.01
 
@@ -67,7 +69,22 @@ def _mixtures(products: Sequence[Array], pairs: Array) -> Array:
     gains = [(rest + own) ** -0.5 for own in (*lengths, np.mean(lengths, axis=0)) for rest in _RESTS]
     # The constant stands for a mean pattern that was not removed.
     terms = [1, *(own[first, second] for own in products)]
-    return np.array([gain[first] * gain[second] * term for gain in gains for term in terms])
+    columns = [gain[first] * gain[second] * term for gain in gains for term in terms]
+    # Two models that drive the same units also correlate with each other, component by component.
+    components = [_components(own) * gains[-2] for own in products]
+    columns += [
+        a[first] * b[second] + b[first] * a[second]
+        for one, other in combinations(components, 2)
+        for a, b in product(one, other)
+    ]
+    return np.array(columns)
+
+
+def _components(products: Array) -> Array:
+    """components × objects: the leading ones, as many as the objects can spare."""
+    sizes, vectors = np.linalg.eigh(products)
+    count = min(len(sizes) // _OBJECTS_PER_COMPONENT, _MOST_COMPONENTS, np.sum(sizes > 1e-6 * sizes[-1]))
+    return vectors.T[::-1][:count]
 
 
 def _extended(basis: Array, columns: Array) -> Array:

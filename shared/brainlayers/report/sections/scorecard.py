@@ -131,7 +131,8 @@ def _listed_models(card: pd.DataFrame) -> list[str]:
     twins = card.groupby("model")["twin"].first().dropna()
     best_first = scores.sort_values(list(_PANELS), ascending=False).index
     ranked = [model for model in best_first if model not in twins.to_numpy()]
-    return list(dict.fromkeys(name for model in ranked for name in (model, twins.get(model, model))))
+    names = dict.fromkeys(name for model in ranked for name in (model, twins.get(model, model)))
+    return [name for name in names if name in scores.index]
 
 
 def _draw_panel(ax: Axes, measure: str, card: pd.DataFrame, models: list[str]) -> None:
