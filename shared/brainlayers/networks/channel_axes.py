@@ -68,7 +68,7 @@ class ChannelTracker(TorchFunctionMode):
         if output.ndim == source.ndim and name not in _MOVING:
             return axis
         alike = [each for each in range(1, output.ndim) if output.shape[each] == source.shape[axis]]
-        if len(alike) > 1 and torch._C._is_alias_of(output, source):
+        if len(alike) > 1 and output.untyped_storage() is source.untyped_storage():
             alike = [each for each in alike if output.stride(each) == source.stride(axis)]
         return alike[0] if len(alike) == 1 else None
 

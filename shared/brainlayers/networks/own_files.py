@@ -62,7 +62,7 @@ def is_users(file: Path) -> bool:
 def _library_folders() -> list[Path]:
     folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
     folders += [entry for entry in sys.path if entry.endswith(("site-packages", "dist-packages"))]
-    return [Path(folder).resolve() for folder in [*folders, Path(__file__).parent.parent]]
+    return [Path(folder).resolve() for folder in [*folders, str(Path(__file__).parent.parent)]]
 
 
 def _problems(settings: OwnModelSettings, place: str) -> Iterator[str]:

@@ -54,7 +54,7 @@ def score_order(peaks: Array, first_layers: Array, margins: Array) -> OrderScore
 
     score = float(agreement(first_layers))
     # Features near the threshold arrive late by luck, which dealing the layers again cannot show.
-    variance = max(np.mean((agreement(_redrawn_first_layers(margins, rng)) - score) ** 2), 1e-18)
+    variance = np.maximum(np.mean((agreement(_redrawn_first_layers(margins, rng)) - score) ** 2), 1e-18)
     p_holds = ndtr(-score / np.sqrt(variance))
     p = p_two_sided = margin = np.nan
     if n_subjects >= MIN_SUBJECTS:
