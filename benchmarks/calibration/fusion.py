@@ -98,7 +98,7 @@ def cells(n_sets: int = 400) -> list[Cell]:
 
 
 def _matches_by_chance(design: Design, seed: int) -> tuple[bool, bool]:
-    """By the plain and the weighted test. The recordings have a geometry of their own, which no target has."""
+    """By the plain and the weighted test. The recordings have a geometry that no target has."""
     n = design.n_objects
     rng = np.random.default_rng([seed, n, 0])
     own, roi, layer = rng.standard_normal((3, n, _N_UNITS))
@@ -142,7 +142,7 @@ class _Planted:
 
 
 def _planted_cells(design: Design, n_sets: int) -> Iterator[Cell]:
-    """The true curve of a match is its mean over all the data sets. Only significant matches get latencies."""
+    """A true curve is the mean over all the data sets. Only significant matches get latencies."""
     sets, times = [_planted(design, seed) for seed in range(n_sets)], np.array(design.times, float)
     for measure, test in {"unweighted": _MATCH, "weighted": _WEIGHTED}.items():
         matched = np.array([own.matched[measure] for own in sets])
@@ -166,7 +166,7 @@ def _planted_cells(design: Design, n_sets: int) -> Iterator[Cell]:
 
 
 def _covers(course: Course, truth: Array, times: Array) -> Array:
-    """1 or 0 for each of `_ESTIMATES`, or NaN where there is no interval. The band is tried at the true peak."""
+    """1 or 0 for each of `_ESTIMATES`, or NaN where there is no interval. The band is tried at the peak."""
     peak = peak_samples(truth, times)
     true = np.array([truth[peak], truth[peak], times[peak], onset_times(truth, times)])
     found = [estimate(course, times)[1:] for estimate in (peak_score, peak_time, onset_time)]

@@ -12,12 +12,15 @@ from scipy.stats import rankdata, spearmanr, zscore
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.preprocessing import normalize
 
-from brainlayers.fusion.distances import rdms_over_time, share_lost_with_drift, whitener, without_drift
-from brainlayers.fusion.distinct import distinct_parts
-from brainlayers.fusion.inference import match_p, peak_latencies, shared_p
-from brainlayers.fusion.matching import ceilings, commonality, resampled_matches, unit_ranks
-from brainlayers.rsa.ceilings import sampled_ceilings
-from brainlayers.rsa.scoring import bootstrap_scores, whole
+from brainlayers.fusion.commonality import commonality, shared_p
+from brainlayers.fusion.courses import ceilings, plain_course
+from brainlayers.fusion.distances import rdms_over_time, whitener, without_drift
+from brainlayers.fusion.distinct import distinct_courses, distinct_parts
+from brainlayers.fusion.inference import between_p, cluster_p, relabelled_matches
+from brainlayers.fusion.latencies import onset_time, peak_time
+from brainlayers.fusion.ranks import unit_ranks
+from brainlayers.fusion.trial_order import shares_lost
+from brainlayers.rsa.permutation import draw_orders
 from brainlayers.stats.bootstrap import object_counts
 
 N = 16
@@ -34,6 +37,12 @@ def related_rdms(count, rng, n=N):
     return np.array([pdist(common + rng.normal(size=(n, 6))) for _ in range(count)])
 
 
+def match_p(recorded, targets):
+    ranks, n = unit_ranks(recorded), len(squareform(targets[0]))
+    z = relabelled_matches(ranks.mean(axis=0), targets, draw_orders(np.zeros(n), 199, 0))
+    return cluster_p(list(z), [ranks @ own for own in unit_ranks(targets)], np.arange(recorded.shape[1]), 0)
+
+
 def test_crossnobis_equals_rsatoolboxs(rng):
     data = rng.normal(size=(len(OBJECTS), 5, 3)) + rng.normal(size=(N, 5, 3))[OBJECTS]
     white = whitener(data, OBJECTS, 0.05)
@@ -43,13 +52,15 @@ def test_crossnobis_equals_rsatoolboxs(rng):
         np.testing.assert_allclose(ours, theirs.dissimilarities[0], atol=1e-5)
 
 
-def test_without_noise_the_distances_are_scipys_whichever_trials_are_missing(rng):
+def test_without_noise_the_distances_are_scipys_of_centred_patterns_whichever_trials_are_missing(rng):
     patterns = rng.normal(size=(N, 5, 1))
     kept = np.r_[3:20, 19, 25:64]
     for distance, theirs in {"cosine": "cosine", "crossnobis": "sqeuclidean"}.items():
         ours = rdms_over_time(patterns[OBJECTS[kept]], OBJECTS[kept], RUNS[kept], np.eye(5), N, distance)[0]
         np.testing.assert_allclose(
-            ours * (1 if theirs == "cosine" else 5), pdist(patterns[..., 0], theirs), 1e-5
+            ours * (1 if theirs == "cosine" else 5),
+            pdist((patterns - patterns.mean(axis=0))[..., 0], theirs),
+            1e-5,
         )
 
 
@@ -77,43 +88,53 @@ def test_drift_is_removed_and_its_cost_is_known(rng):
     drift = (fixed / 64 + runs)[:, None, None] * np.ones((1, 2, 2))
     assert np.abs(without_drift(drift, runs, 4)).max() < 0.06
     assert np.ptp(without_drift(drift, runs, 0)) == pytest.approx(np.ptp(drift))
-    assert share_lost_with_drift(fixed, runs, 4) == pytest.approx(1)
-    assert share_lost_with_drift(rng.permuted(fixed.reshape(3, -1), axis=1).ravel(), runs, 4) < 0.6
-    assert share_lost_with_drift(fixed, runs, 0) == 0
+    assert shares_lost(fixed, runs, 4) == pytest.approx([0] * 60 + [1] * 3)
+    assert shares_lost(rng.permuted(fixed.reshape(3, -1), axis=1).ravel(), runs, 4).max() < 0.6
+    assert not shares_lost(fixed, runs, 0).any()
 
 
-def test_matches_and_their_samples_are_spearmans(rng):
-    recorded, targets = np.split(related_rdms(5, rng).round(1), [3])
-    counts = np.vstack([np.ones(N, int), object_counts(N, 20, 0)])
-    ours = resampled_matches(unit_ranks(recorded), unit_ranks(targets), counts)
-    np.testing.assert_allclose(ours[:, 0], spearmanr(targets.T, recorded.T).statistic[:2, 2:], atol=1e-5)
-    theirs = bootstrap_scores([whole(target, recorded) for target in targets], counts).resampled
-    np.testing.assert_allclose(ours, theirs.swapaxes(1, 2), atol=1e-5)
+def test_matches_are_spearmans_on_the_pairs_that_both_have(rng):
+    rdms = related_rdms(7, rng).round(1)
+    rdms[rng.random(rdms.shape) < 0.2] = np.nan
+    ours = plain_course(rdms[6], rdms[:6].reshape(2, 3, -1), object_counts(N, 20, 0), 0)
+    theirs = [spearmanr(rdm, rdms[6], nan_policy="omit").statistic for rdm in rdms[:6]]
+    np.testing.assert_allclose(ours.by_subject.ravel(), theirs, atol=1e-5)
 
 
-@pytest.mark.parametrize("n_subjects", [1, 4])
-def test_ceilings_are_those_of_rsa(rng, n_subjects):
-    rdms, halves = related_rdms(n_subjects, rng), related_rdms(2, rng)[:, None]
-    theirs = sampled_ceilings(rdms, halves, [np.arange(rdms.shape[1])], object_counts(N, 5, 0)).bounds[:, :1]
-    np.testing.assert_allclose(ceilings(unit_ranks(rdms[:, None]), unit_ranks(halves)), theirs, atol=2e-3)
+def test_a_distinct_matchs_samples_are_weighted_correlations(rng):
+    ranks, parts = np.split(unit_ranks(related_rdms(5, rng)), [3])
+    counts = object_counts(N, 4, 0)
+    ours = np.array([course.samples[:, 0, 1:] for course in distinct_courses(parts, ranks[None], counts, 0)])
+    for (part, time, sample), value in np.ndenumerate(ours):
+        weights = squareform(np.outer(counts[sample], counts[sample]), checks=False)
+        repeated = [rdm.repeat(weights) for rdm in (parts[part], ranks[time])]
+        assert value == pytest.approx(np.corrcoef(repeated)[0, 1], abs=1e-5)
+
+
+def test_ceilings_compare_each_subject_with_the_others_and_with_all(rng):
+    recorded = related_rdms(8, rng).reshape(4, 2, -1)
+    ours = ceilings(recorded, None, [np.arange(recorded.shape[2])], object_counts(N, 5, 0))
+    for time, ranks in enumerate(rankdata(recorded, axis=2).swapaxes(0, 1)):
+        for bound, own in enumerate((1, 0)):
+            theirs = np.mean([spearmanr(one, ranks.sum(axis=0) - own * one).statistic for one in ranks])
+            assert ours[bound, time] == pytest.approx(theirs, abs=2e-3)
 
 
 def test_commonality_follows_from_scikit_learns_regressions(rng):
     ranks = rankdata(related_rdms(7, rng), axis=1)
     recorded, rois, layers = np.split(ranks, [2, 4])
-    ours = commonality(*map(unit_ranks, (recorded, rois, layers)))
+    rois[1, :30] = np.nan
+    ours = commonality(recorded, rois, layers)
 
     def explained(y, *predictors):
         return LinearRegression().fit(np.transpose(predictors), y).score(np.transpose(predictors), y)
 
     for (layer, roi, time), value in np.ndenumerate(ours):
-        y, a, b = recorded[time], rois[roi], layers[layer]
+        y, a, b = rankdata(np.array([recorded[time], rois[roi], layers[layer]])[:, 30 * roi :], axis=1)
         assert value == pytest.approx(explained(y, a) + explained(y, b) - explained(y, a, b), abs=1e-5)
-    same = unit_ranks(layers[:1])
-    assert commonality(unit_ranks(recorded[:1]), same, same).item() == pytest.approx(
-        explained(*ranks[[0, 4]]), 1e-4
-    )
-    assert not commonality(*map(unit_ranks, (-recorded, rois, layers))).any()
+    same = layers[:1]
+    assert commonality(recorded[:1], same, same).item() == pytest.approx(explained(*ranks[[0, 4]]), 1e-4)
+    assert not commonality(-recorded, rois, layers).any()
 
 
 def test_distinct_matches_follow_the_weights_of_scikit_learns_ridge(rng):
@@ -153,13 +174,22 @@ def test_damping_tells_layers_apart_better_through_few_sensors(rng, monkeypatch)
 
 
 def test_a_lone_p_value_is_that_of_all_relabellings(rng):
-    points = rng.normal(size=(6, 3))
-    recorded, target = pdist(points + 0.7 * rng.normal(size=(6, 3))), pdist(points)
-    null = rankdata([pdist(points[list(order)]) for order in permutations(range(6))], axis=1) @ rankdata(
-        recorded
-    )
-    p = match_p(unit_ranks(recorded[None, None]), unit_ranks(target[None]), 1, 100_000, 0)[0].item()
-    assert p == pytest.approx(np.mean(null >= null[0]), rel=0.15)
+    points = rng.normal(size=(7, 3))
+    recorded, target = pdist(points + 0.5 * rng.normal(size=(7, 3))), pdist(points)
+    orders = np.array([*permutations(range(7))])
+    null = rankdata([pdist(points[order]) for order in orders], axis=1) @ rankdata(recorded)
+    z = relabelled_matches(unit_ranks(recorded[None]), target[None], orders)
+    np.testing.assert_allclose(np.sort(z.ravel()), np.sort(zscore(null)), atol=1e-4)
+    assert cluster_p(list(z), [np.zeros((1, 1))], np.zeros(1), 0).item() == np.mean(null >= null[0])
+
+
+def test_a_cluster_gathers_faint_times_and_stops_at_the_stimulus(rng):
+    z = rng.normal(size=(2, 40, 1000))
+    z[:, :, 0] = 0
+    z[0, 9:30, 0], z[1, 20, 0] = 3, 3
+    p = cluster_p(list(z), [np.zeros((1, 40))] * 2, np.arange(-10, 30), 0)
+    assert np.flatnonzero(p[0] <= 0.05).tolist() == list(range(10, 30))
+    assert p[1].min() > 0.05
 
 
 def test_among_many_subjects_one_cannot_carry_a_match(rng):
@@ -167,8 +197,8 @@ def test_among_many_subjects_one_cannot_carry_a_match(rng):
     noise = rng.normal(size=(8, 3, targets.shape[1])) * targets.std()
 
     def least_p(strengths, n_subjects):
-        recorded = unit_ranks(noise + np.array(strengths)[:, None, None] * targets[0])
-        return match_p(recorded[:n_subjects], targets, 1, 199, 0)[0][0].min()
+        recorded = noise + np.array(strengths)[:, None, None] * targets[0]
+        return match_p(recorded[:n_subjects], targets)[0].min()
 
     one = [5] + [-0.05] * 7
     assert least_p(one, 4) <= 0.05 < least_p(one, 8)
@@ -177,11 +207,12 @@ def test_among_many_subjects_one_cannot_carry_a_match(rng):
 
 def test_variance_is_shared_only_if_all_three_match(rng):
     layer, related, separate, unrelated = rng.normal(size=(4, 40, 8))
-    targets = unit_ranks(
-        np.array([pdist(code) for code in (layer + related / 2, separate, unrelated, layer)])
+    targets = np.array([pdist(code) for code in (layer + related / 2, separate, unrelated, layer)])
+    recorded = pdist(np.hstack([layer, separate]))[None, None]
+    p, between = (
+        match_p(recorded, targets),
+        between_p(targets[:3], targets[3:], draw_orders(np.zeros(40), 199, 0)),
     )
-    recorded = unit_ranks(pdist(np.hstack([layer, separate]))[None, None])
-    p, between = match_p(recorded, targets, 3, 199, 0)
     assert (p[:, 0] <= 0.05).tolist() == [True, True, False, True]
     shared = shared_p(commonality(recorded[0], targets[:3], targets[3:]), p, between)
     assert (shared.ravel() <= 0.05).tolist() == [True, False, False]
@@ -191,12 +222,22 @@ def test_a_distinct_part_finds_a_weak_early_layer_that_the_whole_match_misses(rn
     early, new = rng.normal(size=(2, 30, 20))
     codes, times = np.array([pdist(early), pdist(0.9 * early + 0.45 * new)]), np.arange(-20, 200, 10.0)
     courses = np.array([[0.45], [1]]) * np.exp(-0.5 * ((times - np.array([[50], [150]])) / 12) ** 2)
-    noise = rng.normal(size=(2, 1, codes.shape[1]))
-    recorded, targets = unit_ranks(courses.T @ zscore(codes, axis=1) + noise), unit_ranks(codes)
-    plain, distinct = (
-        peak_latencies(recorded, targets, timed, times, 50, 0)
-        for timed in (targets, distinct_parts(codes, np.zeros(2)))
-    )
-    assert plain.of_mean[:, 0].tolist() == [150, 150]
-    assert distinct.of_mean[:, 0].tolist() == [50, 150]
-    assert distinct.by_subject.shape == (2, 2, 51)
+    recorded = courses.T @ zscore(codes, axis=1) + rng.normal(size=(2, 1, codes.shape[1]))
+    counts = object_counts(30, 50, 0)
+    plain = [plain_course(code, recorded, counts, 0) for code in codes]
+    distinct = distinct_courses(distinct_parts(codes, np.zeros(2)), unit_ranks(recorded), counts, 0)
+    assert [peak_time(course, times)[0] for course in plain] == [150, 150]
+    assert [peak_time(own, times, whole)[0] for own, whole in zip(distinct, plain, strict=True)] == [50, 150]
+
+
+def test_an_onset_needs_times_before_the_rise(rng):
+    code, times = zscore(pdist(rng.normal(size=(30, 5)))), np.arange(0, 200, 10.0)
+    recorded = 0.5 * (times > 75)[:, None] * code + rng.normal(size=(3, len(times), len(code)))
+
+    def onset(kept):
+        return onset_time(plain_course(code, recorded[:, kept], object_counts(30, 200, 0), 0), times[kept])
+
+    found, low, high = onset(np.s_[:])
+    assert found == pytest.approx(75, abs=3)
+    assert 60 <= low < 75 < high <= 90
+    assert np.isnan([onset(np.s_[9:]), onset([5, 15])]).all()

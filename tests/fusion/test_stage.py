@@ -11,18 +11,21 @@ from scipy.stats import spearmanr
 from brainlayers.core import limits
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, write_store
+from brainlayers.fusion.check import check_fusion
+from brainlayers.fusion.from_epochs import from_epochs
 from brainlayers.fusion.results import KIND, fuse
 from brainlayers.fusion.settings import FusionSettings
 from brainlayers.meg.epoch_store import EpochStore
 from brainlayers.meg.preprocess import preprocess
 from brainlayers.meg.settings import MegStudy, PreprocessMeg
 from brainlayers.report.sections.fusion import build
+from brainlayers.rsa.settings import RidgeSettings
 from brainlayers.study.index import write_index
 from brainlayers.study.parts import read_part
 from brainlayers.study.stimuli import read_stimuli
-from tests.helpers import drawn
+from tests.helpers import drawn, save_layers
 
-QUICK = {"permutations": 199, "bootstraps": 200}
+QUICK = {"permutations": 199, "weighted_permutations": 99, "bootstraps": 200}
 N, N_SENSORS, TIMES = 24, 20, np.arange(-5, 26) / 100
 NOISE = "../<noise> $é$"
 OBJECTS = np.array([f"thing{number}" for number in range(N)])
@@ -36,6 +39,7 @@ class Study:
         for name in ("epochs", "stimuli"):
             (folder / "study" / name).mkdir(parents=True)
         table = pd.DataFrame({"stimulus_id": IDS, "object": OBJECTS.repeat(2)})
+        table["category"] = np.arange(len(IDS)) * 3 // len(IDS)
         table["stim_file"] = "stimuli/" + table["stimulus_id"] + ".png"
         table.sample(frac=1, random_state=0).to_csv(folder / "study/stimuli.tsv", sep="\t", index=False)
         for file in table["stim_file"]:
@@ -45,6 +49,10 @@ class Study:
             store.write("brain_rdms", self._rdms([*rois.values()] * 2, 0.5, roi=[*rois] * 2))
             store.write("model_rdms", self._rdms(["late", "early"], 0, model=["net"] * 2, layer=["z", "a"]))
             store.write_table("rois", pd.DataFrame({"roi": list(rois), "ranked": [reliable, True, True]}))
+            store.attrs["models"] = [{"model": "net", "modules": [("z", "z"), ("a", "a")]}]
+        order = self.rng.permutation(len(IDS))
+        layers = {"z": CODES["late"][order // 2], "a": CODES["early"][order // 2]}
+        save_layers(folder / "layers/net.zarr", "net", IDS[order], layers)
 
     def _rdms(self, names, noise, **labels):
         order = self.rng.permutation(N)
@@ -111,7 +119,8 @@ class Study:
         epochs = [EpochStore(self.folder / "epochs" / f"{name}.zarr") for name in subjects or self.subjects]
         settings, stimuli = FusionSettings(**QUICK, **changes), read_stimuli(self.folder / "study")
         with write_store(self.folder / "out.zarr", KIND, settings={"fuse_modalities": settings}) as store:
-            fuse(store, Store(self.folder / "rsa.zarr"), epochs, stimuli, settings, shuffle=shuffle)
+            recordings = from_epochs(epochs, stimuli, settings, shuffle=shuffle)
+            fuse(store, recordings, [], Store(self.folder / "rsa.zarr"), settings, RidgeSettings())
         return Store(self.folder / "out.zarr")
 
 
@@ -146,16 +155,28 @@ def assert_recovered(store):
 def test_the_stage_recovers_the_latencies_of_a_group_and_reports_them(study, run_stage, tmp_path):
     subjects = study.subjects[:5]
     params = {
-        "run": {"meg": {name: {"study": "mine", "subject": name} for name in subjects}},
+        "run": {
+            "meg": {name: {"study": "mine", "subject": name} for name in subjects},
+            "time_rdms": [],
+            "rsa_models": ["net"],
+        },
+        "fit_rsa": {"centre": True, "ridge": {"repeats": 2}},
         "fuse_modalities": QUICK,
         "shuffle_labels": False,
     }
-    inputs = {"--rsa": "rsa.zarr", "--epochs": "epochs", "--stimuli": "index/stimuli.json"}
+    inputs = {
+        "--rsa": "rsa.zarr",
+        "--epochs": "epochs",
+        "--layers": "layers",
+        "--stimuli": "index/stimuli.json",
+    }
     options = [word for option, name in inputs.items() for word in (option, study.folder / name)]
     result = run_stage("fuse_modalities", *options, "--out", "fusion.zarr", params=params)
     assert result.returncode == 0, result.stderr
     store = Store(tmp_path / "fusion.zarr", KIND)
     assert_recovered(store)
+    weighted = store.table("weighted_matches")
+    assert weighted["peak_ms"].tolist() == pytest.approx([180, 80], abs=10.1)
     assert list(store.table("subjects")["cross_validation"]) == [
         "run",
         "repetition",
@@ -177,11 +198,11 @@ def test_the_stage_recovers_the_latencies_of_a_group_and_reports_them(study, run
     planted = pd.DataFrame(CODES["late"], OBJECTS).loc[rdm["object"].values]
     score = store.read("curves")["scores"].sel(subject="sub-3", time=0.18)[3]
     assert score == pytest.approx(
-        spearmanr(squareform(rdm), pdist(planted, "correlation")).statistic, abs=1e-5
+        spearmanr(squareform(rdm), pdist(planted - planted.mean(), "correlation")).statistic, abs=1e-5
     )
 
     section, _ = drawn(build, store)
-    assert "80 ms for a" in section.findings[1]
+    assert any("to each of its layers peaks at 80 ms" in finding for finding in section.findings)
     assert "cluster test over subjects" in section.methods
     assert all(any(text in note for note in section.exclusions) for text in ("3 trials", "thing3, thing4"))
 
@@ -194,8 +215,15 @@ def test_one_subject_is_enough_from_epochs_or_raw_runs(study, subject, has_ceili
     assert abs(lower[0]) < 0.2 < lower[1] if has_ceiling else np.isnan(lower).all()
 
 
-def test_crossnobis_and_whole_matches_recover_unrelated_layers_too(study):
-    assert_recovered(study.fuse(["sub-1", "sub-2"], distance="crossnobis", latency="whole", drift_terms=0))
+def test_crossnobis_and_distinct_parts_recover_the_latencies_with_scores_from_the_same_curve(study):
+    store = study.fuse(["sub-1", "sub-2"], distance="crossnobis", latency="distinct", drift_terms=0)
+    assert_recovered(store)
+    curves = store.read("curves")["distinct"].mean("subject")
+    for curve, row in zip(curves, store.table("matches").itertuples(), strict=True):
+        if np.isfinite(row.peak_ms):
+            assert row.peak_score == pytest.approx(
+                curve.sel(time=row.peak_ms / 1000, method="nearest").item()
+            )
 
 
 def test_shuffled_labels_leave_nothing(study):
@@ -204,7 +232,8 @@ def test_shuffled_labels_leave_nothing(study):
     assert not store.read("layer_peaks")["matched"].any()
     assert store.table("shared").empty
     assert build(store).findings == [
-        "The MEG or EEG matches no reliable ROI and no layer at any time after the stimulus."
+        "The MEG or EEG matches no layer of net at any time after the stimulus.",
+        "The MEG or EEG matches no reliable ROI.",
     ]
 
 
@@ -221,19 +250,54 @@ def test_recordings_that_do_not_fit_are_refused(study, subject, message):
         study.fuse(["sub-1", subject])
 
 
+def test_layers_are_averaged_over_the_images_that_were_shown(tmp_path):
+    study = Study(tmp_path)
+    shown, data = study.trials()
+    study.add_epochs(data[shown % 2 == 0], metadata=pd.DataFrame({"stimulus_id": IDS[shown[shown % 2 == 0]]}))
+    study.preprocess()
+    epochs, stimuli = [EpochStore(tmp_path / "epochs/sub-1.zarr")], read_stimuli(tmp_path / "study")
+    assert from_epochs(epochs, stimuli, FusionSettings()).shown.to_dict() == dict(
+        zip(IDS[::2], OBJECTS, strict=True)
+    )
+
+
 def test_too_large_a_job_is_refused(study, monkeypatch):
     monkeypatch.setattr(limits, "MEMORY_SHARE", 1e-9)
-    with pytest.raises(InputError, match="Fusion of 1 subjects, 31 times and 24 objects"):
+    with pytest.raises(InputError, match="Matching 1 subjects, 31 times and 24 objects"):
         study.fuse(["sub-1"])
 
 
-def test_sorted_epochs_are_pointed_out_and_an_unreliable_roi_gets_no_latency(tmp_path):
+def test_epochs_sorted_by_category_are_refused_unless_drift_is_kept_and_an_unreliable_roi_gets_no_latency(
+    tmp_path,
+):
     study = Study(tmp_path, reliable=False)
     shown, data = study.trials()
     study.add_epochs(data[np.argsort(shown)], metadata=pd.DataFrame({"stimulus_id": IDS[np.sort(shown)]}))
     study.preprocess()
-    store = study.fuse()
-    assert "set fuse_modalities.drift_terms to 0" in store.attrs["notes"][0]
+    for refused in (study.fuse, lambda: check_fusion(tmp_path / "study", "sub-1", MegStudy(), 4)):
+        with pytest.raises(InputError, match=r"sub-1 are ordered by their categories.*drift_terms to 0"):
+            refused()
+    store = study.fuse(drift_terms=0)
+    assert store.attrs["metrics"]["rois"]["IT"]["peak_ms"] == pytest.approx(180, abs=10.1)
     assert store.attrs["metrics"]["rois"]["V1"]["p"] <= 0.05
     assert store.attrs["metrics"]["rois"]["V1"]["peak_ms"] is None
     assert list(store.table("shared")["roi"]) == ["IT"]
+
+
+def test_the_response_to_the_previous_image_makes_no_match_under_a_fixed_order(tmp_path):
+    """Each object has a pattern of its own, and carries most of the one before, in both modalities."""
+    study = Study(tmp_path)
+    order, own = study.rng.permutation(N), study.rng.normal(size=(2, N, 300))
+    eeg, voxels = (own + 0.8 * np.roll(own, 1, axis=1))[:, np.argsort(order)]
+    shown = np.tile(order, 4)
+    data = np.linalg.svd(eeg)[0][shown, :N_SENSORS] * np.linalg.svd(eeg)[1][:N_SENSORS]
+    data = data[..., None] * (TIMES > 0.05) + study.rng.normal(size=(len(shown), N_SENSORS, len(TIMES)))
+    metadata = pd.DataFrame({"stimulus_id": IDS[2 * shown], "run": np.arange(4).repeat(N)})
+    study.add_epochs(1e-6 * data, metadata=metadata)
+    study.preprocess()
+    epochs, stimuli = [EpochStore(tmp_path / "epochs/sub-1.zarr")], read_stimuli(tmp_path / "study")
+    recordings = from_epochs(epochs, stimuli, FusionSettings())
+    roi = pdist(voxels[np.argsort(OBJECTS)], "correlation")
+    assert np.isnan(recordings.rdms[0, -1]).sum() == N - 1
+    assert abs(spearmanr(recordings.rdms[0, -1], roi, nan_policy="omit").statistic) < 0.12
+    assert "2 of the 23 contrasts" in recordings.notes[0]

@@ -8,7 +8,7 @@ from brainlayers.simulate.objects.subject import TRUTH
 
 pytestmark = pytest.mark.pipeline
 
-PLANTED = {"V1": "pool1", "V2": "pool2", "LOC": "pool3"}
+PLANTED = {"V1": "maxpool", "V2": "layer2", "LOC": "layer4"}
 # One standard deviation of a planted response.
 BOUND_MS = 20
 
@@ -27,13 +27,21 @@ def latencies(root):
 
 @pytest.mark.parametrize("kind", ["roi", "layer"])
 def test_the_planted_order_and_latencies_are_recovered(fusion, latencies, kind):
-    matches = fusion.table("matches").query("roi.notna() or model == 'ventral'").set_index(kind)
+    matches = fusion.table("matches").query("roi.notna() or model == 'resnet18'").set_index(kind)
     found = matches.loc[list(PLANTED if kind == "roi" else PLANTED.values())]
     found = found.assign(planted=latencies[list(PLANTED)].to_numpy())
-    print(found[["planted", "peak_ms", "low_ms", "high_ms", "peak_score", "p"]].round(3))
+    print(found[["planted", "distinct_ms", "distinct_low_ms", "distinct_high_ms", "peak_ms", "p"]].round(3))
     assert (found["p"] <= 0.05).all()
-    assert (found["peak_ms"].diff().iloc[1:] > 0).all()
-    assert ((found["peak_ms"] - found["planted"]).abs() <= BOUND_MS).all()
+    assert (found["distinct_ms"].diff().iloc[1:] > 0).all()
+    assert ((found["distinct_ms"] - found["planted"]).abs() <= BOUND_MS).all()
+    # The middle area's whole RDM is so like the last one's that it matches best when that one responds.
+    assert ((found["peak_ms"] - found["planted"]).iloc[[0, -1]].abs() <= BOUND_MS).all()
+
+
+def test_later_times_prefer_deeper_layers(fusion):
+    windows = fusion.table("depth_windows").query("model == 'resnet18'")
+    print(windows.round(2))
+    assert windows["depth"].iloc[0] < windows["depth"].iloc[-1]
 
 
 def test_nothing_matches_before_the_stimulus(fusion):
@@ -51,7 +59,7 @@ def test_the_undriven_area_gets_no_latency_and_no_share(fusion):
 
 
 def most_shared(fusion, area):
-    shared = fusion.table("shared").query(f"model == 'ventral' and layer == '{PLANTED[area]}'")
+    shared = fusion.table("shared").query(f"model == 'resnet18' and layer == '{PLANTED[area]}'")
     print(shared.round(3))
     return shared.loc[shared["distinct"].idxmax()]
 

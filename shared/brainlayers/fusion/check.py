@@ -4,7 +4,8 @@ from pathlib import Path
 
 from brainlayers.core.errors import InputError
 from brainlayers.fusion.time_rdms import read_time_rdms
-from brainlayers.fusion.trials import shown_objects
+from brainlayers.fusion.trial_order import check_drift
+from brainlayers.fusion.trials import shown_stimuli
 from brainlayers.meg.events import split_columns
 from brainlayers.meg.preprocess import read_trials
 from brainlayers.meg.settings import MegStudy
@@ -12,15 +13,20 @@ from brainlayers.rsa.scoring import MIN_OBJECTS_FIXED
 from brainlayers.study.stimuli import read_stimuli
 
 
-def check_fusion(folder: Path, subject: str, study: MegStudy) -> None:
-    trials, features = split_columns(read_trials(folder, subject, study))
-    n_repeated = (shown_objects(subject, trials, features, read_stimuli(folder)).value_counts() > 1).sum()
+def check_fusion(folder: Path, subject: str, study: MegStudy, drift_terms: int = 0) -> None:
+    """With the `drift_terms` of `fuse_modalities`, the order of the trials is checked too."""
+    stimuli, (trials, features) = read_stimuli(folder), split_columns(read_trials(folder, subject, study))
+    trials = trials.assign(object=shown_stimuli(subject, trials, features, stimuli)["object"])
+    n_repeated = (trials["object"].value_counts() > 1).sum()
     if n_repeated < MIN_OBJECTS_FIXED:
         raise InputError(
             f"Matching over time needs {MIN_OBJECTS_FIXED} objects that are shown twice, and {folder}'s "
-            f"{subject} has {n_repeated}. Group the images into objects in stimuli.tsv, or leave the study out "
-            "of run.fusion and run.time_rsa."
+            f"{subject} has {n_repeated}. Group the images into objects in stimuli.tsv, or leave the study "
+            "out of run.fusion and run.time_rsa."
         )
+    check_drift(
+        subject, trials[trials["object"].duplicated(keep=False)].dropna(subset="object"), stimuli, drift_terms
+    )
 
 
 def check_time_rdms(folder: Path) -> None:

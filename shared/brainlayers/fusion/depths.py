@@ -32,7 +32,7 @@ class Depths:
 def find_depths(
     layers: Sequence[Match], p: Array, models: Sequence[Mapping[str, Any]], recordings: Recordings
 ) -> Depths:
-    """From the plain matches of `layers` and their `p`, layers × times. `models` gives each one's `modules`."""
+    """From the plain matches of `layers` and their `p`, layers × times. `models` gives their `modules`."""
     times, n_objects = recordings.times, len(recordings.objects)
     places = {model["model"]: layer_places(model["modules"]) for model in models}
     entries = pd.DataFrame(

@@ -30,19 +30,6 @@ def without_drift(data: Array, runs: Array, n_terms: int) -> Array:
     return flat.reshape(data.shape)
 
 
-def share_lost_with_drift(object_of: Array, runs: Array, n_terms: int) -> float:
-    """The largest share of any contrast between objects that `without_drift` removes: 1 for a fixed order."""
-    sizes = np.sqrt(np.bincount(object_of))
-    overlaps = np.hstack(
-        [
-            np.eye(len(sizes))[:, object_of[trials]] @ basis / sizes.clip(1)[:, None]
-            for trials, basis in drift_bases(runs, n_terms)
-        ]
-    )
-    contrasts = overlaps - np.outer(sizes, sizes @ overlaps) / len(object_of)
-    return float(np.linalg.norm(contrasts, 2) ** 2) if contrasts.size else 0.0
-
-
 def whitener(data: Array, object_of: Array, shrinkage: float) -> Array:
     """sensors × sensors, which whitens the deviations of trials × sensors × times from their objects' means.
 

@@ -11,15 +11,14 @@ import pandas as pd
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError, listing
 from brainlayers.core.parallel import spread
-from brainlayers.fusion.distances import rdms_over_time, share_lost_with_drift, whitener, without_drift
+from brainlayers.fusion.distances import rdms_over_time, whitener, without_drift
 from brainlayers.fusion.recordings import Recordings, relabelled, require_room
 from brainlayers.fusion.settings import FusionSettings
+from brainlayers.fusion.trial_order import check_drift, constant_neighbours
 from brainlayers.fusion.trials import independent_parts, shown_stimuli
 from brainlayers.meg.epoch_store import EpochStore
 from brainlayers.rsa.scoring import MIN_OBJECTS_FIXED
 from brainlayers.stats.latency import shared_times
-
-_CONFOUNDED_SHARE = 0.9
 
 
 @dataclass(frozen=True)
@@ -59,11 +58,11 @@ def from_epochs(
     for store, table, kind in zip(stores, tables, kinds, strict=True):
         table = table[table["object"].isin(objects)]
         object_of, runs = pd.Index(objects).get_indexer(table["object"]), pd.factorize(table["run"])[0]
-        if share_lost_with_drift(object_of, runs, settings.drift_terms) > _CONFOUNDED_SHARE:
+        notes += check_drift(store.subject, table, stimuli, settings.drift_terms)
+        if n_neighbours := constant_neighbours(object_of, runs).sum():
             notes.append(
-                f"{store.subject}: objects keep their places in the order of trials, so real differences "
-                "between them were removed with the drift. If the epochs are not in the order of recording, "
-                "set fuse_modalities.drift_terms to 0."
+                f"{store.subject}: {n_neighbours} pairs of objects were left out, because one always follows "
+                "the other, and carries the response to it."
             )
         if shuffle:
             object_of = relabelled(object_of, len(objects), store.subject, settings.seed)
@@ -89,7 +88,7 @@ def _measure(design: _Design, times: Array, settings: FusionSettings, with_halve
     data = without_drift(epochs.values, design.runs, settings.drift_terms)
     white = whitener(data, design.object_of, settings.shrinkage)
     object_of, parts = design.object_of, design.parts
-    return np.array(
+    rdms = np.array(
         [
             rdms_over_time(
                 data[own], object_of[own], parts[own], white, object_of.max() + 1, settings.distance
@@ -97,6 +96,8 @@ def _measure(design: _Design, times: Array, settings: FusionSettings, with_halve
             for own in ([np.s_[:], parts % 2 == 0, parts % 2 == 1] if with_halves else [np.s_[:]])
         ]
     )
+    rdms[..., constant_neighbours(object_of, design.runs)] = np.nan
+    return rdms
 
 
 def _recurring(wanted: Sequence[str], tables: dict[str, pd.DataFrame], notes: list[str]) -> list[str]:
@@ -112,8 +113,9 @@ def _recurring(wanted: Sequence[str], tables: dict[str, pd.DataFrame], notes: li
     objects = sorted(set(wanted).difference(*lacking.values()))
     if len(objects) < MIN_OBJECTS_FIXED:
         raise InputError(
-            f"Matching over time needs {MIN_OBJECTS_FIXED} objects that every subject saw twice, and there are "
-            f"{len(objects)}. Take subjects out of run.meg, or group the images into objects in stimuli.tsv.",
+            f"Matching over time needs {MIN_OBJECTS_FIXED} objects that every subject saw twice, and there "
+            f"are {len(objects)}. Take subjects out of run.meg, or group the images into objects in "
+            "stimuli.tsv.",
             *reasons,
         )
     if reasons:

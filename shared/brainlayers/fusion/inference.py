@@ -1,4 +1,4 @@
-"""Whether a match is more than chance: cluster tests over time, by relabelling objects and flipping subjects."""
+"""Whether a match is more than chance: cluster tests by relabelling objects and flipping subjects."""
 
 from collections.abc import Sequence
 

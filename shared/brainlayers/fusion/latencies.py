@@ -1,4 +1,4 @@
-"""When a match peaks and when it sets in, with 95% intervals. Each result is a value and its interval's ends."""
+"""When a match peaks and when it sets in. Each result is a value, and its 95% interval's ends."""
 
 import numpy as np
 
@@ -26,7 +26,7 @@ def peak_score(course: Course, times: Array) -> Array:
 
 
 def peak_time(course: Course, times: Array, within: Course | None = None) -> Array:
-    """When `course` is highest after the stimulus, among the times when `within` is strong, if it is given."""
+    """When `course` is highest after the stimulus, among the times when any `within` is strong."""
     curves = _curves(course) if within is None else _where_strong(_curves(course), _curves(within), times)
     return _with_interval(times[peak_samples(curves, times)], course, times)
 

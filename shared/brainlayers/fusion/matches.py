@@ -98,5 +98,5 @@ class Matcher:
         require_memory(
             n_targets * n_times * kept + fitting,
             f"Matching {n_targets} ROIs and layers at {n_times} times",
-            "Use fewer times or layers, lower fuse_modalities.bootstraps, or turn off fuse_modalities.weighted.",
+            "Use fewer times or layers, or in fuse_modalities lower bootstraps or turn off weighted.",
         )

@@ -160,7 +160,7 @@ def _curves(
 def _write_shared(
     store: StoreWriter, matcher: Matcher, targets: Sequence[Target], parts: Array, p: Array, times: Array
 ) -> None:
-    """`commonality` and `shared`, of the group's RDM: a mean of each subject's squares would be mostly noise."""
+    """`commonality` and `shared`, of the group's RDM: each subject's squares would be mostly noise."""
     n_rois = sum(bool(target.roi) for target in targets)
     rois, layers = np.split(np.array([target.rdm for target in targets]), [n_rois])
     shared = commonality(matcher.group, rois, layers)

@@ -17,9 +17,9 @@ class FusionSettings(Settings):
     as the layers' 1 − Pearson does. `crossnobis` is the squared Mahalanobis distance. Given `time_rdms` stay
     as they are."""
     latency: Literal["whole", "distinct"] = "whole"
-    """The curve of `peak_score` and `peak_ms`: the match with the `whole` RDM, or with the `distinct` part that
-    sets a layer apart from its model's other layers, or an ROI from the other ROIs. `distinct_ms` is always
-    the latter's peak."""
+    """The curve of `peak_score` and `peak_ms`: the match with the `whole` RDM, or with the `distinct` part
+    that sets a layer apart from its model's other layers, or an ROI from the other ROIs. `distinct_ms` is
+    always the latter's peak."""
     weighted: bool = True
     """Also reweight each layer's channels at each time, with the settings of `fit_rsa.ridge`. This takes most
     of the stage's time."""

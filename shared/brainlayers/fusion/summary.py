@@ -1,4 +1,4 @@
-"""Each time course in a few numbers: the tables `matches`, `weighted_matches` and `clusters`, and the metrics."""
+"""Each time course in a few numbers: the tables of matches and of clusters, and the metrics."""
 
 from collections.abc import Sequence
 

@@ -17,21 +17,24 @@ from brainlayers.responses.similarities import as_dissimilarities
 from brainlayers.rsa.rdms import condensed, varies
 from brainlayers.rsa.scoring import MIN_OBJECTS_FIXED, mean_of
 from brainlayers.stats.latency import after_event
+from brainlayers.study.bids import fetched
+from brainlayers.study.layout import part_files
 from brainlayers.study.roi_table import Values
-from brainlayers.study.stimuli import read_stimuli
+from brainlayers.study.stimuli import STIMULI_FILE, read_stimuli
 
-FILES = [f"time_rdms.{suffix}" for suffix in ("npz", "mat", "h5", "hdf5")]
 # No epoch around an image is longer, so larger times are milliseconds or numbers of samples.
 _MOST_SECONDS = 10
 _STATE_IT = "State what they are with a text variable `measure` in the file: similarities or dissimilarities."
 
 
 def read_time_rdms(folder: Path) -> tuple[xr.DataArray, list[str]]:
-    """Dissimilarities, subject × time × stimulus × other_stimulus with each axis sorted, and notes on them."""
-    found = [name for name in FILES if (folder / name).exists()]
+    """Dissimilarities, subject × time × stimulus × other_stimulus, each axis sorted, and notes."""
+    found = [file for file in part_files(folder, "time_rdms").files if file.name != STIMULI_FILE]
     if len(found) != 1:
-        raise InputError(f"{folder} should have one of {listing(FILES)}, but has {listing(found)}.")
-    path, stimuli = folder / found[0], read_stimuli(folder)
+        raise InputError(
+            f"{folder} should have one time_rdms.npz, .mat, .h5 or .hdf5, but has {listing(sorted(found))}."
+        )
+    path, stimuli = fetched(folder / found[0]), read_stimuli(folder)
     file = read_rdm_file(path)
     require_memory(60 * file.values.size, f"Reading {path}", "Save fewer times.")
     times, named = _seconds(file, path), named_stimuli(file, stimuli, path)

@@ -43,13 +43,6 @@ def shown_stimuli(
     return shown
 
 
-def shown_objects(
-    subject: str, trials: pd.DataFrame, features: pd.DataFrame, stimuli: pd.DataFrame
-) -> pd.Series:
-    """Each trial's object, or missing where it showed none of `stimuli`."""
-    return shown_stimuli(subject, trials, features, stimuli)["object"]
-
-
 def independent_parts(trials: pd.DataFrame, object_of: Array) -> tuple[str, Array]:
     """What to cross-validate over, `run`, `block` or `repetition`, and each trial's part.
 

@@ -85,8 +85,8 @@ def rois(curves: xr.Dataset) -> Figure:
         _draw_matches(left, own, style.COLOURS, "ROIs")
         _legend(right, _draw_distinct(right, own, style.COLOURS, "ROIs"), own["roi"].values)
     caption = (
-        "The match of the MEG or EEG's RDM with each ROI's, and with what sets that ROI apart from the others. "
-        f"{_errors(_ms(curves))}"
+        "The match of the MEG or EEG's RDM with each ROI's, and with what sets that ROI apart from the "
+        f"others. {_errors(_ms(curves))}"
     )
     return Figure("rois", canvas, caption)
 

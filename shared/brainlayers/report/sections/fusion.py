@@ -49,9 +49,9 @@ def _tables(store: Store) -> list[str | Figure | Table]:
         "matches": "Each unweighted match's peak after the stimulus, its onset, and when its distinct part "
         f"peaks, with 95% intervals over {over}. The p-values are corrected for all times and rows.",
         "weighted_matches": "The same for the layers with their channels reweighted at each time.",
-        "depth_windows": "Each model's preferred depth, from 0 (first layer) to 1 (last), in windows that hold "
-        "equal shares of its match.",
-        "clusters": "The significant clusters. A cluster shows that there is a match, and the onset says when.",
+        "depth_windows": "Each model's preferred depth, from 0 (first layer) to 1 (last), in windows that "
+        "hold equal shares of its match.",
+        "clusters": "The significant clusters. They show that there is a match; the onset says when.",
         "shared": "For each layer, the ROI and time at which its distinct part shares most variance with the "
         "MEG or EEG. The p-value is for the whole layer's share.",
         "subjects": "The subjects behind the RDMs over time.",
@@ -165,20 +165,20 @@ def _methods(store: Store) -> str:
         f"Each subject's RDM was compared by Spearman's r with each layer's 1 − Pearson RDM, {centred}"
         + ", and with each ROI's mean ranks over its own subjects (Cichy et al. 2014)" * with_rois
         + ".",
-        "For the weighted match, a ridge regression on the layer's channels' RDMs was fitted at each time, and "
-        "scored on held-out objects and, where there were several, subjects." * weighted,
+        "For the weighted match, a ridge regression on the layer's channels' RDMs was fitted at each time, "
+        "and scored on held-out objects and, where there were several, subjects." * weighted,
         f"Clusters of times were tested by {settings['permutations']:,} relabellings of the objects"
         + f" ({settings['weighted_permutations']:,} for weighted matches, each fitted again)" * weighted
         + ", corrected over times and targets by a step-down maximum statistic"
         + ", and also by a cluster test over subjects" * many
         + ".",
-        "An onset is when a match reaches half its peak. A layer's distinct part is its weight in a generalised "
-        "ridge regression on its model's layers, and its peak was sought among the times when the whole match "
-        "reached half its own. Intervals came "
-        f"from {settings['bootstraps']:,} bootstrap samples of objects{' and subjects' * many}.",
-        "Shared variance is the commonality coefficient of a layer and an ROI in the regression of the group's "
-        "RDM, on ranks (Hebart et al. 2018). It counted as significant where all three RDMs matched each other."
-        * with_rois,
+        "An onset is when a match reaches half its peak. A layer's distinct part is its weight in a "
+        "generalised ridge regression on its model's layers, and its peak was sought among the times when "
+        f"the whole match reached half its own. Intervals came from {settings['bootstraps']:,} bootstrap "
+        f"samples of objects{' and subjects' * many}.",
+        "Shared variance is the commonality coefficient of a layer and an ROI in the regression of the "
+        "group's RDM, on ranks (Hebart et al. 2018). It counted as significant where all three RDMs matched "
+        "each other." * with_rois,
     ]
     return " ".join(filter(None, sentences))
 
@@ -186,7 +186,7 @@ def _methods(store: Store) -> str:
 def _recording_methods(store: Store) -> str:
     settings, subjects = store.settings["fuse_modalities"], store.table("subjects")
     if "cross_validation" not in subjects:
-        return f"The study gave RDMs over time, which were used as they are, for {store.attrs['n_objects']} objects."
+        return f"The study gave RDMs of {store.attrs['n_objects']} objects over time."
     parts = " or ".join(f"{kind}s" for kind in subjects["cross_validation"].unique())
     steps = f"Preprocessing: {'; '.join(store.attrs['steps'])}. " if store.attrs["steps"] else ""
     drift = f"Up to {settings['drift_terms']} slow cosines over each run's trials were removed. "
@@ -195,7 +195,8 @@ def _recording_methods(store: Store) -> str:
         "crossnobis": "Mahalanobis distances",
     }
     return (
-        f"{steps}{drift if settings['drift_terms'] else ''}The sensors were whitened by their noise covariance, "
-        f"shrunk by {settings['shrinkage']:g} towards its diagonal. At each time, the RDM of the "
-        f"{store.attrs['n_objects']} objects held {distances[settings['distance']]}, cross-validated over {parts}."
+        f"{steps}{drift if settings['drift_terms'] else ''}The sensors were whitened by their noise "
+        f"covariance, shrunk by {settings['shrinkage']:g} towards its diagonal. At each time, the RDM of the "
+        f"{store.attrs['n_objects']} objects held {distances[settings['distance']]}, cross-validated over "
+        f"{parts}."
     )
