@@ -56,8 +56,6 @@ DESIGNS = [
     ),
     Design("2 subjects, 40 images, the rarer class shown once and the other 8 times", 2, (8, 32), (1, 8), 20),
     Design("8 subjects, 4 sensors, 27 images in 3 classes shown unequally", 8, (5, 9, 13), (1, 3, 6), 4),
-    # The designs above led to like numbers of trials for each image, and to translating counterbalanced
-    # labels. These were fixed after that, before they were first run.
     Design(
         "4 subjects, an amount whose higher images are shown more", 4, (6,) * 4, (1, 2, 4, 8), amount=True
     ),
@@ -70,6 +68,9 @@ DESIGNS = [
         seen=0.7,
         reversed_labels=True,
     ),
+    # The test was mended after running the designs above. These two were fixed before their first run.
+    Design("12 subjects who each see half of 30 images in 3 classes", 12, (10, 10, 10), (2,), 6, seen=0.5),
+    Design("2 subjects who each see 80% of 20 images, heavy tails", 2, (8, 12), seen=0.8, heavy_tails=True),
 ]
 
 

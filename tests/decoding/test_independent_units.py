@@ -122,9 +122,9 @@ def test_subjects_share_one_permutation_even_if_their_labels_or_images_differ():
     first, reverse = image_orders([ranks, -ranks], 50, [0])
     np.testing.assert_array_equal(first, reverse)
     np.testing.assert_array_equal(first[0], range(40))
-    whole, part = image_orders([classes, classes[4:]], 50, [0])
-    np.testing.assert_array_equal(np.sort(part), np.tile(range(36), (50, 1)))
-    assert np.mean(classes.to_numpy()[whole][:, 4:] == classes.to_numpy()[4:][part]) > 0.95
+    swapped = 1 - classes[12:]
+    whole, part = image_orders([classes, swapped], 50, [0])
+    np.testing.assert_array_equal(classes.to_numpy()[whole][:, 12:], 1 - swapped.to_numpy()[part])
 
 
 def test_the_score_is_the_ridge_fit_without_each_images_own_share():

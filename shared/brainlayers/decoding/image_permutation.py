@@ -21,38 +21,39 @@ from brainlayers.stats.clusters import MaxTest
 _BLOCK_VALUES = 2_000_000
 # The parts of an amount's range that stand in for classes.
 _QUANTILES = 3
+# With fewer images in common, two subjects' levels are taken to mean the same.
+_FEWEST_SHARED = 8
 
 
 def image_orders(labels: Sequence[pd.Series], n_permutations: int, seed: Sequence[int]) -> Iterator[Array]:
     """For each subject's `image_labels`, permutations × images: whose label each image takes.
 
-    The first is the real order. All subjects follow one permutation of the study's images. One who lacks
-    some of them follows it as closely as their own labels allow.
+    The first is the real order. All subjects follow one permutation of the study's images. Where that leads
+    to an image which a subject lacks, one of their own with a like label stands in for it.
     """
     pooled = pd.concat(list(labels), keys=range(len(labels)))
-    levels = pd.Series(pd.factorize(pooled, sort=True)[0], pooled.index).unstack()
-    n_images = levels.shape[1]
-    shared = np.tile(np.arange(n_images), (n_permutations, 1))
-    np.random.default_rng(seed).permuted(shared[1:], axis=1, out=shared[1:])
+    table = pd.Series(pd.factorize(pooled, sort=True)[0], pooled.index).unstack()
+    rng, shared = np.random.default_rng(seed), np.tile(np.arange(table.shape[1]), (n_permutations, 1))
+    rng.permuted(shared[1:], axis=1, out=shared[1:])
     for subject, own in enumerate(labels):
-        level = _on_all_images(levels, subject)
-        donors = shared[:, levels.columns.get_indexer(own.index)]
-        by_label = np.argsort(level[donors] * n_images + donors, axis=1)
-        orders = np.empty_like(by_label)
-        np.put_along_axis(orders, by_label, by_label[:1], axis=1)
-        yield orders
+        seen = table.columns.get_indexer(own.index)
+        yield _stand_ins(table.to_numpy(float), subject, seen, rng)[shared[:, seen]]
 
 
-def _on_all_images(levels: pd.DataFrame, subject: int) -> Array:
-    """A subject's row of subjects × images `levels`, as ranks, completed from the others' rows.
+def _stand_ins(levels: Array, subject: int, seen: Array, rng: np.random.Generator) -> Array:
+    """For each image of subjects × images `levels`, its place among those `seen`, or that of a like one.
 
-    Their levels are translated into the subject's own, which counterbalancing may have swapped.
+    Images are alike if another subject has them at one level, since counterbalancing may swap the levels.
     """
-    own = row = levels.iloc[subject]
-    for _, other in levels.iterrows():
-        if row.hasnans:
-            row = row.fillna(other.map(own.groupby(other).median()))
-    return row.fillna(levels.median()).rank(method="dense").to_numpy(int)
+    places = np.full(levels.shape[1], -1)
+    places[seen] = np.arange(len(seen))
+    for other in levels:
+        lacking = np.flatnonzero((places < 0) & ~np.isnan(other))
+        guide = other[seen] if np.isfinite(other[seen]).sum() >= _FEWEST_SHARED else levels[subject, seen]
+        by_level = np.argsort(guide)[: np.isfinite(guide).sum()]
+        first, last = (np.searchsorted(guide[by_level], other[lacking], side) for side in ("left", "right"))
+        places[lacking] = by_level[rng.integers(first, last.clip(first + 1)).clip(max=len(by_level) - 1)]
+    return places
 
 
 def _like_numbers(image_of: Array, labels: pd.Series) -> Array:
@@ -86,7 +87,10 @@ def image_scores(data: Array, shown: Array, labels: pd.Series, orders: Array) ->
     trials = _like_numbers(image_of, labels)
     shares = 1 / np.bincount(image_of[trials])[image_of[trials]]
     averaging = sparse.csr_array((shares, (image_of[trials], trials)), (n_images, n_trials))
-    permuted = (codes / np.linalg.norm(codes)).astype(np.float32)[orders.T]
+    permuted = codes.astype(np.float32)[orders.T]
+    # Stand-ins change the size of the classes.
+    permuted -= permuted.mean(axis=0)
+    permuted /= np.linalg.norm(permuted, axis=(0, 2), keepdims=True).clip(1e-3)
     flat, squares = permuted.reshape(n_images, -1), np.einsum("npc,npc->np", permuted, permuted)
     # With fewer images than sensors, a weaker penalty would fit every labelling equally well.
     ridge = max(SHRINKAGE * n_images, n_sensors) * np.eye(n_sensors)
