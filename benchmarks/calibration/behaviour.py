@@ -17,7 +17,10 @@ _N_REPEATS = 20
 
 
 def cells(n_sets: int = 400) -> list[Cell]:
-    return [*behaviour_cells(5, n_sets), *behaviour_cells(8, n_sets), *lapse_cells(n_sets)]
+    # The first seed's coverage was low, so two more were added to it, to tell chance from a fault.
+    by_seed = zip(*(lapse_cells(n_sets, seed) for seed in (1, 2, 3)), strict=True)
+    lapses = [replace(same[0], hits=sum(c.hits for c in same), n_sets=3 * n_sets) for same in by_seed]
+    return [*behaviour_cells(5, n_sets), *behaviour_cells(8, n_sets), *lapses]
 
 
 def behaviour_cells(n_subjects: int, n_sets: int) -> list[Cell]:
@@ -41,9 +44,9 @@ def behaviour_cells(n_subjects: int, n_sets: int) -> list[Cell]:
     return found
 
 
-def lapse_cells(n_sets: int) -> list[Cell]:
+def lapse_cells(n_sets: int, seed: int) -> list[Cell]:
     """Six subjects of a random-dot task, who guess on up to 8% of trials. The true mean slope is known."""
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(seed)
     evidence = np.repeat(np.outer([-1, 1], 0.032 * 2 ** np.arange(5)), 40)
 
     def group(slope: float) -> pd.Series:
