@@ -45,7 +45,8 @@ DESIGNS = (Design(20, 2, 1, True), Design(40, 5, 1, True), Design(24, 6, 3, Fals
 
 
 def cells(n_sets: int = 400) -> list[Cell]:
-    return [cell for design in DESIGNS for cell in design_cells(design, n_sets)]
+    # A weighted data set costs five times as much.
+    return [cell for own in DESIGNS for cell in design_cells(own, n_sets // 2 if own.weighted else n_sets)]
 
 
 def design_cells(design: Design, n_sets: int) -> Iterator[Cell]:
@@ -94,7 +95,7 @@ def _scores(networks: list[Array], brains: list[Array], weighted: bool, seed: in
     counts, splits = object_counts(n, 200, seed), draw_splits(n, 5, 5, seed)
     rdms = [layer_rdms([layer], np.arange(n)) for network in networks for layer in network]
     if weighted:
-        folds = [ridge_folds(ChannelRidge(own.channels, splits), splits, brains) for own in rdms]
+        folds = [ridge_folds(ChannelRidge(own.channels, splits, own.plain), splits, brains) for own in rdms]
         scored = [bootstrap_fitted_scores(area, counts) for area in zip(*folds, strict=True)]
     else:
         scored = [

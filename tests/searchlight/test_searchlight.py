@@ -28,7 +28,7 @@ from brainlayers.rsa.settings import RsaSettings
 from brainlayers.searchlight import search as search_module
 from brainlayers.searchlight import subject as subject_module
 from brainlayers.searchlight.check import check_searchlight
-from brainlayers.searchlight.results import KIND, write_searchlight
+from brainlayers.searchlight.results import KIND, any_subject_p, write_searchlight
 from brainlayers.searchlight.search import chance_spread, object_share, search
 from brainlayers.searchlight.settings import SearchlightSettings
 from brainlayers.searchlight.spheres import Spheres
@@ -218,6 +218,15 @@ def test_shuffled_labels_leave_an_empty_map(study):
     store = study.search(shuffle=True)
     assert np.nanmax(nib.load(store.file("sub-01/net/best_layer.nii.gz")).get_fdata()) == 0
     assert build(store).findings == ["No layer's RDM matches significantly in any searchlight sphere."]
+
+
+def test_one_weak_match_among_many_subjects_is_no_finding(study):
+    assert any_subject_p([0.02, *[0.5] * 9]) == pytest.approx(0.2)
+    assert any_subject_p([0.02] * 10) == pytest.approx(0.02)
+    store = study.search()
+    assert store.attrs["p"] == store.table("subjects")["p"].item() == 0.01
+    store.attrs["p"] = 0.2
+    assert "no more than chance" in build(store).findings[0]
 
 
 def test_voxels_are_centred_over_the_objects_unless_the_layers_are_not(study):

@@ -7,6 +7,7 @@ from urllib.parse import quote
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.stats import false_discovery_control
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
@@ -32,7 +33,15 @@ def write_searchlight(store: StoreWriter, subjects: Sequence[Subject], settings:
             rows[table].append(row)
     for table, own in rows.items():
         store.write_table(table, pd.DataFrame(own))
-    store.attrs.update(metrics=_metrics(rows), notes=[note for own in subjects for note in own.notes])
+    notes = [note for own in subjects for note in own.notes]
+    store.attrs.update(
+        metrics=_metrics(rows), notes=notes, p=any_subject_p([r["p"] for r in rows["subjects"]])
+    )
+
+
+def any_subject_p(p: Sequence[float]) -> float:
+    """Simes's test that some subject has a match, which holds although they saw the same objects."""
+    return float(false_discovery_control(p).min())
 
 
 def _write_subject(store: StoreWriter, subject: Subject, found: Search) -> Iterator[tuple[str, Row]]:
@@ -50,6 +59,7 @@ def _write_subject(store: StoreWriter, subject: Subject, found: Search) -> Itera
         | {
             "threshold": found.threshold,
             "significant": (p <= ALPHA).any(axis=0).sum(),
+            "p": np.nanmin(p),
         },
     )
     for model, layers in subject.layers.groupby("model", sort=False):

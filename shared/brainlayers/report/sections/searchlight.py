@@ -16,6 +16,7 @@ from brainlayers.core.arrays import Array
 from brainlayers.core.store import Store
 from brainlayers.report import style
 from brainlayers.report.parts import Figure, Section, Table
+from brainlayers.stats.significance import ALPHA
 
 _SUBJECTS_SHOWN, _SLICES = 4, 6
 
@@ -71,13 +72,19 @@ def build(store: Store) -> Section:
         f"The NIfTI maps are in {store.file('').as_posix()}, with a folder for each subject and model. In "
         "best_layer.nii.gz, layers have the numbers that the last table gives."
     )
-    findings = list(_findings(lead, subjects, rois[rois["model"] == lead]))
+    findings = list(_findings(lead, subjects, rois[rois["model"] == lead], store.attrs.get("p", 0)))
     return Section("Searchlight", findings, [where, *figures, *tables], store.attrs["notes"], _methods(store))
 
 
-def _findings(model: str, subjects: pd.DataFrame, rois: pd.DataFrame) -> Iterator[str]:
+def _findings(model: str, subjects: pd.DataFrame, rois: pd.DataFrame, p: float) -> Iterator[str]:
     if not subjects["significant"].any():
         yield "No layer's RDM matches significantly in any searchlight sphere."
+        return
+    if p > ALPHA:
+        yield (
+            f"The searchlight's matches are no more than chance gives among {len(subjects)} subjects "
+            f"({style.p_text(p)})."
+        )
         return
     counts = [f"{row.significant:,} of {row.centres:,} in {row.subject}" for row in subjects.itertuples()]
     if len(counts) > _SUBJECTS_SHOWN:
@@ -146,6 +153,7 @@ def _methods(store: Store) -> str:
         f"{centred}. It was compared with each layer's RDM by Spearman's r. One-sided p-values came from "
         f"{settings['permutations']:,} permutations of the objects, and were corrected within each subject "
         "by the largest z of all centres and layers, z being r over its standard deviation under "
-        "permutation. The best layer at a centre is the one with the highest r, and was not tested against "
+        "permutation. Simes's test corrected for the number of subjects before any match was claimed. "
+        "The best layer at a centre is the one with the highest r, and was not tested against "
         "the others."
     )
