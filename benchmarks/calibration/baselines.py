@@ -48,6 +48,8 @@ DESIGNS = (
     Design(24, 2, 4, 4),
     Design(16, 6, 1, 1, uneven=True),
     Design(30, 4, 3, 5, uneven=True),
+    # Fixed after the method, and before its first run.
+    Design(40, 3, 8, 2, uneven=True),
 )
 
 
@@ -80,9 +82,7 @@ def _p_values(design: Design, signal: float, seed: int) -> Iterator[tuple[tuple[
     )
     responses += shown.T @ rng.normal(0, _BASELINE_SD, (n_rdms, design.n_sets, n_voxels))
     patterns = [average_objects(own, object_of, n) for own in responses]
-    untied = np.array([untied_rdm(own) for own in patterns])
-    tied = np.array([correlation_rdm(own, centre=True) for own in patterns])
-    overlap = run_overlap(shown, object_of, n, untied=True)[None]
+    overlap = run_overlap(shown, object_of, n)[None]
     # The layer also tells which runs an image was in, as it would if each run held one category.
     units = np.hstack([code, shown.T]) @ rng.normal(size=(3 + design.n_sets, 24)) + rng.normal(
         size=(len(code), 24)
@@ -90,9 +90,9 @@ def _p_values(design: Design, signal: float, seed: int) -> Iterator[tuple[tuple[
     layer = layer_rdms([units.reshape(-1, 8, 3)], object_of)
     ridge = ChannelRidge(layer.channels, draw_splits(n, 5, 1, seed), layer.plain)
     cases = {
-        "default": (untied, overlap),
-        "runs ignored": (untied, None),
-        "centring's tie ignored": (tied, overlap),
+        "default": (np.array([untied_rdm(own, overlap[0]) for own in patterns]), overlap),
+        "runs ignored": (np.array([untied_rdm(own) for own in patterns]), None),
+        "centring's tie ignored": (np.array([correlation_rdm(p, centre=True) for p in patterns]), overlap),
     }
     brains = [ranks_beyond_runs(rdms[: design.n_subjects], own) for rdms, own in cases.values()]
     fits = permutation_p(permuted_fits(ridge, brains, draw_orders(np.zeros(n), 99, seed)))

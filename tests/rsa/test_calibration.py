@@ -32,8 +32,9 @@ def test_the_papers_test_is_liberal_and_rsatoolboxs_no_more_powerful():
     assert hits["power", "default"] >= hits["power", "rsatoolbox"] > 0
 
 
-def test_the_baselines_of_shared_runs_do_not_pass_for_a_ceiling():
-    cells = baselines.design_cells(baselines.DESIGNS[0], 60)
+@pytest.mark.parametrize(("number", "n_sets"), [(0, 80), (5, 20)], ids=["even", "uneven"])
+def test_the_baselines_of_shared_runs_do_not_pass_for_a_ceiling(number, n_sets):
+    cells = baselines.design_cells(baselines.DESIGNS[number], n_sets)
     assert worse_than_nominal(cells) == []
     hits = {(cell.measure, cell.method): cell.hits for cell in cells if cell.test.startswith("The ceiling")}
     assert min(hits["false positives", "runs ignored"], hits["power", "default"]) > 15

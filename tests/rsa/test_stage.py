@@ -9,7 +9,6 @@ import pytest
 import xarray as xr
 from rsatoolbox.rdm import load_rdm
 from scipy.spatial.distance import pdist, squareform
-from scipy.stats import zscore
 
 from brainlayers.core import limits
 from brainlayers.core.errors import InputError
@@ -360,7 +359,7 @@ def test_the_overlap_of_runs_reaches_the_ceilings_test(tmp_path):
         write_patterns(store, "unknown", {"sub-01": data.drop_vars("shown")})
         write_patterns(store, "incomplete", {"sub-01": data.isel(stimulus=slice(2, None))})
     brain = read_brain(ResponseStore(tmp_path / "responses.zarr"), None, RsaSettings())
-    np.testing.assert_allclose(zscore(brain.regions[0].run_overlap[0]), zscore(-pdist(shown.T, "chebyshev")))
+    np.testing.assert_array_equal(brain.regions[0].run_overlap, [1 - pdist(shown.T, "chebyshev")])
     rois = analyse(brain, [], RsaSettings(**QUICK)).tables["rois"]
     assert list(rois["ranked"]) == [False, True, False]
     assert list(rois["p_ceiling"].isna()) == list(rois["needs_runs"]) == [False, True, False]

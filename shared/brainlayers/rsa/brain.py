@@ -188,19 +188,16 @@ class _Reader:
             return None
         kept = tuple(patterns[name] for name in rdms)
         untied, overlap = None, None
+        if all("shown" in own for own in data.values()):
+            overlap = np.array([np.mean([self._overlap(s, data[s]) for s in pools[n]], axis=0) for n in rdms])
         if noise is None:
             parts = self._halves([{subject: data[subject] for subject in pools[name]} for name in rdms])
-            halves = (
-                np.array([[pattern_rdm(pool, self._n) for pool in part] for part in parts]) if parts else None
-            )
+            halves = np.array([[pattern_rdm(p, self._n) for p in part] for part in parts]) if parts else None
             if self._centre:
-                untied = self._untied(kept), np.array([*map(self._untied, parts)]) if parts else None
+                whole, *split = (self._untied(own, overlap) for own in (kept, *parts))
+                untied = whole, np.array(split) if split else None
         else:
             halves = crossnobis_halves(kept, self._n, roi, self.notes)
-        if all("shown" in own for own in data.values()):
-            overlap = np.array(
-                [np.mean([self._overlap(s, data[s], bool(untied)) for s in pools[n]], axis=0) for n in rdms]
-            )
         return Region(roi, list(rdms), np.stack(list(rdms.values())), halves, kept, overlap, untied)
 
     def from_rdms(self, roi: str, data: xr.DataArray) -> Region | None:
@@ -248,13 +245,14 @@ class _Reader:
             for half in (0, 1)
         ]
 
-    def _untied(self, pools: Sequence[Pool]) -> Array:
-        return np.array([untied_rdm(object_means(pool, self._n)) for pool in pools])
+    def _untied(self, pools: Sequence[Pool], overlap: Array | None) -> Array:
+        runs = [None] * len(pools) if overlap is None else list(overlap)
+        return np.array([untied_rdm(object_means(p, self._n), r) for p, r in zip(pools, runs, strict=True)])
 
-    def _overlap(self, subject: str, data: xr.Dataset, untied: bool) -> Array:
+    def _overlap(self, subject: str, data: xr.Dataset) -> Array:
         # A stimulus that the subject lacks is NaN.
         shown = np.nan_to_num(data["shown"].transpose("run", "stimulus").values.astype(float))
-        return run_overlap(shown, self._object_of(subject), self._n, untied=untied)
+        return run_overlap(shown, self._object_of(subject), self._n)
 
     def _varying(self, roi: str, rdms: dict[str, Array]) -> dict[str, Array]:
         """The subjects who can be scored."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from brainlayers.core.arrays import Array
 from brainlayers.rsa.crossnobis import cross_validated_rdm, runs_needed
-from brainlayers.rsa.rdms import average_objects, condensed, correlation_rdm, u_centred
+from brainlayers.rsa.rdms import average_objects, condensed, correlation_rdm
 from brainlayers.rsa.settings import Normalisation
 
 
@@ -43,15 +43,11 @@ def object_means(pool: Pool, n_objects: int, images: Array | bool = True) -> Arr
     return np.hstack(means)
 
 
-def run_overlap(shown: Array, object_of: Array, n_objects: int, *, untied: bool = False) -> Array:
-    """pairs: how far two objects' images were in the same runs, from runs × stimuli `shown`.
-
-    With `untied`, that as it would show in an `untied_rdm`.
-    """
+def run_overlap(shown: Array, object_of: Array, n_objects: int) -> Array:
+    """pairs: how far two objects' images were in the same runs, from runs × stimuli `shown`."""
     n_runs = shown.sum(axis=0)
     shares = average_objects((shown / n_runs.clip(1)).T, np.where(n_runs > 0, object_of, -1), n_objects)
-    overlap = shares @ shares.T
-    return condensed(u_centred(overlap) if untied else overlap).round(10)
+    return condensed(shares @ shares.T).round(10)
 
 
 def possible_noise(

@@ -130,11 +130,12 @@ def correlation_rdm(patterns: Array, *, centre: bool = False) -> Array:
     return _correlation_distances(patterns @ patterns.T, patterns.sum(axis=1), patterns.shape[1], centre)
 
 
-def untied_rdm(patterns: Array) -> Array:
+def untied_rdm(patterns: Array, run_overlap: Array | None = None) -> Array:
     """The centred `correlation_rdm` of objects × units, as tests need it: for pure noise, flat on average.
 
     Each object's noise is part of the mean that centring takes from the others. Objects with fewer images or
-    repeats then seem unlike the rest in every subject and half, which would pass for structure.
+    repeats then seem unlike the rest in every subject and half, which would pass for structure. So would the
+    baselines of shared runs, whose part is removed given `run_overlap`: how far each pair shared its runs.
     """
     patterns = patterns.astype(float)
     seen = np.isfinite(patterns).all(axis=1)
@@ -144,7 +145,15 @@ def untied_rdm(patterns: Array) -> Array:
     patterns -= patterns.mean(axis=1, keepdims=True)
     products = patterns @ patterns.T
     lengths = np.sqrt(np.where(np.diag(products) > 0, np.diag(products), np.nan))
-    return np.round(1 - condensed(u_centred(products) / np.outer(lengths, lengths)), 10)
+    scales = condensed(np.outer(lengths, lengths))
+    similarity = condensed(u_centred(products)) / scales
+    if run_overlap is not None:
+        # Baselines add to the products, so they show less in the correlations of noisier objects.
+        overlap = np.where(np.isnan(products), np.nan, square(np.nan_to_num(run_overlap)))
+        shared = condensed(u_centred(overlap)).round(10) / scales
+        if size := np.nansum(shared**2):
+            similarity -= shared * np.nansum(shared * similarity) / size
+    return np.round(1 - similarity, 10)
 
 
 def u_centred(gram: Array) -> Array:
