@@ -119,7 +119,7 @@ def _recording_checks(
         yield partial(check_sources, folder, subjects, meg)
     for subject in subjects:
         if name in run.fusion + run.time_rsa and name not in run.time_rdms:
-            yield partial(check_fusion, folder, subject, meg)
+            yield partial(check_fusion, folder, subject, meg, params.fuse_modalities.drift_terms)
         if name in run.sensor_encoding:
             yield partial(check_sensor_encoding, folder, subject, meg)
 
