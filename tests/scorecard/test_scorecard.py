@@ -184,9 +184,10 @@ def test_two_times_and_no_fmri_give_a_time_order_that_is_ranked_only_if_it_has_a
         "unsure": None,
     }
     assert orders["net"]["low"] > 0.9 and orders["backwards"]["high"] < -0.9
+    assert orders["net"]["score"] == pytest.approx(0.5 / np.hypot(0.5, 0.05), abs=0.002)
     assert orders["net"]["p"] < 0.001 and orders["unsure"]["p"] > 0.05
     (finding,) = drawn(build, card)[0].findings
-    assert finding.startswith("toy: layer order follows time best in net (0.99") and "then" not in finding
+    assert finding.startswith("toy: layer order follows time best in net (") and "then" not in finding
 
 
 def test_the_figure_puts_a_twin_under_its_network(rsa, fusion, tmp_path):

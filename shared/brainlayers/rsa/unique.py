@@ -53,7 +53,7 @@ def variance_tables(
         for name in beyond
     }
     rows: dict[str, list[Row]] = {name: [] for name in _COLUMNS}
-    for number in np.flatnonzero(ranked) if fits else ():
+    for number in np.flatnonzero(ranked).tolist() if fits else ():
         region, scores = regions[number], samples[f"unweighted/roi{number}"]["scores"].values.astype(float)
         rows["unique"] += _unique_rows(region, fits, rdms, models, nuisance, counts)
         rows["shared"] += _shared_rows(region, fits, rdms, models, scores, counts)
@@ -100,7 +100,7 @@ def _unique_rows(
     r = np.column_stack([scores.mean, scores.interval().clip(-1, 1)])
     # The sign stays, or a layer that predicts the reverse of the brain would seem to explain it.
     for entry, own, (unique, low, high), p in zip(
-        entries, scores.mean, r * np.abs(r), one_sided_p(scores), strict=True
+        entries.tolist(), scores.mean, r * np.abs(r), one_sided_p(scores), strict=True
     ):
         names = {"roi": region.name, "model": models[entry], "layer": fits[entry].layer}
         values = {"semipartial": own, "unique": unique, "low": low, "high": high}
