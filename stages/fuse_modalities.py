@@ -7,7 +7,7 @@ from brainlayers.core.stage import PARAMS, Out, Params, run
 from brainlayers.core.errors import InputError
 from brainlayers.core.params import Name, read_settings
 from brainlayers.core.plan import planned_models, planned_subjects, shuffles_labels
-from brainlayers.core.store import Store, write_store
+from brainlayers.core.store import Source, Store, write_store
 from brainlayers.fusion import time_store
 from brainlayers.fusion.from_epochs import from_epochs
 from brainlayers.fusion.results import KIND, fuse
@@ -49,7 +49,7 @@ def main(
             EpochStore(epochs / f"{name}.zarr") for name in planned_subjects(params, "meg", part.study)
         ]
         recorded, recordings = [*subjects], from_epochs(subjects, table, settings, shuffle=shuffle)
-    inputs = [part, *recorded, *models, *filter(None, [fitted])]
+    inputs: list[Source] = [part, *recorded, *models, *filter(None, [fitted])]
     sections = {"fuse_modalities": settings, "fit_rsa": {"centre": centre, "ridge": ridge}}
     with write_store(out, KIND, inputs, sections) as store:
         fuse(store, recordings, models, fitted, settings, ridge, centre=centre)

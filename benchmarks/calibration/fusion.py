@@ -160,7 +160,7 @@ def _planted_cells(design: Design, n_sets: int) -> Iterator[Cell]:
                 name, f"{design}, {measure}", "coverage", int(np.nansum(hits)), int(np.isfinite(hits).sum())
             )
     matched = np.array([own.matched["unweighted"] for own in sets])
-    _, low, high = np.moveaxis([own.distinct_ms for own in sets], -1, 0)
+    _, low, high = np.moveaxis(np.array([own.distinct_ms for own in sets]), -1, 0)
     hits = np.sum(matched & (low <= _LATENCIES) & (high >= _LATENCIES))
     yield Cell(_DISTINCT, str(design), "coverage", int(hits), int(matched.sum()))
 

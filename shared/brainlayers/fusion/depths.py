@@ -47,7 +47,10 @@ def find_depths(
     by_window = np.full((len(layers), N_WINDOWS, *layers[0].plain.samples.shape[1:]), np.nan, np.float32)
     for number, model in enumerate(names):
         own = np.flatnonzero(entries["model"] == model)
-        samples, depths = np.array([layers[i].plain.samples for i in own]), entries["depth"].to_numpy()[own]
+        samples, depths = (
+            np.array([layers[i].plain.samples for i in own.tolist()]),
+            entries["depth"].to_numpy()[own],
+        )
         matched = (p[own] <= ALPHA).any(axis=0) & after_event(times)
         for time in np.flatnonzero(matched):
             over_time[:, number, time] = _estimate(preferred_depth(samples[:, time], depths, n_objects))

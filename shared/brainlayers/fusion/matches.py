@@ -19,6 +19,7 @@ from brainlayers.networks.layer_store import Layer, LayerStore
 from brainlayers.rsa.permutation import draw_orders
 from brainlayers.rsa.rdms import layer_rdms
 from brainlayers.rsa.ridge import ChannelRidge, draw_splits
+from brainlayers.rsa.scoring import MIN_OBJECTS_FITTED
 from brainlayers.rsa.settings import RidgeSettings
 from brainlayers.rsa.weighted import require_ridge_memory
 from brainlayers.stats.bootstrap import object_counts
@@ -47,7 +48,7 @@ class Matcher:
         self.splits = draw_splits(n, ridge.folds, ridge.repeats, seed)
         self.orders = draw_orders(np.zeros(n), settings.permutations, seed)
         self._weighted_orders = draw_orders(np.zeros(n), settings.weighted_permutations, seed)
-        self.group: Array = sum(unit_ranks(own) for own in recordings.rdms) / np.float32(len(recordings.rdms))
+        self.group = unit_ranks(recordings.rdms).mean(axis=0)
         """times × pairs: the mean of the subjects' ranks."""
 
     def match_all(
@@ -57,8 +58,12 @@ class Matcher:
         stimuli = list(self._recordings.shown.index)
         layers = [(store.model, layer) for store in models for layer in store.layers(stimuli)]
         self._require_memory(len(targets), layers)
-        results = spread(self._match, [*targets, *layers], "Matching over time")
-        return [match for match, _ in results if match], [note for _, notes in results for note in notes]
+        jobs: list[Target | tuple[str, Layer]] = [*targets, *layers]
+        results = spread(self._match, jobs, "Matching over time")
+        notes = [note for _, own in results for note in own]
+        if layers and self._settings.weighted and len(self._recordings.objects) < MIN_OBJECTS_FITTED:
+            notes.append(f"Weighted matches have no intervals, which need {MIN_OBJECTS_FITTED} objects.")
+        return [match for match, _ in results if match], notes
 
     def _match(self, job: Target | tuple[str, Layer]) -> tuple[Match | None, list[str]]:
         recorded, seed, rdms, notes = self._recordings.rdms, self._settings.seed, None, []

@@ -1,6 +1,6 @@
 """Each time course in a few numbers: the tables of matches and of clusters, and the metrics."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -56,7 +56,7 @@ def match_row(
     return row | {"p": p[after].min(), "p_before_stimulus": before, "above_ceiling": above_ceiling and timed}
 
 
-def cluster_table(measures: dict[str, tuple[Sequence[Target], Array]], times: Array) -> pd.DataFrame:
+def cluster_table(measures: Mapping[str, tuple[Sequence[Target], Array]], times: Array) -> pd.DataFrame:
     """The stretches of significant times, from each measure's targets and their p, targets × times."""
     rows = []
     for measure, (targets, p_values) in measures.items():
