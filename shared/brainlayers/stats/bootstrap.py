@@ -37,8 +37,6 @@ class Scores:
     n_objects: int
     min_objects: int
     """With fewer objects than this, intervals and p-values are NaN."""
-    inflation: float = 1.0
-    """A factor on the variance, for error that the samples do not show."""
 
     @property
     def mean(self) -> Array:
@@ -100,5 +98,5 @@ class Scores:
             return np.full(len(self.by_subject), np.nan)
         t_subjects = stdtrit(max(self.by_subject.shape[1] - 1, 1), alpha / 2)
         t_objects = stdtrit(self.n_objects - 1, alpha / 2)
-        rest = np.maximum(self.inflation * self.variance - self._subject_variance, 0)
+        rest = np.maximum(self.variance - self._subject_variance, 0)
         return np.sqrt(t_subjects**2 * self._subject_variance + t_objects**2 * rest)
