@@ -35,6 +35,7 @@ def _units(model: Path, layers: Sequence[str], images: Sequence[Path]) -> dict[s
     """stimuli × units for each of `layers`, which need not be those that the model taps by default."""
     store = ModelStore(model)
     store.recipe = store.recipe.model_copy(update={"layers": list(layers)})
+    store.attrs.pop("probe", None)  # It samples the layers that were tapped when the model was loaded.
     responses = all_activations(load_network(store), images)
     units = {layer: values.reshape(len(images), -1) for layer, values in responses.items()}
     refuse(
