@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from brainlayers.core.errors import InputError
-from brainlayers.meg.cleaning import CALIBRATION, CROSS_TALK, find_bad_channels, maxwell_filter
+from brainlayers.meg.cleaning import find_bad_channels, maxwell_filter
 from brainlayers.meg.epoch_store import INFO_FILE
 from brainlayers.meg.head import head_centre
 from brainlayers.meg.preprocess import read_trials
@@ -55,7 +55,10 @@ def test_the_maxwell_filter_as_one_matrix_is_mnes(sample_raw, tmp_path):
 
 @pytest.mark.parametrize(
     ("given", "ending", "output"),
-    [("sss_cal_3053.dat", CALIBRATION, "fineCal"), ("ct_sparse.fif", CROSS_TALK, "crossTalk")],
+    [
+        ("sss_cal_3053.dat", "acq-calibration_meg.dat", "fineCal"),
+        ("ct_sparse.fif", "acq-crosstalk_meg.fif", "crossTalk"),
+    ],
 )
 def test_maxwell_output_agrees_with_maxfilter(reference, study, write_run, process, given, ending, output):
     """The error is under 1% of the signal with the correction file, and several times larger without."""

@@ -13,10 +13,12 @@ from brainlayers.core.store import Store, write_store
 from brainlayers.decoding.result_store import DecodingStore
 from brainlayers.decoding.targets import to_target
 from brainlayers.meg.anatomy import find_anatomy
+from brainlayers.meg.check import check_sources
 from brainlayers.meg.head import head_centre
 from brainlayers.meg.inverse import dspm
 from brainlayers.meg.localize import localize, shared_sources
-from brainlayers.meg.source_maps import effect_map, neighbours, source_cluster_test
+from brainlayers.meg.settings import MegStudy
+from brainlayers.meg.source_maps import effect_map, neighbours, replicated_power, source_cluster_test
 from brainlayers.meg.source_settings import LocalizeSources
 from brainlayers.report.sections.sources import build
 from brainlayers.simulate.characters import physics
@@ -108,6 +110,14 @@ def helmet(sample_raw):
     return info, physics.forward_model(info)
 
 
+def test_check_shows_a_forward_model_of_other_sensors(helmet, eeg, write_run, study):
+    write_run(eeg(), {"onset": [2.0]})
+    (folder := study / "derivatives/freesurfer/sub-01").mkdir(parents=True)
+    mne.write_forward_solution(folder / "sub-01-fwd.fif", helmet[1])
+    with pytest.raises(InputError, match=r"is for sensors MEG 0113.*but the data have a, b"):
+        check_sources(study, ["sub-01"], MegStudy())
+
+
 def test_the_kernel_gives_mnes_dspm_of_single_trials(helmet):
     info, forward = helmet
     rng = np.random.default_rng(0)
@@ -186,6 +196,13 @@ def test_source_clusters_are_mnes():
     assert (p < 1).sum() <= sum(len(times) for times, _ in clusters)
 
 
+def test_a_steady_drift_is_no_effect_of_labels_in_alternating_blocks():
+    drift, labels = np.arange(60.0)[:, None, None], np.arange(60) // 5 % 2
+    target, kernel = to_target(pd.Series(labels)), np.ones((1, 1, 1))
+    assert replicated_power(kernel, drift, target) == pytest.approx(0, abs=1e-9)
+    assert replicated_power(kernel, drift + labels[:, None, None], target) > 5
+
+
 def test_only_the_same_sources_are_shared():
     points = np.random.default_rng(0).uniform(size=(100, 3))
     first, second = shared_sources([points[:-1], points[:0:-1]])
@@ -196,5 +213,5 @@ def test_only_the_same_sources_are_shared():
 
 def test_the_group_test_holds_its_level_and_finds_effects_of_either_sign():
     *nulls, planted = cells(5)
-    assert sum(cell.hits for cell in nulls) <= stats.binom.ppf(0.99, 15, 0.05)
+    assert sum(cell.hits for cell in nulls) <= stats.binom.ppf(0.99, 5 * len(nulls), 0.05)
     assert planted.hits >= 4

@@ -72,11 +72,12 @@ def read_events(
         chosen = is_of_type(kind, study.trial_types)
         ignored["not among trial_types"] = int((wanted & ~chosen).sum())
         wanted = chosen
-    elif (named := table.filter(naming).notna().any(axis=1)).any():
-        ignored["no trial_type"] = int((wanted & ~named).sum())
-        markers = stray_markers(table[wanted & named], stimuli, naming)
+    else:
+        markers = stray_markers(table[wanted], stimuli, naming)
         ignored.update(f"marker '{name}'" for name in kind[markers])
-        wanted &= named & ~table.index.isin(markers)
+        wanted &= ~table.index.isin(markers)
+        if (named := wanted & table.filter(naming).notna().any(axis=1)).any():
+            ignored["no trial_type"], wanted = int((wanted & ~named).sum()), named
     if not wanted.any():
         raise InputError(
             f"{path} has no trials. Its trial types are {listing(kind.dropna().unique())}: name those that "
