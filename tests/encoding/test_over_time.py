@@ -12,9 +12,10 @@ from brainlayers.encoding.sensors import read_sensors
 from brainlayers.encoding.settings import SensorEncodingSettings
 from brainlayers.meg import epoch_store
 from brainlayers.meg.epoch_store import EpochStore, Quality, labelled, write_epochs
-from brainlayers.networks.layer_store import open_models
+from brainlayers.networks.layer_store import LayerStore, open_models
 from brainlayers.report.sections.sensor_encoding import build
 from brainlayers.study.index import write_index
+from brainlayers.study.stimuli import read_stimuli
 from tests.helpers import drawn, save_layers
 
 N, N_SENSORS = 80, 8
@@ -144,8 +145,14 @@ def test_too_few_objects_give_no_test_or_are_refused(tmp_path):
 
 
 @pytest.mark.pipeline
-def test_the_planted_layers_of_objects_sim_peak_within_20_ms_of_their_areas(root):
-    store = Store(root / "data/results/objects_sim/sensor_encoding.zarr")
+def test_the_planted_layers_of_objects_sim_peak_within_20_ms_of_their_areas(root, tmp_path):
+    derived, settings = root / "data/derived", SensorEncodingSettings()
+    subjects = [EpochStore(path) for path in sorted(derived.glob("preprocess_meg/objects_sim/*.zarr"))]
+    sensors = read_sensors(subjects, read_stimuli(root / "data/raw/objects_sim"), settings)
+    model = LayerStore(derived / "extract_layers/objects_sim/resnet18.zarr")
+    with write_store(tmp_path / "out.zarr", KIND) as store:
+        write_sensor_encoding(store, sensors, [model], settings)
     layers = store.attrs["metrics"]["models"]["resnet18"]["layers"]
+    print(pd.DataFrame(layers).round(2))
     peaks = [layers[name]["peak_ms"] for name in ("maxpool", "layer2", "layer4")]
     assert peaks == pytest.approx([80, 130, 200], abs=20)

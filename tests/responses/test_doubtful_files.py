@@ -74,6 +74,7 @@ def test_labels_are_used_wherever_they_lie(study, name, save):
         ({"labels": ["header", *MOVED_IDS]}, "25 labels for 24 rows"),
         ({"order": ORDER}, "which stimuli.tsv lacks"),
         ({"category": np.array(KINDS)[ORDER]}, "may have been sorted"),
+        ({"region": list("aabb")}, "holds RDMs of a, b"),
         ({"old": IDS, "new": MOVED_IDS}, "different orders"),
     ],
 )
@@ -114,6 +115,10 @@ def test_correlations_without_their_diagonal_are_refused_until_stated(study, val
     np.save(study / "rdms/IT.npy", values)
     refused(study, r"pattern of similarities.*rois\.tsv")
     table(study / "rois.tsv", roi=["IT"], values=["similarities"])
+    assert_allclose(rdms_of(study), RDMS)
+    for name in ("rois.tsv", "rdms/IT.npy"):
+        (study / name).unlink()
+    np.savez(study / "rdms/IT.npz", rdms=values, measure="similarities")
     assert_allclose(rdms_of(study), RDMS)
 
 

@@ -60,11 +60,11 @@ def decode_rois(
             if units == "runs":
                 runs.append(recorded_in(patterns[roi], subject, table.index))
                 confounded.append(own["category"].groupby(runs[-1]).nunique().max() == 1)
-            elif len(own) and (shown := shown_in_runs(patterns[roi], subject, table.index)):
+            elif len(own) and (in_runs := shown_in_runs(patterns[roi], subject, table.index)):
                 object_of = pd.factorize(own["object"])[0]
-                confounded += [runs_go_with_categories(each, object_of, own["category"]) for each in shown]
+                confounded += [runs_go_with_categories(each, object_of, own["category"]) for each in in_runs]
                 if settings.protocol != "paper":
-                    baselines[roi][subject] = shared_baselines(np.vstack(shown), object_of)
+                    baselines[roi][subject] = shared_baselines(np.vstack(in_runs), object_of)
         if any(confounded):
             results.confounded.append(roi)
     if runs:

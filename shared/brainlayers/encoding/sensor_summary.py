@@ -43,7 +43,7 @@ def summarise_sensors(
         largest = np.maximum(largest, (errors / np.maximum(errors.std(axis=1), 1e-12)[:, None]).max(axis=0))
     exceeding = len(largest) - np.searchsorted(np.sort(largest), -ndtri(single))
     p = np.maximum((exceeding + 1) / (len(largest) + 1), single)
-    low, high = np.moveaxis(intervals, 2, 0)
+    low, high = np.array(intervals).transpose(2, 0, 1)
     curves = {"score": by_subject.mean(axis=2), "low": low, "high": high, "p": p}
     ceiling = np.maximum(sensors.ceilings.mean(axis=0), 0)
     names = {"model": [fit.model for fit in fits], "layer": [fit.layer for fit in fits]}

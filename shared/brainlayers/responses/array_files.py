@@ -40,7 +40,7 @@ class RdmFile:
     reordered: bool = False
     """Whether rsatoolbox has moved the rows since they were numbered."""
     measure: str = ""
-    """rsatoolbox's name for the dissimilarity."""
+    """rsatoolbox's name for the dissimilarity, or the text of a variable called `measure`."""
 
 
 def open_numbers(path: Path) -> Array:
@@ -151,7 +151,7 @@ def _rsatoolbox(file: h5py.File, path: Path) -> RdmFile:
         },
         reordered=not np.array_equal(rows, np.arange(len(rows))),
         measure=str(file.attrs.get("dissimilarity_measure", "")),
-        **_known_lists(lists, path),
+        **_known_lists(lists, file["dissimilarities"].shape, path),
     )
 
 
@@ -174,8 +174,10 @@ def _among_variables(variables: dict[str, Array], path: Path) -> RdmFile:
         )
     values = others.pop(found[0])
     labels = {name: _texts(own) for name, own in others.items() if name == "stimulus_id" or _may_label(own)}
-    known = _known_lists({name: own for name, own in variables.items() if name != found[0]}, path)
-    return RdmFile(values, labels, **known)
+    known = _known_lists(
+        {name: own for name, own in variables.items() if name != found[0]}, values.shape, path
+    )
+    return RdmFile(values, labels, measure="".join(_texts(variables.get("measure", []))), **known)
 
 
 def _may_label(values: Array) -> bool:
@@ -195,14 +197,14 @@ def _is_known(name: str) -> bool:
     return _is_called(name, _SUBJECTS + _TIMES + _REPEATS + _REGIONS)
 
 
-def _known_lists(lists: dict[str, Array], path: Path) -> dict[str, Any]:
-    """The `subjects`, `times` and `repeats` of an `RdmFile`."""
+def _known_lists(lists: dict[str, Array], shape: tuple[int, ...], path: Path) -> dict[str, Any]:
+    """The `subjects`, `times` and `repeats` of an `RdmFile` whose values have this `shape`."""
 
     def called(words: tuple[str, ...]) -> dict[str, Array]:
         return {name: np.ravel(values) for name, values in lists.items() if _is_called(name, words)}
 
     for values in called(_REGIONS).values():
-        if len(rois := set(_texts(values))) > 1:
+        if len(values) in shape and len(rois := set(_texts(values))) > 1:
             raise InputError(f"{path} holds RDMs of {listing(sorted(rois))}. Save each ROI in its own file.")
     return {
         "subjects": _texts(max(called(_SUBJECTS).values(), key=len, default=[])),

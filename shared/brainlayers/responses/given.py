@@ -17,7 +17,7 @@ from brainlayers.responses.similarities import as_dissimilarities
 from brainlayers.study.bids import fetched
 from brainlayers.study.layout import part_files
 from brainlayers.study.parts import SUBJECT_NAME
-from brainlayers.study.roi_table import RoiRow, read_roi_table
+from brainlayers.study.roi_table import RoiRow, Values, read_roi_table
 from brainlayers.study.stimuli import STIMULI_FILE, read_stimuli
 
 # Bytes for each value in a file: a few working copies in double precision.
@@ -102,8 +102,9 @@ def read_rdms(path: Path, stimuli: pd.DataFrame | None, stated: RoiRow) -> Given
         for owner in owners(file, values.shape, stated.rdms_of, path)
     ]
     # Where they hold only noise, cross-validated distances look like correlations.
-    cross_validated = "crossnobis" in file.measure or "_cv" in file.measure
-    kind = stated.values or ("dissimilarities" if cross_validated else None)
+    distances = any(word in file.measure for word in ("dissimilarities", "crossnobis", "_cv"))
+    in_file: Values | None = "similarities" if file.measure == "similarities" else None
+    kind = stated.values or ("dissimilarities" if distances else in_file)
     values, were_similarities = as_dissimilarities(values, str(path), kind)
     repeated_over = [name for name, own in (file.repeats | file.descriptors).items() if len(set(own)) > 1]
     return GivenRdms(values, subjects, ids, were_similarities, bool(file.subjects), repeated_over)
@@ -149,5 +150,5 @@ def _open_responses(path: Path, stimuli: pd.DataFrame | None) -> GivenResponses:
         )
     require_memory(_WORKING_BYTES * values.size, f"Reading {path}", "Split the ROI, or average its repeats.")
     values, ids, table = np.atleast_3d(values), numbered_rows(len(values), stimuli), path.with_name(RUNS_FILE)
-    runs = read_runs(table, ids, np.isfinite(values).any(axis=1)) if table.exists() else None
+    runs = read_runs(table, ids, np.isfinite(values).sum(axis=1) > 0) if table.exists() else None
     return GivenResponses(values, ids, runs)

@@ -24,8 +24,8 @@ def import_responses(part: Part, out: Path) -> None:
                 write_patterns(store, roi, data)
             else:
                 write_rdms(store, roi, data)
-        describe_rois(store, given.rois)
         store.attrs["notes"] = notes
+        describe_rois(store, given.rois)
 
 
 def usable_stimuli(folder: Path) -> dict[str, dict[str, list[str]]]:

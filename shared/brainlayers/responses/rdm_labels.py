@@ -18,7 +18,7 @@ def named_stimuli(file: RdmFile, stimuli: pd.DataFrame | None, path: Path) -> li
         return []
     readings = {}
     for name, labels in _lists_of_names(file).items():
-        ids = {}
+        ids: dict[str, str] = {}
         for column in stimuli.columns.intersection(["object", "stim_file", name.lower()]):
             values = stimuli[column].dropna().drop_duplicates(keep=False)
             ids |= dict(zip(values, values.index, strict=True))

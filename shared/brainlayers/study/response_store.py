@@ -5,8 +5,9 @@ from pathlib import Path
 
 import xarray as xr
 
+from brainlayers.core.errors import listing
 from brainlayers.core.store import Store, StoreWriter
-from brainlayers.study.roi_table import Kind, RoiRow
+from brainlayers.study.roi_table import ROI_TABLE, Kind, RoiRow
 
 KIND = "responses"
 
@@ -54,6 +55,8 @@ def describe_rois(store: StoreWriter, rows: Mapping[str, RoiRow]) -> None:
     for entry in store.attrs["rois"]:
         row = rows.get(entry["roi"], RoiRow())
         entry.update(kind=row.kind, description=row.description)
+    if unused := sorted(rows.keys() - {entry["roi"] for entry in store.attrs["rois"]}):
+        store.attrs["notes"].append(f"{ROI_TABLE} describes {listing(unused)}, but no such ROI has data.")
 
 
 def _add_roi(store: StoreWriter, roi: str, subjects: list[str]) -> str:
