@@ -107,3 +107,10 @@ def test_a_file_name_cannot_leave_the_store(tmp_path):
         write_store(tmp_path / "a.zarr", "x") as store,
     ):
         store.file("../../../escaped.nii")
+
+
+def test_a_full_disk_is_a_short_error():
+    stage = "from brainlayers.core.stage import run; run(lambda: open('/dev/full', 'wb', 0).write(b'1'))"
+    done = subprocess.run([sys.executable, "-c", stage], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert "No space left on device. Free some space" in done.stderr

@@ -20,9 +20,14 @@ def metrics(root, name):
 def test_objects92_matches_values_computed_with_scipy_and_timm(root):
     area = metrics(root, "rsa/objects92")["IT"]
     assert (area["ceiling_lower"], area["ceiling_upper"]) == pytest.approx((0.372, 0.666), abs=0.005)
-    scores = {name: layer["unweighted"] for name, layer in area["models"]["resnet18"]["layers"].items()}
-    expected = {"maxpool": 0.085, "layer1": 0.056, "layer2": 0.139, "layer3": 0.182, "layer4": 0.168}
-    assert scores == pytest.approx(expected, abs=0.02)
+    for roi, expected in {
+        "IT": [0.080, 0.146, 0.156, 0.232, 0.195],
+        "EVC": [0.088, 0.136, 0.177, 0.172, 0.113],
+        "monkey_IT": [0.206, 0.323, 0.333, 0.437, 0.362],
+        "judgements": [0.111, 0.131, 0.124, 0.197, 0.235],
+    }.items():
+        layers = metrics(root, "rsa/objects92")[roi]["models"]["resnet18"]["layers"]
+        assert [layer["unweighted"] for layer in layers.values()] == pytest.approx(expected, abs=0.02)
 
 
 def test_metrics_are_scalars_and_say_when_they_are_simulated(root):
@@ -46,4 +51,4 @@ def test_each_store_opens_as_the_manual_says(root):
 
 def test_a_second_run_has_nothing_to_do(root):
     status = subprocess.check_output([sys.executable, "-m", "dvc", "status", "--json"], cwd=root)
-    assert json.loads(status) == {}
+    assert [stage for stage, changes in json.loads(status).items() if changes != ["always changed"]] == []

@@ -41,7 +41,8 @@ def commands(page):
 
 
 def stages_run(output):
-    return re.findall(r"Running stage '(.*)'", output)
+    """Apart from those that look for edits on every run."""
+    return re.findall(r"Running stage '(?!prepare_run|index_study|watch_)(.*)'", output)
 
 
 def test_the_fmri_tutorial_from_a_wheel(root, reference, tmp_path):
@@ -64,13 +65,29 @@ def test_the_fmri_tutorial_from_a_wheel(root, reference, tmp_path):
     early, late = (metrics[roi]["models"]["resnet18"] for roi in ("EVC", "IT"))
     layers = list(early["layers"])
     unweighted = [layer["unweighted"] for layer in early["layers"].values()]
-    assert unweighted == pytest.approx([0.023, -0.093, 0.035, 0.065, 0.101], abs=0.02)
+    assert unweighted == pytest.approx([0.122, 0.143, 0.161, 0.142, 0.095], abs=0.02)
     unweighted = [layer["unweighted"] for layer in late["layers"].values()]
-    assert unweighted == pytest.approx([0.037, -0.041, 0.054, 0.129, 0.169], abs=0.02)
+    assert unweighted == pytest.approx([0.107, 0.141, 0.158, 0.224, 0.207], abs=0.02)
     assert layers.index(early["best_layer"]) < layers.index(late["best_layer"])
-    assert early["layers"][early["best_layer"]]["weighted"] >= 0.21
-    assert late["layers"][late["best_layer"]]["weighted"] >= 0.24
+    assert early["layers"][early["best_layer"]]["weighted"] >= 0.24
+    assert late["layers"][late["best_layer"]]["weighted"] >= 0.29
+    assert not {"maxpool", "layer1"} & set(late["tied_layers"].split(", "))
+    models = json.loads((tmp_path / "where/metrics/scorecard.json").read_text())["objects"]["models"]
+    assert models["resnet18"]["fit"]["rank"] < models["pixels"]["fit"]["rank"]
+    assert models["resnet18"]["area_order"]["low"] > 0
     assert stages_run(shell("make", tmp_path / "where", BARE)) == []
+
+    # The same images with MEG in place of the fMRI.
+    timed = shutil.copytree(
+        reference / "data/cichy92", tmp_path / "meg", ignore=shutil.ignore_patterns("rdms")
+    )
+    timed.chmod(0o755)
+    shutil.copy(reference / "data/cichy92_meg/time_rdms.npz", timed)
+    script = f"""brainlayers remove objects && brainlayers add meg {timed} && brainlayers check
+        dvc exp run -S 'run.rsa_models=[resnet18]' -S 'extract_controls.models=[]'"""
+    shell(script, tmp_path / "where", environment)
+    models = json.loads((tmp_path / "where/metrics/scorecard.json").read_text())["meg"]["models"]
+    assert models["resnet18"]["time_order"]["score"] > 0
 
 
 def test_the_meg_tutorial_from_a_git_url(root, reference, tmp_path):
@@ -91,7 +108,6 @@ def test_the_meg_tutorial_from_a_git_url(root, reference, tmp_path):
     (study / "epochs/sub-16-epo.fif").rename(study / "epochs/sub-17-epo.fif")
     shell('brainlayers add pictures "$STUDY"', repository, environment)
     assert stages_run(shell(f"{tmp_path}/venv/bin/dvc repro", repository, BARE)) == [
-        "index_study@pictures",
         "preprocess_meg@pictures-sub-17",
         "decode_meg@pictures-sub-17",
         "summarise_decoding@pictures",

@@ -1,5 +1,8 @@
+import os
+
 import pytest
 
+from brainlayers.study import fingerprints
 from brainlayers.study.index import write_index
 from brainlayers.study.parts import describe_study, read_part
 
@@ -54,3 +57,31 @@ def test_a_part_knows_its_study(study):
     index(study)
     part = read_part(study.with_name("index") / "sub-02/bold.json")
     assert (part.study, part.folder, part.subject, part.simulated) == ("toy", study, "sub-02", True)
+
+
+def test_files_behind_links_and_outside_the_study_are_watched(study, tmp_path):
+    (study / "sub-01/ses-1").rename(tmp_path / "archive")
+    (study / "sub-01/ses-1").symlink_to(tmp_path / "archive")
+    (study / "stimuli.tsv").write_text("stimulus_id\tstim_file\na\t../b.png\n")
+    (tmp_path / "b.png").write_text("1")
+    before = index(study)
+    (tmp_path / "b.png").write_text("2")
+    (tmp_path / "archive/func/sub-01_task-a_bold.nii").write_text("2")
+    assert {part for part, text in index(study).items() if before[part] != text} == {
+        "stimuli.json",
+        "sub-01/bold.json",
+    }
+
+
+def test_only_edited_files_are_read_again_even_if_their_size_and_date_stay(study, tmp_path, monkeypatch):
+    monkeypatch.setenv("DVC_ROOT", str(tmp_path))
+    monkeypatch.setattr(fingerprints, "_SETTLED_NS", 0)
+    before, image, read = index(study), study / "a.png", []
+    monkeypatch.setattr(fingerprints, "_sha256", lambda path: read.append(path) or "new")
+    assert index(study) == before
+    dated = image.stat()
+    while image.stat().st_ctime_ns == dated.st_ctime_ns:
+        image.write_text("2")
+        os.utime(image, ns=(dated.st_atime_ns, dated.st_mtime_ns))
+    assert index(study)["stimuli.json"] != before["stimuli.json"]
+    assert read == [image]
