@@ -29,6 +29,7 @@ test-tutorials: environment  ## Install from a wheel and from git, and follow th
 lint: environment
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
+	.venv/bin/lint-imports
 	.venv/bin/mypy
 
 generated: environment  ## Rewrite the library deps in dvc.yaml and the parameter reference

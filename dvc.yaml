@@ -30,9 +30,13 @@ stages:
         - mkdir -p ${made}/studies/${item} && cp data/raw/${item}/.generated ${made}/studies/${item}
       deps:
         - stages/download_example.py
-        - shared/brainlayers/core
-        - shared/brainlayers/examples
-        - shared/brainlayers/study
+        - shared/brainlayers/core/atomic.py
+        - shared/brainlayers/core/errors.py
+        - shared/brainlayers/core/params.py
+        - shared/brainlayers/examples/real
+        - shared/brainlayers/study/files/parts.py
+        - shared/brainlayers/study/files/tables.py
+        - shared/brainlayers/study/roi_table.py
       outs:
         - data/raw/${item}:
             persist: true
@@ -46,8 +50,12 @@ stages:
         - mkdir -p ${made}/images/${key} && cp data/raw/${key}/.generated ${made}/images/${key}
       deps:
         - stages/render_objects.py
-        - shared/brainlayers/core
-        - shared/brainlayers/rendering
+        - shared/brainlayers/core/arrays.py
+        - shared/brainlayers/core/atomic.py
+        - shared/brainlayers/core/errors.py
+        - shared/brainlayers/core/params.py
+        - shared/brainlayers/examples/rendering/archive.py
+        - shared/brainlayers/examples/rendering/objects
       params:
         - render_objects.${key}
       outs:
@@ -66,9 +74,13 @@ stages:
         - stages/render_fonts.py
         - shared/brainlayers/characters/drawing.py
         - shared/brainlayers/characters/segments.py
-        - shared/brainlayers/core
-        - shared/brainlayers/rendering
-        - shared/brainlayers/study/folders.py
+        - shared/brainlayers/core/arrays.py
+        - shared/brainlayers/core/atomic.py
+        - shared/brainlayers/core/errors.py
+        - shared/brainlayers/core/params.py
+        - shared/brainlayers/examples/rendering/archive.py
+        - shared/brainlayers/examples/rendering/fonts
+        - shared/brainlayers/study/files/folders.py
       params:
         - render_fonts.${key}
       outs:
@@ -85,8 +97,11 @@ stages:
       deps:
         - stages/render_characters.py
         - shared/brainlayers/characters
-        - shared/brainlayers/core
-        - shared/brainlayers/study
+        - shared/brainlayers/core/arrays.py
+        - shared/brainlayers/core/atomic.py
+        - shared/brainlayers/core/errors.py
+        - shared/brainlayers/core/params.py
+        - shared/brainlayers/study/files
       params:
         - render_characters.${key}
       outs:
@@ -106,10 +121,19 @@ stages:
         - ${derived}/models/${item.model}.zarr
         - stages/simulate_objects.py
         - shared/brainlayers/core
-        - shared/brainlayers/networks
-        - shared/brainlayers/rendering
-        - shared/brainlayers/simulate/objects
-        - shared/brainlayers/study
+        - shared/brainlayers/examples/objects_sim
+        - shared/brainlayers/examples/rendering/archive.py
+        - shared/brainlayers/examples/rendering/objects
+        - shared/brainlayers/networks/building
+        - shared/brainlayers/networks/extraction.py
+        - shared/brainlayers/networks/layer_store.py
+        - shared/brainlayers/networks/model_settings.py
+        - shared/brainlayers/networks/model_store.py
+        - shared/brainlayers/networks/models.py
+        - shared/brainlayers/networks/own
+        - shared/brainlayers/networks/published
+        - shared/brainlayers/study/files
+        - shared/brainlayers/study/images.py
       params:
         - simulate_objects.${key}
       outs:
@@ -125,13 +149,18 @@ stages:
         - mkdir -p ${made}/studies/${key} && cp data/raw/${key}/.generated ${made}/studies/${key}
       deps:
         - stages/simulate_characters.py
-        - shared/brainlayers/characters
-        - shared/brainlayers/core
-        - shared/brainlayers/examples/archives.py
-        - shared/brainlayers/examples/meg_sample.py
-        - shared/brainlayers/meg/head.py
-        - shared/brainlayers/simulate/characters
-        - shared/brainlayers/study/parts.py
+        - shared/brainlayers/characters/design.py
+        - shared/brainlayers/characters/observer.py
+        - shared/brainlayers/characters/segments.py
+        - shared/brainlayers/core/arrays.py
+        - shared/brainlayers/core/atomic.py
+        - shared/brainlayers/core/errors.py
+        - shared/brainlayers/core/params.py
+        - shared/brainlayers/examples/characters_sim
+        - shared/brainlayers/examples/real/archives.py
+        - shared/brainlayers/examples/real/meg_sample.py
+        - shared/brainlayers/meg/recordings/head.py
+        - shared/brainlayers/study/files/parts.py
       params:
         - simulate_characters.${key}
       outs:
@@ -188,8 +217,11 @@ stages:
         - ${watched}/train_cnn/${key}.json
         - stages/train_cnn.py
         - shared/brainlayers/core
-        - shared/brainlayers/networks
-        - shared/brainlayers/study/folders.py
+        - shared/brainlayers/networks/building
+        - shared/brainlayers/networks/layer_store.py
+        - shared/brainlayers/networks/model_store.py
+        - shared/brainlayers/networks/training
+        - shared/brainlayers/study/files/folders.py
         - shared/brainlayers/study/images.py
       params:
         - train_cnn.${key}
@@ -203,7 +235,13 @@ stages:
       deps:
         - stages/load_model.py
         - shared/brainlayers/core
-        - shared/brainlayers/networks
+        - shared/brainlayers/networks/building
+        - shared/brainlayers/networks/layer_store.py
+        - shared/brainlayers/networks/model_settings.py
+        - shared/brainlayers/networks/model_store.py
+        - shared/brainlayers/networks/named_models.py
+        - shared/brainlayers/networks/published
+        - shared/brainlayers/networks/saving.py
         - shared/brainlayers/study/images.py
       params:
         - models.${key}
@@ -218,7 +256,15 @@ stages:
         - ${watched}/own_models/${key}.json
         - stages/load_own_model.py
         - shared/brainlayers/core
-        - shared/brainlayers/networks
+        - shared/brainlayers/networks/building/channel_axes.py
+        - shared/brainlayers/networks/building/probe.py
+        - shared/brainlayers/networks/building/taps.py
+        - shared/brainlayers/networks/building/unrolling_settings.py
+        - shared/brainlayers/networks/layer_store.py
+        - shared/brainlayers/networks/model_settings.py
+        - shared/brainlayers/networks/model_store.py
+        - shared/brainlayers/networks/own
+        - shared/brainlayers/networks/saving.py
       params:
         - own_models.${key}
       outs:
@@ -237,8 +283,18 @@ stages:
       - ${derived}/models/${item.model}.zarr
       - stages/extract_layers.py
       - shared/brainlayers/core
-      - shared/brainlayers/networks
-      - shared/brainlayers/study
+      - shared/brainlayers/networks/building
+      - shared/brainlayers/networks/extraction.py
+      - shared/brainlayers/networks/extraction_settings.py
+      - shared/brainlayers/networks/layer_store.py
+      - shared/brainlayers/networks/layer_writing.py
+      - shared/brainlayers/networks/model_settings.py
+      - shared/brainlayers/networks/model_store.py
+      - shared/brainlayers/networks/models.py
+      - shared/brainlayers/networks/own
+      - shared/brainlayers/networks/published
+      - shared/brainlayers/study/files
+      - shared/brainlayers/study/images.py
     params:
       - extract_layers
     outs:
@@ -253,11 +309,12 @@ stages:
       deps:
         - ${index}/${item}/stimuli.json
         - stages/extract_controls.py
-        - shared/brainlayers/controls
         - shared/brainlayers/core
+        - shared/brainlayers/networks/controls
         - shared/brainlayers/networks/extraction_settings.py
         - shared/brainlayers/networks/layer_store.py
-        - shared/brainlayers/study
+        - shared/brainlayers/study/files
+        - shared/brainlayers/study/images.py
       params:
         - extract_controls
         - extract_layers.background
@@ -276,8 +333,13 @@ stages:
         - ${index}/${item.study}/${item.subject}/bold.json
         - stages/preprocess_fmri.py
         - shared/brainlayers/core
-        - shared/brainlayers/fmri
-        - shared/brainlayers/study
+        - shared/brainlayers/fmri/bold_store.py
+        - shared/brainlayers/fmri/grid.py
+        - shared/brainlayers/fmri/preprocess
+        - shared/brainlayers/fmri/runs
+        - shared/brainlayers/numerics/glm
+        - shared/brainlayers/study/files
+        - shared/brainlayers/study/listing
       params:
         - preprocess_fmri
         - studies.${item.study}.bold
@@ -296,8 +358,15 @@ stages:
         - ${index}/${item.study}/${item.subject}/rois.json
         - stages/define_rois.py
         - shared/brainlayers/core
-        - shared/brainlayers/fmri
-        - shared/brainlayers/study
+        - shared/brainlayers/fmri/bold_store.py
+        - shared/brainlayers/fmri/grid.py
+        - shared/brainlayers/fmri/nuisance.py
+        - shared/brainlayers/fmri/roi_store.py
+        - shared/brainlayers/fmri/rois
+        - shared/brainlayers/fmri/runs
+        - shared/brainlayers/numerics/glm/design.py
+        - shared/brainlayers/study/files
+        - shared/brainlayers/study/listing
       params:
         - define_rois
         - studies.${item.study}.rois
@@ -316,7 +385,15 @@ stages:
         - ${derived}/define_rois/${item.study}/${item.subject}.zarr
         - stages/estimate_betas.py
         - shared/brainlayers/core
-        - shared/brainlayers/fmri
+        - shared/brainlayers/fmri/beta_store.py
+        - shared/brainlayers/fmri/betas
+        - shared/brainlayers/fmri/bold_store.py
+        - shared/brainlayers/fmri/grid.py
+        - shared/brainlayers/fmri/nuisance.py
+        - shared/brainlayers/fmri/roi_store.py
+        - shared/brainlayers/numerics/glm
+        - shared/brainlayers/numerics/reliability.py
+        - shared/brainlayers/numerics/run_splits.py
       params:
         - estimate_betas
       outs:
@@ -335,7 +412,11 @@ stages:
         - ${derived}/estimate_betas/${item}
         - stages/summarise_fmri.py
         - shared/brainlayers/core
-        - shared/brainlayers/fmri
+        - shared/brainlayers/fmri/beta_store.py
+        - shared/brainlayers/fmri/bold_store.py
+        - shared/brainlayers/fmri/grid.py
+        - shared/brainlayers/fmri/roi_store.py
+        - shared/brainlayers/fmri/summary.py
       params:
         - run.bold
       outs:
@@ -354,9 +435,15 @@ stages:
         - ${index}/${item}/stimuli.json
         - stages/select_voxels.py
         - shared/brainlayers/core
-        - shared/brainlayers/fmri
-        - shared/brainlayers/responses
-        - shared/brainlayers/study
+        - shared/brainlayers/fmri/beta_store.py
+        - shared/brainlayers/fmri/selection
+        - shared/brainlayers/numerics/glm/design.py
+        - shared/brainlayers/numerics/reliability.py
+        - shared/brainlayers/numerics/run_splits.py
+        - shared/brainlayers/study/files
+        - shared/brainlayers/study/patterns.py
+        - shared/brainlayers/study/response_store.py
+        - shared/brainlayers/study/roi_table.py
       params:
         - run.bold
         - select_voxels
@@ -373,9 +460,8 @@ stages:
         - ${index}/${item}/given.json
         - stages/import_responses.py
         - shared/brainlayers/core
-        - shared/brainlayers/fmri/splits.py
-        - shared/brainlayers/responses
-        - shared/brainlayers/rsa/rdms.py
+        - shared/brainlayers/numerics/rdms/distances.py
+        - shared/brainlayers/numerics/run_splits.py
         - shared/brainlayers/study
       outs:
         - ${derived}/responses/${item}.zarr
@@ -392,11 +478,17 @@ stages:
         - ${derived}/extract_layers/${item}
         - ${index}/${item}/stimuli.json
         - stages/fit_rsa.py
+        - shared/brainlayers/analyses/rsa
         - shared/brainlayers/core
+        - shared/brainlayers/matching
         - shared/brainlayers/networks/layer_store.py
-        - shared/brainlayers/rsa
-        - shared/brainlayers/stats
-        - shared/brainlayers/study
+        - shared/brainlayers/numerics/depth
+        - shared/brainlayers/numerics/rdms
+        - shared/brainlayers/numerics/stats
+        - shared/brainlayers/numerics/weighting
+        - shared/brainlayers/study/files
+        - shared/brainlayers/study/response_store.py
+        - shared/brainlayers/study/roi_table.py
       params:
         - fit_rsa
         - run.rsa_models
@@ -414,11 +506,17 @@ stages:
         - ${derived}/responses/${item}.zarr
         - ${index}/${item}/stimuli.json
         - stages/fit_rsa.py
+        - shared/brainlayers/analyses/rsa
         - shared/brainlayers/core
+        - shared/brainlayers/matching
         - shared/brainlayers/networks/layer_store.py
-        - shared/brainlayers/rsa
-        - shared/brainlayers/stats
-        - shared/brainlayers/study
+        - shared/brainlayers/numerics/depth
+        - shared/brainlayers/numerics/rdms
+        - shared/brainlayers/numerics/stats
+        - shared/brainlayers/numerics/weighting
+        - shared/brainlayers/study/files
+        - shared/brainlayers/study/response_store.py
+        - shared/brainlayers/study/roi_table.py
       params:
         - fit_rsa
         - run.rsa_models
@@ -438,14 +536,17 @@ stages:
         - ${derived}/extract_layers/${item}
         - ${index}/${item}/stimuli.json
         - stages/fit_encoding.py
+        - shared/brainlayers/analyses/encoding/model
+        - shared/brainlayers/analyses/encoding/results.py
         - shared/brainlayers/core
-        - shared/brainlayers/encoding
-        - shared/brainlayers/fmri/design.py
-        - shared/brainlayers/fmri/reliability.py
         - shared/brainlayers/networks/layer_store.py
-        - shared/brainlayers/responses/baselines.py
-        - shared/brainlayers/stats
-        - shared/brainlayers/study
+        - shared/brainlayers/numerics/baselines.py
+        - shared/brainlayers/numerics/glm/design.py
+        - shared/brainlayers/numerics/reliability.py
+        - shared/brainlayers/numerics/stats
+        - shared/brainlayers/study/files
+        - shared/brainlayers/study/response_store.py
+        - shared/brainlayers/study/roi_table.py
       params:
         - fit_encoding
         - run.rsa_models
@@ -468,12 +569,19 @@ stages:
         - ${results}/${item}/rsa.zarr
         - ${index}/${item}/stimuli.json
         - stages/run_searchlight.py
+        - shared/brainlayers/analyses/searchlight
         - shared/brainlayers/core
-        - shared/brainlayers/fmri
-        - shared/brainlayers/rsa
-        - shared/brainlayers/searchlight
-        - shared/brainlayers/stats
-        - shared/brainlayers/study
+        - shared/brainlayers/fmri/beta_store.py
+        - shared/brainlayers/fmri/bold_store.py
+        - shared/brainlayers/fmri/grid.py
+        - shared/brainlayers/numerics/rdms
+        - shared/brainlayers/numerics/stats/bootstrap.py
+        - shared/brainlayers/numerics/stats/moments.py
+        - shared/brainlayers/numerics/stats/shuffles.py
+        - shared/brainlayers/numerics/stats/significance.py
+        - shared/brainlayers/study/files
+        - shared/brainlayers/study/response_store.py
+        - shared/brainlayers/study/roi_table.py
       params:
         - run.bold
         - run_searchlight
@@ -493,12 +601,29 @@ stages:
         - ${derived}/models/${item.model}.zarr
         - ${index}/${item.study}/stimuli.json
         - stages/track_checkpoints.py
-        - shared/brainlayers/checkpoints
+        - shared/brainlayers/analyses/checkpoints
         - shared/brainlayers/core
-        - shared/brainlayers/networks
-        - shared/brainlayers/rsa
-        - shared/brainlayers/stats
-        - shared/brainlayers/study
+        - shared/brainlayers/matching
+        - shared/brainlayers/networks/building
+        - shared/brainlayers/networks/extraction.py
+        - shared/brainlayers/networks/extraction_settings.py
+        - shared/brainlayers/networks/layer_store.py
+        - shared/brainlayers/networks/model_settings.py
+        - shared/brainlayers/networks/model_store.py
+        - shared/brainlayers/networks/models.py
+        - shared/brainlayers/networks/own
+        - shared/brainlayers/networks/published
+        - shared/brainlayers/numerics/rdms
+        - shared/brainlayers/numerics/stats/bootstrap.py
+        - shared/brainlayers/numerics/stats/corrections.py
+        - shared/brainlayers/numerics/stats/moments.py
+        - shared/brainlayers/numerics/stats/shuffles.py
+        - shared/brainlayers/numerics/stats/significance.py
+        - shared/brainlayers/numerics/weighting
+        - shared/brainlayers/study/files
+        - shared/brainlayers/study/images.py
+        - shared/brainlayers/study/response_store.py
+        - shared/brainlayers/study/roi_table.py
       params:
         - track_checkpoints
         - fit_rsa.centre
@@ -518,14 +643,16 @@ stages:
         - ${derived}/responses/${item}.zarr
         - ${index}/${item}/stimuli.json
         - stages/decode_categories.py
-        - shared/brainlayers/categories
+        - shared/brainlayers/analyses/categories
         - shared/brainlayers/core
-        - shared/brainlayers/fmri/splits.py
-        - shared/brainlayers/responses/baselines.py
-        - shared/brainlayers/responses/patterns.py
-        - shared/brainlayers/stats/corrections.py
-        - shared/brainlayers/stats/shuffles.py
-        - shared/brainlayers/study
+        - shared/brainlayers/numerics/baselines.py
+        - shared/brainlayers/numerics/run_splits.py
+        - shared/brainlayers/numerics/stats/corrections.py
+        - shared/brainlayers/numerics/stats/shuffles.py
+        - shared/brainlayers/study/files
+        - shared/brainlayers/study/patterns.py
+        - shared/brainlayers/study/response_store.py
+        - shared/brainlayers/study/roi_table.py
       params:
         - decode_categories
         - shuffle_labels
@@ -542,15 +669,15 @@ stages:
         - ${derived}/extract_layers/${item}
         - ${index}/${item}/stimuli.json
         - stages/decode_layer_categories.py
-        - shared/brainlayers/categories
+        - shared/brainlayers/analyses/categories
         - shared/brainlayers/core
-        - shared/brainlayers/fmri/splits.py
         - shared/brainlayers/networks/layer_store.py
-        - shared/brainlayers/responses/baselines.py
-        - shared/brainlayers/responses/patterns.py
-        - shared/brainlayers/stats/corrections.py
-        - shared/brainlayers/stats/shuffles.py
-        - shared/brainlayers/study
+        - shared/brainlayers/numerics/baselines.py
+        - shared/brainlayers/numerics/run_splits.py
+        - shared/brainlayers/numerics/stats/corrections.py
+        - shared/brainlayers/numerics/stats/shuffles.py
+        - shared/brainlayers/study/files
+        - shared/brainlayers/study/patterns.py
       params:
         - decode_categories
         - run.rsa_models
@@ -571,7 +698,9 @@ stages:
         - stages/preprocess_meg.py
         - shared/brainlayers/core
         - shared/brainlayers/meg
-        - shared/brainlayers/study
+        - shared/brainlayers/study/features.py
+        - shared/brainlayers/study/files
+        - shared/brainlayers/study/listing
       params:
         - preprocess_meg
         - studies.${item.study}.meg
@@ -587,11 +716,16 @@ stages:
       deps:
         - ${derived}/preprocess_meg/${item.study}/${item.subject}.zarr
         - stages/decode_meg.py
+        - shared/brainlayers/analyses/decoding/score_store.py
+        - shared/brainlayers/analyses/decoding/signals.py
+        - shared/brainlayers/analyses/decoding/subject.py
         - shared/brainlayers/core
-        - shared/brainlayers/decoding
         - shared/brainlayers/meg/epoch_store.py
-        - shared/brainlayers/stats/shuffles.py
-        - shared/brainlayers/study/tables.py
+        - shared/brainlayers/meg/labels
+        - shared/brainlayers/numerics/courses/dynamics.py
+        - shared/brainlayers/numerics/decoder
+        - shared/brainlayers/numerics/stats/shuffles.py
+        - shared/brainlayers/study/files/tables.py
       params:
         - decode_meg
         - studies.${item.study}.decode
@@ -609,11 +743,19 @@ stages:
         - ${derived}/decode_meg/${item}
         - ${derived}/preprocess_meg/${item}
         - stages/summarise_decoding.py
+        - shared/brainlayers/analyses/decoding
         - shared/brainlayers/core
-        - shared/brainlayers/decoding
+        - shared/brainlayers/meg/decoding_store.py
         - shared/brainlayers/meg/epoch_store.py
-        - shared/brainlayers/stats
-        - shared/brainlayers/study/tables.py
+        - shared/brainlayers/meg/labels
+        - shared/brainlayers/numerics/courses
+        - shared/brainlayers/numerics/decoder
+        - shared/brainlayers/numerics/stats/clusters.py
+        - shared/brainlayers/numerics/stats/corrections.py
+        - shared/brainlayers/numerics/stats/latency.py
+        - shared/brainlayers/numerics/stats/shuffles.py
+        - shared/brainlayers/numerics/stats/significance.py
+        - shared/brainlayers/study/files/tables.py
       params:
         - summarise_decoding
         - run.meg
@@ -632,11 +774,18 @@ stages:
         - ${derived}/preprocess_meg/${item}
         - ${results}/${item}/decoding.zarr
         - stages/localize_sources.py
+        - shared/brainlayers/analyses/sources
         - shared/brainlayers/core
-        - shared/brainlayers/decoding
-        - shared/brainlayers/meg
-        - shared/brainlayers/stats
-        - shared/brainlayers/study
+        - shared/brainlayers/meg/decoding_store.py
+        - shared/brainlayers/meg/epoch_store.py
+        - shared/brainlayers/meg/labels
+        - shared/brainlayers/meg/recordings
+        - shared/brainlayers/numerics/decoder
+        - shared/brainlayers/numerics/stats/clusters.py
+        - shared/brainlayers/numerics/stats/shuffles.py
+        - shared/brainlayers/numerics/stats/significance.py
+        - shared/brainlayers/study/files
+        - shared/brainlayers/study/listing/layout.py
       params:
         - localize_sources
         - run.meg
@@ -653,12 +802,12 @@ stages:
       deps:
         - ${index}/${item}/behaviour.json
         - stages/fit_behaviour.py
-        - shared/brainlayers/behaviour
+        - shared/brainlayers/analyses/behaviour
         - shared/brainlayers/core
-        - shared/brainlayers/stats/corrections.py
-        - shared/brainlayers/stats/significance.py
-        - shared/brainlayers/study/parts.py
-        - shared/brainlayers/study/tables.py
+        - shared/brainlayers/numerics/stats/corrections.py
+        - shared/brainlayers/numerics/stats/significance.py
+        - shared/brainlayers/study/files/parts.py
+        - shared/brainlayers/study/files/tables.py
       params:
         - shuffle_labels
       outs:
@@ -679,8 +828,18 @@ stages:
       - ${derived}/models/${item.model}.zarr
       - stages/extract_layers.py
       - shared/brainlayers/core
-      - shared/brainlayers/networks
-      - shared/brainlayers/study
+      - shared/brainlayers/networks/building
+      - shared/brainlayers/networks/extraction.py
+      - shared/brainlayers/networks/extraction_settings.py
+      - shared/brainlayers/networks/layer_store.py
+      - shared/brainlayers/networks/layer_writing.py
+      - shared/brainlayers/networks/model_settings.py
+      - shared/brainlayers/networks/model_store.py
+      - shared/brainlayers/networks/models.py
+      - shared/brainlayers/networks/own
+      - shared/brainlayers/networks/published
+      - shared/brainlayers/study/files
+      - shared/brainlayers/study/images.py
     params:
       - extract_layers
     outs:
@@ -697,12 +856,18 @@ stages:
       - ${derived}/extract_trials/${item.study}/${item.model}.zarr
       - ${index}/${item.study}/stimuli.json
       - stages/project_sensors.py
+      - shared/brainlayers/analyses/virtual_sensors
       - shared/brainlayers/core
-      - shared/brainlayers/decoding
       - shared/brainlayers/networks/layer_store.py
-      - shared/brainlayers/sensors
-      - shared/brainlayers/stats
-      - shared/brainlayers/study
+      - shared/brainlayers/numerics/courses
+      - shared/brainlayers/numerics/decoder
+      - shared/brainlayers/numerics/depth/places.py
+      - shared/brainlayers/numerics/stats/clusters.py
+      - shared/brainlayers/numerics/stats/latency.py
+      - shared/brainlayers/numerics/stats/shuffles.py
+      - shared/brainlayers/numerics/stats/significance.py
+      - shared/brainlayers/study/features.py
+      - shared/brainlayers/study/files
     params:
       - project_sensors
       - shuffle_labels
@@ -718,14 +883,20 @@ stages:
       deps:
         - ${index}/${item}/stimuli.json
         - stages/run_toy_models.py
+        - shared/brainlayers/analyses/virtual_sensors
         - shared/brainlayers/characters/design.py
         - shared/brainlayers/characters/segments.py
         - shared/brainlayers/core
-        - shared/brainlayers/decoding
         - shared/brainlayers/networks/layer_store.py
-        - shared/brainlayers/sensors
-        - shared/brainlayers/stats
-        - shared/brainlayers/study
+        - shared/brainlayers/numerics/courses
+        - shared/brainlayers/numerics/decoder
+        - shared/brainlayers/numerics/depth/places.py
+        - shared/brainlayers/numerics/stats/clusters.py
+        - shared/brainlayers/numerics/stats/latency.py
+        - shared/brainlayers/numerics/stats/shuffles.py
+        - shared/brainlayers/numerics/stats/significance.py
+        - shared/brainlayers/study/features.py
+        - shared/brainlayers/study/files
       params:
         - run_toy_models
         - shuffle_labels
@@ -742,11 +913,19 @@ stages:
         - ${results}/${key}/decoding.zarr
         - ${results}/${item}/sensors
         - stages/score_order.py
+        - shared/brainlayers/analyses/virtual_sensors/features.py
+        - shared/brainlayers/analyses/virtual_sensors/inference.py
+        - shared/brainlayers/analyses/virtual_sensors/order
         - shared/brainlayers/core
-        - shared/brainlayers/decoding
-        - shared/brainlayers/sensors
-        - shared/brainlayers/stats
-        - shared/brainlayers/study/tables.py
+        - shared/brainlayers/meg/decoding_store.py
+        - shared/brainlayers/meg/labels/settings.py
+        - shared/brainlayers/numerics/courses
+        - shared/brainlayers/numerics/decoder
+        - shared/brainlayers/numerics/stats/corrections.py
+        - shared/brainlayers/numerics/stats/latency.py
+        - shared/brainlayers/numerics/stats/shuffles.py
+        - shared/brainlayers/numerics/stats/significance.py
+        - shared/brainlayers/study/files/tables.py
       params:
         - run.sensor_models
       outs:
@@ -763,12 +942,20 @@ stages:
       deps:
         - ${index}/${item}/time_rdms.json
         - stages/import_time_rdms.py
+        - shared/brainlayers/analyses/fusion/recordings.py
+        - shared/brainlayers/analyses/fusion/time_rdms.py
+        - shared/brainlayers/analyses/fusion/time_store.py
         - shared/brainlayers/core
-        - shared/brainlayers/fusion
-        - shared/brainlayers/responses
-        - shared/brainlayers/rsa
-        - shared/brainlayers/stats
-        - shared/brainlayers/study
+        - shared/brainlayers/numerics/rdms
+        - shared/brainlayers/numerics/stats/bootstrap.py
+        - shared/brainlayers/numerics/stats/latency.py
+        - shared/brainlayers/numerics/stats/moments.py
+        - shared/brainlayers/numerics/stats/shuffles.py
+        - shared/brainlayers/numerics/stats/significance.py
+        - shared/brainlayers/study/arrays
+        - shared/brainlayers/study/files
+        - shared/brainlayers/study/listing/layout.py
+        - shared/brainlayers/study/roi_table.py
       outs:
         - ${derived}/preprocess_meg/${item}/time_rdms.zarr
 
@@ -785,8 +972,18 @@ stages:
       - ${derived}/models/${item.model}.zarr
       - stages/extract_layers.py
       - shared/brainlayers/core
-      - shared/brainlayers/networks
-      - shared/brainlayers/study
+      - shared/brainlayers/networks/building
+      - shared/brainlayers/networks/extraction.py
+      - shared/brainlayers/networks/extraction_settings.py
+      - shared/brainlayers/networks/layer_store.py
+      - shared/brainlayers/networks/layer_writing.py
+      - shared/brainlayers/networks/model_settings.py
+      - shared/brainlayers/networks/model_store.py
+      - shared/brainlayers/networks/models.py
+      - shared/brainlayers/networks/own
+      - shared/brainlayers/networks/published
+      - shared/brainlayers/study/files
+      - shared/brainlayers/study/images.py
     params:
       - extract_layers
     outs:
@@ -801,11 +998,12 @@ stages:
       deps:
         - ${index}/${item}/stimuli.json
         - stages/extract_controls.py
-        - shared/brainlayers/controls
         - shared/brainlayers/core
+        - shared/brainlayers/networks/controls
         - shared/brainlayers/networks/extraction_settings.py
         - shared/brainlayers/networks/layer_store.py
-        - shared/brainlayers/study
+        - shared/brainlayers/study/files
+        - shared/brainlayers/study/images.py
       params:
         - extract_controls
         - extract_layers.background
@@ -824,15 +1022,19 @@ stages:
         - ${derived}/extract_layers/${item}
         - ${index}/${item}/stimuli.json
         - stages/fuse_modalities.py
+        - shared/brainlayers/analyses/fusion
         - shared/brainlayers/core
-        - shared/brainlayers/decoding/dynamics.py
-        - shared/brainlayers/decoding/estimates.py
-        - shared/brainlayers/fusion
+        - shared/brainlayers/matching/settings.py
+        - shared/brainlayers/matching/unique_check.py
         - shared/brainlayers/meg/epoch_store.py
+        - shared/brainlayers/meg/shown_images.py
         - shared/brainlayers/networks/layer_store.py
-        - shared/brainlayers/rsa
-        - shared/brainlayers/stats
-        - shared/brainlayers/study
+        - shared/brainlayers/numerics/courses
+        - shared/brainlayers/numerics/depth
+        - shared/brainlayers/numerics/rdms
+        - shared/brainlayers/numerics/stats
+        - shared/brainlayers/numerics/weighting
+        - shared/brainlayers/study/files
       params:
         - fuse_modalities
         - fit_rsa.centre
@@ -856,15 +1058,19 @@ stages:
         - ${derived}/extract_layers/${item}
         - ${index}/${item}/stimuli.json
         - stages/encode_sensors.py
+        - shared/brainlayers/analyses/encoding
         - shared/brainlayers/core
-        - shared/brainlayers/encoding
-        - shared/brainlayers/fmri
-        - shared/brainlayers/fusion/trials.py
         - shared/brainlayers/meg/epoch_store.py
+        - shared/brainlayers/meg/shown_images.py
         - shared/brainlayers/networks/layer_store.py
-        - shared/brainlayers/responses/baselines.py
-        - shared/brainlayers/stats
-        - shared/brainlayers/study
+        - shared/brainlayers/numerics/baselines.py
+        - shared/brainlayers/numerics/glm/design.py
+        - shared/brainlayers/numerics/reliability.py
+        - shared/brainlayers/numerics/run_splits.py
+        - shared/brainlayers/numerics/stats
+        - shared/brainlayers/study/files
+        - shared/brainlayers/study/response_store.py
+        - shared/brainlayers/study/roi_table.py
       params:
         - encode_sensors
         - run.meg
@@ -888,15 +1094,19 @@ stages:
         - ${derived}/extract_layers/${item}
         - ${index}/${item}/stimuli.json
         - stages/fuse_modalities.py
+        - shared/brainlayers/analyses/fusion
         - shared/brainlayers/core
-        - shared/brainlayers/decoding/dynamics.py
-        - shared/brainlayers/decoding/estimates.py
-        - shared/brainlayers/fusion
+        - shared/brainlayers/matching/settings.py
+        - shared/brainlayers/matching/unique_check.py
         - shared/brainlayers/meg/epoch_store.py
+        - shared/brainlayers/meg/shown_images.py
         - shared/brainlayers/networks/layer_store.py
-        - shared/brainlayers/rsa
-        - shared/brainlayers/stats
-        - shared/brainlayers/study
+        - shared/brainlayers/numerics/courses
+        - shared/brainlayers/numerics/depth
+        - shared/brainlayers/numerics/rdms
+        - shared/brainlayers/numerics/stats
+        - shared/brainlayers/numerics/weighting
+        - shared/brainlayers/study/files
       params:
         - fuse_modalities
         - fit_rsa.centre
@@ -917,12 +1127,18 @@ stages:
       - ${results}
       - stages/score_models.py
       - shared/brainlayers/core
-      - shared/brainlayers/networks
-      - shared/brainlayers/results/planned.py
-      - shared/brainlayers/results/settings.py
-      - shared/brainlayers/rsa
-      - shared/brainlayers/scorecard
-      - shared/brainlayers/stats
+      - shared/brainlayers/matching/depth.py
+      - shared/brainlayers/networks/building/train_settings.py
+      - shared/brainlayers/networks/building/unrolling_settings.py
+      - shared/brainlayers/networks/model_settings.py
+      - shared/brainlayers/numerics/depth
+      - shared/brainlayers/numerics/rdms
+      - shared/brainlayers/numerics/stats/bootstrap.py
+      - shared/brainlayers/numerics/stats/moments.py
+      - shared/brainlayers/numerics/stats/significance.py
+      - shared/brainlayers/report/metrics/planned.py
+      - shared/brainlayers/report/metrics/settings.py
+      - shared/brainlayers/report/scorecard
     params:
       - score_models
       - models
@@ -940,7 +1156,7 @@ stages:
       - data/scorecard.zarr
       - stages/collect_metrics.py
       - shared/brainlayers/core
-      - shared/brainlayers/results
+      - shared/brainlayers/report/metrics
     params:
       - run
     outs:
@@ -955,17 +1171,18 @@ stages:
     deps:
       - ${results}
       - data/scorecard.zarr
+      - shared/brainlayers/version.py
       - stages/report.py
       - shared/brainlayers/characters/drawing.py
       - shared/brainlayers/characters/segments.py
       - shared/brainlayers/core
+      - shared/brainlayers/numerics/depth/preferred.py
+      - shared/brainlayers/numerics/rdms
+      - shared/brainlayers/numerics/stats/bootstrap.py
+      - shared/brainlayers/numerics/stats/latency.py
+      - shared/brainlayers/numerics/stats/moments.py
+      - shared/brainlayers/numerics/stats/significance.py
       - shared/brainlayers/report
-      - shared/brainlayers/report/sections
-      - shared/brainlayers/results
-      - shared/brainlayers/rsa
-      - shared/brainlayers/scorecard/estimates.py
-      - shared/brainlayers/scorecard/orders.py
-      - shared/brainlayers/stats
     params:
       - run
       - shuffle_labels

@@ -6,11 +6,11 @@ from rsatoolbox.model import ModelFixed
 from rsatoolbox.rdm import RDMs, compare
 
 from benchmarks.rows import Row, peak_gb, timed
+from brainlayers.analyses.rsa.compare import compare_models
 from brainlayers.core.arrays import Array
-from brainlayers.rsa.compare import compare_models
-from brainlayers.rsa.rdms import correlation_rdm, square
-from brainlayers.rsa.scoring import bootstrap_scores, whole
-from brainlayers.stats.bootstrap import object_counts
+from brainlayers.numerics.rdms.distances import correlation_rdm, square
+from brainlayers.numerics.rdms.scoring import bootstrap_scores, whole
+from brainlayers.numerics.stats.bootstrap import object_counts
 
 N_SAMPLES = 1000
 

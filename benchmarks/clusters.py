@@ -7,7 +7,7 @@ from scipy.ndimage import gaussian_filter
 
 from benchmarks.rows import Row, peak_gb, timed
 from brainlayers.core.arrays import Array
-from brainlayers.stats.clusters import cluster_test
+from brainlayers.numerics.stats.clusters import cluster_test
 
 
 def measure(n_times: int = 451, n_permutations: int = 10_000, peer_permutations: int = 5000) -> Row:

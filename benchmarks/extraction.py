@@ -9,6 +9,7 @@ from PIL import Image
 
 from benchmarks.rows import Row, peak_gb, timed
 from brainlayers.core.store import write_store
+from brainlayers.examples.rendering.objects.pictures import CATEGORIES, render_object
 from brainlayers.networks import layer_store, model_store
 from brainlayers.networks.extraction import preprocess
 from brainlayers.networks.extraction_settings import ExtractionSettings
@@ -17,7 +18,6 @@ from brainlayers.networks.model_settings import ModelSettings
 from brainlayers.networks.models import Network, load_network
 from brainlayers.networks.named_models import create_model
 from brainlayers.networks.saving import write_model
-from brainlayers.rendering.objects import CATEGORIES, render_object
 
 PEER_IMAGES = 64
 PEER_BATCHES = (2, 4, 8, 16)

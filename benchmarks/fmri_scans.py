@@ -16,10 +16,10 @@ from scipy.ndimage import gaussian_filter
 from scipy.spatial.transform import Rotation
 
 from brainlayers.core.arrays import Array
-from brainlayers.core.threads import in_threads
-from brainlayers.simulate.objects.head import AREAS, VOXEL_MM, Head, session_motion
-from brainlayers.simulate.objects.physiology import Physiology
-from brainlayers.simulate.objects.scanner import BASELINE, haemodynamic_step
+from brainlayers.examples.objects_sim.head import AREAS, VOXEL_MM, Head, session_motion
+from brainlayers.examples.objects_sim.physiology import Physiology
+from brainlayers.examples.objects_sim.scanner import BASELINE, haemodynamic_step
+from brainlayers.runtime.threads import in_threads
 
 SUBJECT, TR = "sub-01", 1.25
 _SHOWN_S, _PAUSES_S = 1.25, (1, 4)

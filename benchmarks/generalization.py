@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks.rows import Row, peak_gb, timed
 from brainlayers.core.arrays import Array
-from brainlayers.decoding.decoder import Folds, temporal_generalization
+from brainlayers.numerics.decoder.generalization import Folds, temporal_generalization
 
 N_SENSORS = 306
 

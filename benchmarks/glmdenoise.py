@@ -11,8 +11,8 @@ from scipy.linalg import block_diag
 
 from benchmarks.rows import Row, peak_gb, timed
 from brainlayers.core.arrays import Array
-from brainlayers.fmri.design import nuisance_basis, project_out, response
-from brainlayers.fmri.glmdenoise import glmdenoise
+from brainlayers.fmri.betas.glmdenoise import glmdenoise
+from brainlayers.numerics.glm.design import nuisance_basis, project_out, response
 
 TR, N_VOLUMES, N_IMAGES = 1.25, 384, 105
 _PEER_COUNTS = (0, 10, 20)

@@ -5,8 +5,8 @@ from scipy.optimize import minimize
 
 from benchmarks.rows import Row, peak_gb, timed
 from brainlayers.core.arrays import Array
-from brainlayers.rsa.lbfgs import fit_weights
-from brainlayers.rsa.rdms import correlation_rdm
+from brainlayers.matching.lbfgs import fit_weights
+from brainlayers.numerics.rdms.distances import correlation_rdm
 
 
 def numerical_fit(features: Array, target: Array) -> Array:

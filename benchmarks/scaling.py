@@ -13,13 +13,13 @@ from sklearn.model_selection import KFold
 
 from benchmarks.glmdenoise import TR, simulate
 from benchmarks.rows import alone, duration, peak_gb, timed
+from brainlayers.analyses.rsa.compare import compare_models
 from brainlayers.core.store import write_store
-from brainlayers.decoding.decoder import temporal_generalization
-from brainlayers.fmri.glmdenoise import glmdenoise
+from brainlayers.fmri.betas.glmdenoise import glmdenoise
 from brainlayers.networks import layer_store
-from brainlayers.rsa.compare import compare_models
-from brainlayers.rsa.rdms import correlation_rdm, layer_rdms, square
-from brainlayers.stats.clusters import cluster_test
+from brainlayers.numerics.decoder.generalization import temporal_generalization
+from brainlayers.numerics.rdms.distances import correlation_rdm, layer_rdms, square
+from brainlayers.numerics.stats.clusters import cluster_test
 
 Job = Callable[[], object]
 

@@ -13,16 +13,16 @@ from benchmarks.fmri_scans import SUBJECT, Scans, Size
 from benchmarks.rows import alone
 from benchmarks.stages import StageClock
 from brainlayers.core.arrays import Array
-from brainlayers.core.limits import require_disk
 from brainlayers.core.store import Store
+from brainlayers.examples.objects_sim import cortex
+from brainlayers.examples.objects_sim.stimuli import write_stimuli
+from brainlayers.examples.rendering.objects.pictures import CATEGORIES
 from brainlayers.fmri.beta_store import BetaStore
-from brainlayers.fmri.confounds import MOTION_COLUMNS
+from brainlayers.fmri.preprocess.confounds import MOTION_COLUMNS
 from brainlayers.networks.layer_store import LayerStore
-from brainlayers.rendering.objects import CATEGORIES
-from brainlayers.simulate.objects import cortex
-from brainlayers.simulate.objects.stimuli import write_stimuli
-from brainlayers.study.parts import describe_study
-from brainlayers.study.stimuli import STIMULI_FILE
+from brainlayers.runtime.limits import require_disk
+from brainlayers.study.files.parts import describe_study
+from brainlayers.study.files.stimuli import STIMULI_FILE
 
 PAPER = Size(exemplars=8, images=1785, images_per_run=105, runs=90, volumes=384, head=(46, 46, 27), margin=9)
 SMALL = Size(exemplars=3, images=96, images_per_run=48, runs=6, volumes=176, head=(32, 32, 14), margin=2)

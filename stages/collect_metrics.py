@@ -3,12 +3,12 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
 from brainlayers.core.params import read_settings
 from brainlayers.core.store import Store
-from brainlayers.results.metrics import write_metrics
-from brainlayers.results.planned import open_results
-from brainlayers.results.settings import RunSettings
+from brainlayers.report.metrics.files import write_metrics
+from brainlayers.report.metrics.planned import open_results
+from brainlayers.report.metrics.settings import RunSettings
 
 
 def main(

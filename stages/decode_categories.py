@@ -3,15 +3,15 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
-from brainlayers.categories.results import KIND, write_results
-from brainlayers.categories.rois import decode_rois
-from brainlayers.categories.samples import read_categories
-from brainlayers.categories.settings import CategorySettings
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
+from brainlayers.analyses.categories.results import KIND, write_results
+from brainlayers.analyses.categories.rois import decode_rois
+from brainlayers.analyses.categories.samples import read_categories
+from brainlayers.analyses.categories.settings import CategorySettings
 from brainlayers.core.params import read_settings
 from brainlayers.core.plan import shuffles_labels
 from brainlayers.core.store import write_store
-from brainlayers.study.parts import read_part
+from brainlayers.study.files.parts import read_part
 from brainlayers.study.response_store import ResponseStore
 
 

@@ -3,16 +3,16 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
-from brainlayers.categories.layers import decode_layers
-from brainlayers.categories.results import KIND, write_results
-from brainlayers.categories.samples import read_categories
-from brainlayers.categories.settings import CategorySettings
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
+from brainlayers.analyses.categories.layers import decode_layers
+from brainlayers.analyses.categories.results import KIND, write_results
+from brainlayers.analyses.categories.samples import read_categories
+from brainlayers.analyses.categories.settings import CategorySettings
 from brainlayers.core.params import read_settings
 from brainlayers.core.plan import planned_models, shuffles_labels
 from brainlayers.core.store import write_store
 from brainlayers.networks.layer_store import open_models
-from brainlayers.study.parts import read_part
+from brainlayers.study.files.parts import read_part
 
 
 def main(

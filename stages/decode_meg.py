@@ -3,14 +3,14 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
+from brainlayers.analyses.decoding.score_store import KIND
+from brainlayers.analyses.decoding.subject import decode_subject
 from brainlayers.core.params import read_settings
 from brainlayers.core.plan import shuffles_labels
 from brainlayers.core.store import write_store
-from brainlayers.decoding.score_store import KIND
-from brainlayers.decoding.settings import DecodeSettings, StudyFeatures
-from brainlayers.decoding.subject import decode_subject
 from brainlayers.meg.epoch_store import EpochStore
+from brainlayers.meg.labels.settings import DecodeSettings, StudyFeatures
 
 
 def main(

@@ -3,14 +3,14 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
 from brainlayers.core.params import read_settings
 from brainlayers.core.store import write_store
 from brainlayers.fmri.bold_store import BoldStore
-from brainlayers.fmri.roi_settings import RoiSettings, RoiStudy
 from brainlayers.fmri.roi_store import KIND, write_rois
-from brainlayers.fmri.rois import define_rois
-from brainlayers.study.parts import read_part
+from brainlayers.fmri.rois.settings import RoiSettings, RoiStudy
+from brainlayers.fmri.rois.subject import define_rois
+from brainlayers.study.files.parts import read_part
 
 
 def main(

@@ -2,8 +2,8 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import Out, run
-from brainlayers.examples.studies import write_example
+from brainlayers.runtime.stage import Out, run
+from brainlayers.examples.real.studies import write_example
 
 
 def main(name: Annotated[str, typer.Option(help="objects92, haxby or meg_sample.")], out: Out) -> None:

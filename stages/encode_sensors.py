@@ -3,17 +3,17 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
+from brainlayers.analyses.encoding.model.settings import SensorEncodingSettings
+from brainlayers.analyses.encoding.sensors.responses import read_sensors
+from brainlayers.analyses.encoding.sensors.results import KIND, write_sensor_encoding
 from brainlayers.core.params import read_settings
 from brainlayers.core.plan import planned_models, planned_subjects, shuffles_labels
 from brainlayers.core.store import write_store
-from brainlayers.encoding.sensor_results import KIND, write_sensor_encoding
-from brainlayers.encoding.sensors import read_sensors
-from brainlayers.encoding.settings import SensorEncodingSettings
 from brainlayers.meg.epoch_store import EpochStore
 from brainlayers.networks.layer_store import open_models
-from brainlayers.study.parts import read_part
-from brainlayers.study.stimuli import read_stimuli
+from brainlayers.study.files.parts import read_part
+from brainlayers.study.files.stimuli import read_stimuli
 
 
 def main(

@@ -3,12 +3,12 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
 from brainlayers.core.params import read_settings
 from brainlayers.core.store import write_store
-from brainlayers.fmri.beta_settings import BetaSettings
 from brainlayers.fmri.beta_store import KIND
-from brainlayers.fmri.betas import estimate_betas
+from brainlayers.fmri.betas.settings import BetaSettings
+from brainlayers.fmri.betas.subject import estimate_betas
 from brainlayers.fmri.bold_store import BoldStore
 from brainlayers.fmri.roi_store import RoiStore
 

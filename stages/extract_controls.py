@@ -3,12 +3,12 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
-from brainlayers.controls.extraction import write_controls
-from brainlayers.controls.settings import ControlSettings
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
 from brainlayers.core.params import read_settings
+from brainlayers.networks.controls.extraction import write_controls
+from brainlayers.networks.controls.settings import ControlSettings
 from brainlayers.networks.extraction_settings import Background
-from brainlayers.study.parts import read_part
+from brainlayers.study.files.parts import read_part
 
 
 def main(

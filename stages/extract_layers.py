@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
 from brainlayers.core.params import read_settings
 from brainlayers.core.store import write_store
 from brainlayers.networks.extraction_settings import ExtractionSettings
@@ -11,8 +11,8 @@ from brainlayers.networks.layer_store import KIND
 from brainlayers.networks.layer_writing import write_layers
 from brainlayers.networks.model_store import ModelStore
 from brainlayers.networks.models import load_network
-from brainlayers.study.parts import read_part
-from brainlayers.study.stimuli import image_paths, read_stimuli
+from brainlayers.study.files.parts import read_part
+from brainlayers.study.files.stimuli import image_paths, read_stimuli
 
 
 def main(

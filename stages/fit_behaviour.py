@@ -4,12 +4,12 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
-from brainlayers.behaviour.group import shuffle_evidence, write_behaviour
-from brainlayers.behaviour.table import read_behaviour
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
+from brainlayers.analyses.behaviour.group import shuffle_evidence, write_behaviour
+from brainlayers.analyses.behaviour.table import read_behaviour
 from brainlayers.core.plan import shuffles_labels
 from brainlayers.core.store import write_store
-from brainlayers.study.parts import read_part
+from brainlayers.study.files.parts import read_part
 
 
 def main(

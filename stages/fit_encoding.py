@@ -3,17 +3,17 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
+from brainlayers.analyses.encoding.model.settings import EncodingSettings
+from brainlayers.analyses.encoding.model.voxels import read_targets
+from brainlayers.analyses.encoding.results import KIND, write_encoding
 from brainlayers.core.params import read_settings
 from brainlayers.core.plan import planned_models, shuffles_labels
 from brainlayers.core.store import write_store
-from brainlayers.encoding.results import KIND, write_encoding
-from brainlayers.encoding.settings import EncodingSettings
-from brainlayers.encoding.voxels import read_targets
 from brainlayers.networks.layer_store import open_models
-from brainlayers.study.parts import read_part
+from brainlayers.study.files.parts import read_part
+from brainlayers.study.files.stimuli import read_stimuli
 from brainlayers.study.response_store import ResponseStore
-from brainlayers.study.stimuli import read_stimuli
 
 
 def main(

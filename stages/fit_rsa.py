@@ -3,18 +3,18 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
+from brainlayers.analyses.rsa.analysis import analyse
+from brainlayers.analyses.rsa.results import KIND, write_results
 from brainlayers.core.params import read_settings
 from brainlayers.core.plan import planned_models, shuffles_labels
 from brainlayers.core.store import write_store
+from brainlayers.matching.brain import read_brain
+from brainlayers.matching.settings import RsaSettings
 from brainlayers.networks.layer_store import open_models
-from brainlayers.rsa.analysis import analyse
-from brainlayers.rsa.brain import read_brain
-from brainlayers.rsa.results import KIND, write_results
-from brainlayers.rsa.settings import RsaSettings
-from brainlayers.study.parts import read_part
+from brainlayers.study.files.parts import read_part
+from brainlayers.study.files.stimuli import STIMULI_FILE, read_stimuli
 from brainlayers.study.response_store import ResponseStore
-from brainlayers.study.stimuli import STIMULI_FILE, read_stimuli
 
 
 def main(

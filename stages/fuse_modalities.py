@@ -3,20 +3,20 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
+from brainlayers.analyses.fusion import time_store
+from brainlayers.analyses.fusion.matching.from_epochs import from_epochs
+from brainlayers.analyses.fusion.matching.results import KIND, fuse
+from brainlayers.analyses.fusion.matching.settings import FusionSettings
 from brainlayers.core.errors import InputError
 from brainlayers.core.params import Name, read_settings
 from brainlayers.core.plan import planned_models, planned_subjects, shuffles_labels
 from brainlayers.core.store import Source, Store, write_store
-from brainlayers.fusion import time_store
-from brainlayers.fusion.from_epochs import from_epochs
-from brainlayers.fusion.results import KIND, fuse
-from brainlayers.fusion.settings import FusionSettings
+from brainlayers.matching.settings import RidgeSettings
 from brainlayers.meg.epoch_store import EpochStore
 from brainlayers.networks.layer_store import open_models
-from brainlayers.rsa.settings import RidgeSettings
-from brainlayers.study.parts import read_part
-from brainlayers.study.stimuli import read_stimuli
+from brainlayers.study.files.parts import read_part
+from brainlayers.study.files.stimuli import read_stimuli
 
 
 def main(

@@ -3,9 +3,9 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import Out, run
-from brainlayers.responses.importing import import_responses
-from brainlayers.study.parts import read_part
+from brainlayers.runtime.stage import Out, run
+from brainlayers.study.files.parts import read_part
+from brainlayers.study.given.importing import import_responses
 
 
 def main(

@@ -3,11 +3,11 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import Out, run
+from brainlayers.runtime.stage import Out, run
+from brainlayers.analyses.fusion.time_rdms import read_time_rdms
+from brainlayers.analyses.fusion.time_store import KIND, write_time_rdms
 from brainlayers.core.store import write_store
-from brainlayers.fusion.time_rdms import read_time_rdms
-from brainlayers.fusion.time_store import KIND, write_time_rdms
-from brainlayers.study.parts import read_part
+from brainlayers.study.files.parts import read_part
 
 
 def main(

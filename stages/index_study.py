@@ -3,9 +3,9 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
 from brainlayers.core.params import read_settings
-from brainlayers.study.index import write_index
+from brainlayers.study.watching.index import write_index
 
 
 def main(

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
 from brainlayers.core.params import read_settings
 from brainlayers.core.store import write_store
 from brainlayers.networks.model_settings import ModelSettings

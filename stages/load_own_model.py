@@ -2,12 +2,12 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
 from brainlayers.core.params import read_settings
 from brainlayers.core.store import write_store
 from brainlayers.networks.model_settings import OwnModelSettings
 from brainlayers.networks.model_store import KIND
-from brainlayers.networks.own_models import create_own_model
+from brainlayers.networks.own.models import create_own_model
 from brainlayers.networks.saving import write_model
 
 

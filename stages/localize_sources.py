@@ -3,14 +3,14 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
+from brainlayers.analyses.sources.localize import localize
+from brainlayers.analyses.sources.settings import LocalizeSources
 from brainlayers.core.params import read_settings
 from brainlayers.core.plan import planned_subjects, shuffles_labels
-from brainlayers.decoding.result_store import DecodingStore
+from brainlayers.meg.decoding_store import DecodingStore
 from brainlayers.meg.epoch_store import EpochStore
-from brainlayers.meg.localize import localize
-from brainlayers.meg.source_settings import LocalizeSources
-from brainlayers.study.parts import read_part
+from brainlayers.study.files.parts import read_part
 
 
 def main(

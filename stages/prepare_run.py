@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import run
+from brainlayers.runtime.stage import run
 from brainlayers.project.dropped import DROPPED, set_aside_dropped
 
 

@@ -3,14 +3,14 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
 from brainlayers.core.params import read_settings
 from brainlayers.core.store import write_store
-from brainlayers.fmri.bold_settings import BoldStudy, PreprocessSettings
 from brainlayers.fmri.bold_store import KIND
-from brainlayers.fmri.preprocess import preprocess
-from brainlayers.fmri.runs import describe_runs
-from brainlayers.study.parts import read_part
+from brainlayers.fmri.preprocess.runs import describe_runs
+from brainlayers.fmri.preprocess.subject import preprocess
+from brainlayers.fmri.runs.settings import BoldStudy, PreprocessSettings
+from brainlayers.study.files.parts import read_part
 
 
 def main(

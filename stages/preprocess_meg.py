@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
 from brainlayers.core.params import read_settings
-from brainlayers.meg.preprocess import preprocess
-from brainlayers.meg.settings import MegStudy, PreprocessMeg
-from brainlayers.study.parts import read_part
+from brainlayers.meg.preprocess.subject import preprocess
+from brainlayers.meg.recordings.settings import MegStudy, PreprocessMeg
+from brainlayers.study.files.parts import read_part
 
 
 def main(

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
 from brainlayers.characters.settings import CharacterSettings
 from brainlayers.characters.study import write_characters
 from brainlayers.core.params import read_settings

@@ -3,15 +3,15 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
 from brainlayers.core.atomic import atomic_folder
 from brainlayers.core.params import read_settings
-from brainlayers.core.progress import progress
-from brainlayers.rendering.archive import ARCHIVE_FILE, write_archive
-from brainlayers.rendering.font_files import find_families
-from brainlayers.rendering.font_search import font_files
-from brainlayers.rendering.font_settings import FontSettings
-from brainlayers.rendering.fonts import font_pictures, merge_copies, split_families
+from brainlayers.examples.rendering.archive import ARCHIVE_FILE, write_archive
+from brainlayers.examples.rendering.fonts.families import find_families
+from brainlayers.examples.rendering.fonts.pictures import font_pictures, merge_copies, split_families
+from brainlayers.examples.rendering.fonts.search import font_files
+from brainlayers.examples.rendering.fonts.settings import FontSettings
+from brainlayers.runtime.progress import progress
 
 
 def main(

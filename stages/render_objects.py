@@ -2,13 +2,13 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
 from brainlayers.core.atomic import atomic_folder
 from brainlayers.core.params import read_settings
-from brainlayers.core.progress import progress
-from brainlayers.rendering.archive import ARCHIVE_FILE, write_archive
-from brainlayers.rendering.object_settings import ObjectSettings
-from brainlayers.rendering.objects import CATEGORIES, training_pictures
+from brainlayers.examples.rendering.archive import ARCHIVE_FILE, write_archive
+from brainlayers.examples.rendering.objects.pictures import CATEGORIES, training_pictures
+from brainlayers.examples.rendering.objects.settings import ObjectSettings
+from brainlayers.runtime.progress import progress
 
 
 def main(

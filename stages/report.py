@@ -3,14 +3,14 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
 from brainlayers.core.params import read_settings
 from brainlayers.core.plan import shuffles_labels
 from brainlayers.core.store import Store
-from brainlayers.report.chapters import build_chapters
-from brainlayers.report.page import write_report
-from brainlayers.results.planned import open_results
-from brainlayers.results.settings import RunSettings
+from brainlayers.report.metrics.planned import open_results
+from brainlayers.report.metrics.settings import RunSettings
+from brainlayers.report.page.chapters import build_chapters
+from brainlayers.report.page.html import write_report
 
 
 def main(

@@ -3,18 +3,18 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
+from brainlayers.analyses.searchlight.results import KIND, write_searchlight
+from brainlayers.analyses.searchlight.settings import SearchlightSettings
+from brainlayers.analyses.searchlight.subject import modelled_objects, read_model_rdms, read_subject
 from brainlayers.core.params import read_settings
 from brainlayers.core.plan import planned_subjects, shuffles_labels
 from brainlayers.core.store import Store, write_store
 from brainlayers.fmri.beta_store import BetaStore
 from brainlayers.fmri.bold_store import BoldStore
-from brainlayers.searchlight.results import KIND, write_searchlight
-from brainlayers.searchlight.settings import SearchlightSettings
-from brainlayers.searchlight.subject import modelled_objects, read_model_rdms, read_subject
-from brainlayers.study.parts import read_part
+from brainlayers.study.files.parts import read_part
+from brainlayers.study.files.stimuli import read_stimuli
 from brainlayers.study.response_store import ResponseStore
-from brainlayers.study.stimuli import read_stimuli
 
 
 def main(

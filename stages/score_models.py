@@ -3,15 +3,15 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
 from brainlayers.core.params import Name, read_settings
 from brainlayers.core.store import write_store
+from brainlayers.networks.building.train_settings import TrainSettings
 from brainlayers.networks.model_settings import ModelSettings
-from brainlayers.networks.train_settings import TrainSettings
-from brainlayers.results.planned import open_results
-from brainlayers.results.settings import RunSettings
-from brainlayers.scorecard.results import KIND, scored_results, write_scorecard
-from brainlayers.scorecard.settings import ScorecardSettings
+from brainlayers.report.metrics.planned import open_results
+from brainlayers.report.metrics.settings import RunSettings
+from brainlayers.report.scorecard.results import KIND, scored_results, write_scorecard
+from brainlayers.report.scorecard.settings import ScorecardSettings
 
 
 def main(

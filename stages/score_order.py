@@ -3,11 +3,11 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
+from brainlayers.analyses.virtual_sensors.order.results import write_order
 from brainlayers.core.plan import planned_models
 from brainlayers.core.store import Store, write_store
-from brainlayers.decoding.result_store import DecodingStore
-from brainlayers.sensors.order_results import write_order
+from brainlayers.meg.decoding_store import DecodingStore
 
 
 def main(

@@ -4,17 +4,17 @@ from typing import Annotated
 import pandas as pd
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
 from brainlayers.core.params import read_settings
 from brainlayers.core.plan import planned_subjects
 from brainlayers.core.store import write_store
 from brainlayers.fmri.beta_store import BetaStore
-from brainlayers.responses.selection import write_selection
-from brainlayers.responses.selection_settings import SelectionSettings
-from brainlayers.study.parts import read_part
+from brainlayers.fmri.selection.settings import SelectionSettings
+from brainlayers.fmri.selection.voxels import write_selection
+from brainlayers.study.files.parts import read_part
+from brainlayers.study.files.stimuli import STIMULI_FILE, read_stimuli
 from brainlayers.study.response_store import KIND, describe_rois
 from brainlayers.study.roi_table import read_roi_table
-from brainlayers.study.stimuli import STIMULI_FILE, read_stimuli
 
 
 def main(

@@ -3,10 +3,10 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
 from brainlayers.core.params import read_settings
-from brainlayers.simulate.characters.settings import SimulateCharacters
-from brainlayers.simulate.characters.study import write_study
+from brainlayers.examples.characters_sim.settings import SimulateCharacters
+from brainlayers.examples.characters_sim.study import write_study
 
 
 def main(

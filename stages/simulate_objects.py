@@ -3,10 +3,10 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
 from brainlayers.core.params import read_settings
-from brainlayers.simulate.objects.settings import ObjectStudySettings
-from brainlayers.simulate.objects.study import write_study
+from brainlayers.examples.objects_sim.settings import ObjectStudySettings
+from brainlayers.examples.objects_sim.study import write_study
 
 
 def main(

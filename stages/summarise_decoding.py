@@ -3,14 +3,14 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
+from brainlayers.analyses.decoding.group.settings import SummarySettings
+from brainlayers.analyses.decoding.group.summary import summarise
+from brainlayers.analyses.decoding.score_store import ScoreStore
 from brainlayers.core.params import read_settings
 from brainlayers.core.plan import planned_subjects
 from brainlayers.core.store import write_store
-from brainlayers.decoding.result_store import KIND
-from brainlayers.decoding.score_store import ScoreStore
-from brainlayers.decoding.summary import summarise
-from brainlayers.decoding.summary_settings import SummarySettings
+from brainlayers.meg.decoding_store import KIND
 from brainlayers.meg.epoch_store import EpochStore
 
 

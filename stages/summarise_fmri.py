@@ -3,13 +3,13 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
 from brainlayers.core.plan import planned_subjects
 from brainlayers.core.store import write_store
 from brainlayers.fmri.beta_store import BetaStore
 from brainlayers.fmri.bold_store import BoldStore
 from brainlayers.fmri.roi_store import RoiStore
-from brainlayers.fmri.summary import KIND, Subject, summarise
+from brainlayers.fmri.summary import KIND, SubjectStores, summarise
 
 
 def main(
@@ -23,7 +23,8 @@ def main(
     """Gather each subject's fMRI quality figures and maps, and rank the subjects by reliability."""
     names = [f"{subject}.zarr" for subject in planned_subjects(params, "bold", study)]
     subjects = [
-        Subject(BoldStore(bold / name), RoiStore(rois / name), BetaStore(betas / name)) for name in names
+        SubjectStores(BoldStore(bold / name), RoiStore(rois / name), BetaStore(betas / name))
+        for name in names
     ]
     inputs = [store for subject in subjects for store in (subject.bold, subject.rois, subject.betas)]
     settings = {section: values for store in inputs for section, values in store.settings.items()}

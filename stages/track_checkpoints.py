@@ -3,21 +3,21 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
-from brainlayers.checkpoints.fitting import fit_checkpoints
-from brainlayers.checkpoints.settings import CheckpointSettings
-from brainlayers.checkpoints.tracking import KIND, shared_settings, track, write_track
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
+from brainlayers.analyses.checkpoints.fitting import fit_checkpoints
+from brainlayers.analyses.checkpoints.settings import CheckpointSettings
+from brainlayers.analyses.checkpoints.tracking import KIND, shared_settings, track, write_track
 from brainlayers.core.params import read_settings
 from brainlayers.core.plan import shuffles_labels
 from brainlayers.core.store import write_store
+from brainlayers.matching.brain import read_brain
+from brainlayers.matching.layer_fits import Fitter
+from brainlayers.matching.settings import RidgeSettings
 from brainlayers.networks.extraction_settings import Background
 from brainlayers.networks.model_store import ModelStore
-from brainlayers.rsa.brain import read_brain
-from brainlayers.rsa.layer_fits import Fitter
-from brainlayers.rsa.settings import RidgeSettings
-from brainlayers.study.parts import read_part
+from brainlayers.study.files.parts import read_part
+from brainlayers.study.files.stimuli import image_paths, read_stimuli
 from brainlayers.study.response_store import ResponseStore
-from brainlayers.study.stimuli import image_paths, read_stimuli
 
 
 def main(

@@ -3,12 +3,12 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
 from brainlayers.core.params import read_settings
 from brainlayers.core.store import write_store
+from brainlayers.networks.building.train_settings import TrainSettings
 from brainlayers.networks.model_store import KIND
-from brainlayers.networks.train_settings import TrainSettings
-from brainlayers.networks.trained_models import write_trained_model
+from brainlayers.networks.training.trained_models import write_trained_model
 
 RUNS = Path("data/derived/.training")
 

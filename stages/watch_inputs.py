@@ -5,14 +5,14 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, Out, Params, run
+from brainlayers.runtime.stage import PARAMS, Out, Params, run
 from brainlayers.core.params import read_settings, user_path
-from brainlayers.networks.class_folders import training_files
+from brainlayers.examples.rendering.fonts.search import font_files
+from brainlayers.examples.rendering.fonts.settings import FontSettings
 from brainlayers.networks.model_settings import OwnModelSettings
-from brainlayers.networks.own_files import own_model_files
-from brainlayers.rendering.font_search import font_files
-from brainlayers.rendering.font_settings import FontSettings
-from brainlayers.study.fingerprints import fingerprints
+from brainlayers.networks.own.files import own_model_files
+from brainlayers.networks.training.class_folders import training_files
+from brainlayers.study.watching.fingerprints import fingerprints
 
 
 class Section(StrEnum):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from brainlayers.examples.studies import write_example
+from brainlayers.examples.real.studies import write_example
 
 ROOT = Path(__file__).parent.parent
 

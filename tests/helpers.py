@@ -6,8 +6,8 @@ import matplotlib
 
 from brainlayers.core.store import write_store
 from brainlayers.networks.layer_store import KIND, LayerStore, LayerWriter
-from brainlayers.report.parts import Figure
-from brainlayers.report.style import RC
+from brainlayers.report.page.parts import Figure
+from brainlayers.report.page.style import RC
 
 
 def save_layers(path, model, stimuli, layers, labels=()):

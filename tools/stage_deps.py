@@ -6,7 +6,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 LIBRARY = ROOT / "shared"
-_WHOLE_FOLDER = 3
+PACKAGE = LIBRARY / "brainlayers"
+# Neither changes a result. The report alone shows the release, and names it in dvc.yaml.
+UNTRACKED = (PACKAGE / "runtime", PACKAGE / "version.py")
+_WHOLE_FOLDER = 2 / 3
 _SCRIPT_DEPS = re.compile(r"^( +- )(stages/\w+\.py)\n(?:\1shared/.*\n)*", re.MULTILINE)
 
 
@@ -23,21 +26,33 @@ def imported_files(script: Path) -> set[Path]:
             else:
                 continue
             files = {LIBRARY / f"{module.replace('.', '/')}.py" for module in modules}
+            # A package that is imported by name has its modules loaded on demand.
+            for package in (LIBRARY / module.replace(".", "/") for module in modules[1:]):
+                files |= modules_in(package) if package.is_dir() else set()
             waiting += (new := {file for file in files - found if file.is_file()})
             found |= new
     return found
 
 
+def tracked_files(script: Path) -> set[Path]:
+    return {file for file in imported_files(script) if not any(map(file.is_relative_to, UNTRACKED))}
+
+
+def modules_in(path: Path) -> set[Path]:
+    return {path} if path.is_file() else set(path.rglob("[!_]*.py"))
+
+
 def library_deps(script: Path) -> list[str]:
-    """The imported files, with a folder in place of its modules where several of them are imported.
+    """The tracked files, with a folder in place of its modules where most of them are imported.
 
     DVC rewrites its lock file after every stage, which takes a second for each 600 entries.
     """
-    files = imported_files(script)
+    files = tracked_files(script)
     deps = set()
     for file in files:
-        siblings = {other for other in files if other.parent == file.parent}
-        deps.add(file.parent if len(siblings) >= _WHOLE_FOLDER else file)
+        folders = [folder for folder in file.parents if PACKAGE in folder.parents]
+        whole = [f for f in folders if len(modules_in(f) & files) >= _WHOLE_FOLDER * len(modules_in(f))]
+        deps.add(whole[-1] if whole else file)
     return sorted(dep.relative_to(ROOT).as_posix() for dep in deps)
 
 

@@ -11,13 +11,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks.calibration.cells import Cell, Measure
-from brainlayers.rsa.ceilings import ceiling_p, ranks_beyond_runs
-from brainlayers.rsa.patterns import run_overlap
-from brainlayers.rsa.permutation import draw_orders, permutation_p
-from brainlayers.rsa.rdms import average_objects, correlation_rdm, layer_rdms, untied_rdm
-from brainlayers.rsa.ridge import ChannelRidge, draw_splits
-from brainlayers.rsa.weighted import permuted_fits
-from brainlayers.stats.significance import ALPHA
+from brainlayers.matching.patterns import run_overlap
+from brainlayers.numerics.rdms.distances import average_objects, correlation_rdm, layer_rdms, untied_rdm
+from brainlayers.numerics.rdms.permutation import draw_orders, permutation_p
+from brainlayers.numerics.stats.significance import ALPHA
+from brainlayers.numerics.weighting.ceilings import ceiling_p, ranks_beyond_runs
+from brainlayers.numerics.weighting.ridge import ChannelRidge, draw_splits
+from brainlayers.numerics.weighting.weighted import permuted_fits
 
 _CEILING = "The ceiling is above zero, beside the baselines of runs"
 _FIT = "A reweighted model fits, beside the baselines of runs"

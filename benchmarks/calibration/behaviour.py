@@ -7,10 +7,10 @@ import pandas as pd
 from scipy.special import expit
 
 from benchmarks.calibration.cells import Cell
-from brainlayers.behaviour import measures
-from brainlayers.behaviour.group import group_effects, mean_over_subjects
+from brainlayers.analyses.behaviour import measures
+from brainlayers.analyses.behaviour.group import group_effects, mean_over_subjects
 from brainlayers.characters import observer
-from brainlayers.stats.significance import ALPHA
+from brainlayers.numerics.stats.significance import ALPHA
 
 _TEST = "Behaviour depends on the evidence, or is categorical"
 _N_REPEATS = 20

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.calibration.cells import Cell, Measure
-from brainlayers.categories.decoding import decode
-from brainlayers.categories.design import make_design
-from brainlayers.categories.inference import infer
-from brainlayers.categories.settings import CategorySettings, Protocol, Units
+from brainlayers.analyses.categories.decoding import decode
+from brainlayers.analyses.categories.design import make_design
+from brainlayers.analyses.categories.inference import infer
+from brainlayers.analyses.categories.settings import CategorySettings, Protocol, Units
 from brainlayers.core.arrays import Array
-from brainlayers.core.parallel import spread
-from brainlayers.responses.baselines import shared_baselines
-from brainlayers.stats.significance import ALPHA
+from brainlayers.numerics.baselines import shared_baselines
+from brainlayers.numerics.stats.significance import ALPHA
+from brainlayers.runtime.parallel import spread
 
 AGAINST_CHANCE = "Categories decode above chance"
 INTERVAL = "Interval of a category accuracy"

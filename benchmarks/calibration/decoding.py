@@ -16,18 +16,18 @@ from benchmarks.calibration import decoding_images
 from benchmarks.calibration import decoding_subjects as simulated
 from benchmarks.calibration.cells import Cell
 from benchmarks.calibration.decoding_subjects import BATCH, N_FOLDS, N_SENSORS, N_TRIALS, TIMES, Design
+from brainlayers.analyses.decoding.group.skew import less_skew_bias
 from brainlayers.core.arrays import Array
-from brainlayers.decoding.decoder import Decoders
-from brainlayers.decoding.dynamics import distant_scores, linear_and_categorical
-from brainlayers.decoding.estimates import Estimate, Sample, describe_curve, describe_matrices
-from brainlayers.decoding.folds import label_codes, persists, stratified_splits
-from brainlayers.decoding.permutation import label_orders, max_over_time, permuted_scores
-from brainlayers.decoding.solvers import sigmoid
-from brainlayers.decoding.targets import to_target
-from brainlayers.stats.clusters import cluster_masses, cluster_test, sign_flips, step_down
-from brainlayers.stats.latency import order_p, sample_spacing
-from brainlayers.stats.significance import ALPHA, MIN_SUBJECTS
-from brainlayers.stats.skew import less_skew_bias
+from brainlayers.numerics.courses.dynamics import distant_scores, linear_and_categorical
+from brainlayers.numerics.courses.estimates import Estimate, Sample, describe_curve, describe_matrices
+from brainlayers.numerics.courses.permutation import label_orders, max_over_time, permuted_scores
+from brainlayers.numerics.decoder.folds import label_codes, persists, stratified_splits
+from brainlayers.numerics.decoder.generalization import Decoders
+from brainlayers.numerics.decoder.solvers import sigmoid
+from brainlayers.numerics.decoder.targets import to_target
+from brainlayers.numerics.stats.clusters import cluster_masses, cluster_test, sign_flips, step_down
+from brainlayers.numerics.stats.latency import order_p, sample_spacing
+from brainlayers.numerics.stats.significance import ALPHA, MIN_SUBJECTS
 
 SMOOTH = Design("smooth noise", (1, 5, 20))
 BLOCKED = Design("slow drift, labels in blocks", (1, 6, 20), streak=8)

@@ -11,15 +11,15 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.calibration.cells import Cell
+from brainlayers.analyses.decoding.group.image_permutation import image_orders, image_scores, over_images
+from brainlayers.analyses.decoding.group.skew import less_skew_bias
 from brainlayers.core.arrays import Array
-from brainlayers.decoding.decoder import Decoders
-from brainlayers.decoding.folds import stratified_splits
-from brainlayers.decoding.image_permutation import image_orders, image_scores, over_images
-from brainlayers.decoding.images import hold_out_images
-from brainlayers.decoding.targets import to_target
-from brainlayers.stats.clusters import cluster_test, step_down
-from brainlayers.stats.significance import ALPHA
-from brainlayers.stats.skew import less_skew_bias
+from brainlayers.meg.labels.images import hold_out_images
+from brainlayers.numerics.decoder.folds import stratified_splits
+from brainlayers.numerics.decoder.generalization import Decoders
+from brainlayers.numerics.decoder.targets import to_target
+from brainlayers.numerics.stats.clusters import cluster_test, step_down
+from brainlayers.numerics.stats.significance import ALPHA
 
 TEST = "A feature of the images, or of whole runs, is decoded"
 _N_TIMES, _N_PERMUTATIONS = 4, 200

@@ -13,9 +13,9 @@ import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 
 from brainlayers.core.arrays import Array
-from brainlayers.decoding.decoder import Decoders
-from brainlayers.decoding.folds import drift_proof_splits, sharing_folds, stratified_splits
-from brainlayers.decoding.targets import Target, to_target
+from brainlayers.numerics.decoder.folds import drift_proof_splits, sharing_folds, stratified_splits
+from brainlayers.numerics.decoder.generalization import Decoders
+from brainlayers.numerics.decoder.targets import Target, to_target
 
 TIMES = np.arange(-4, 20) / 100
 N_TRIALS, N_SENSORS, N_FOLDS = 80, 6, 5

@@ -12,12 +12,12 @@ import numpy as np
 
 from benchmarks.calibration.cells import Cell
 from brainlayers.core.arrays import Array
-from brainlayers.rsa.rdms import correlation_rdm
-from brainlayers.rsa.scoring import bootstrap_scores, whole
-from brainlayers.scorecard.orders import Stop, estimate_order, order_of
-from brainlayers.stats.bootstrap import object_counts
-from brainlayers.stats.depth import preferred_depth, time_windows
-from brainlayers.stats.significance import ALPHA, MIN_SUBJECTS
+from brainlayers.numerics.depth.preferred import preferred_depth, time_windows
+from brainlayers.numerics.rdms.distances import correlation_rdm
+from brainlayers.numerics.rdms.scoring import bootstrap_scores, whole
+from brainlayers.numerics.stats.bootstrap import object_counts
+from brainlayers.numerics.stats.significance import ALPHA, MIN_SUBJECTS
+from brainlayers.report.scorecard.orders import Stop, estimate_order, order_of
 
 _UNITS = 16
 _AREA_ORDER, _TIME_ORDER = "Layer order follows area order", "Layer order follows time"

@@ -8,17 +8,17 @@ import pandas as pd
 
 from benchmarks.calibration import sensor_encoding
 from benchmarks.calibration.cells import Cell, Measure
+from brainlayers.analyses.encoding.model.correlation import p_above_zero
+from brainlayers.analyses.encoding.model.fitting import LayerEncoding, cross_validate
+from brainlayers.analyses.encoding.model.ridge import layer_gram
+from brainlayers.analyses.encoding.model.settings import EncodingSettings
+from brainlayers.analyses.encoding.model.summary import BOOTSTRAPS, judge_roi, layer_scores, summarise
+from brainlayers.analyses.encoding.model.voxels import Targets, Voxels, measure_reliability
 from brainlayers.core.arrays import Array
-from brainlayers.core.parallel import spread
-from brainlayers.encoding.correlation import p_above_zero
-from brainlayers.encoding.fitting import LayerFit, cross_validate
-from brainlayers.encoding.ridge import layer_gram
-from brainlayers.encoding.settings import EncodingSettings
-from brainlayers.encoding.summary import BOOTSTRAPS, judge_roi, layer_scores, summarise
-from brainlayers.encoding.voxels import Targets, Voxels, measure_reliability
-from brainlayers.responses.baselines import shared_baselines
-from brainlayers.stats.bootstrap import object_counts
-from brainlayers.stats.significance import ALPHA
+from brainlayers.numerics.baselines import shared_baselines
+from brainlayers.numerics.stats.bootstrap import object_counts
+from brainlayers.numerics.stats.significance import ALPHA
+from brainlayers.runtime.parallel import spread
 
 CEILING = "Voxels respond reliably"
 ABOVE_ZERO = "A layer predicts voxels"
@@ -86,7 +86,7 @@ def run_cells(job: tuple[str, int]) -> list[Cell]:
             for own in (noise, noise + layer @ rng.normal(size=(len(turns), 20)))
         ]
         targets = Targets(list(map(str, objects)), objects, voxels, [])
-        fit = LayerFit(
+        fit = LayerEncoding(
             "model", "layer", *cross_validate(layer_gram([layer])[0], targets, EncodingSettings(seed=seed))
         )
         counts = object_counts(len(objects), BOOTSTRAPS, seed)
@@ -144,7 +144,7 @@ def _one_set(scenario: Scenario, seed: int) -> dict[str, float]:
     driven, noise = (_targets(scenario, object_of, own, rng) for own in (signal, 0 * signal))
     settings = EncodingSettings(seed=seed)
     fits = [
-        LayerFit("model", name, *cross_validate(layer_gram([units])[0], driven, settings))
+        LayerEncoding("model", name, *cross_validate(layer_gram([units])[0], driven, settings))
         for name, units in layers.items()
     ]
     # All p-values are uncorrected, so that no correction hides a liberal test.
@@ -175,7 +175,8 @@ def _any_unrelated_layer_predicts(seed: int) -> bool:
     targets, settings = replace(targets, voxels=voxels), EncodingSettings(seed=seed)
     grams = (layer_gram([rng.normal(size=(len(objects), 2**power))])[0] for power in range(10))
     fits = [
-        LayerFit("model", str(n), *cross_validate(gram, targets, settings)) for n, gram in enumerate(grams)
+        LayerEncoding("model", str(n), *cross_validate(gram, targets, settings))
+        for n, gram in enumerate(grams)
     ]
     return bool((summarise(targets, fits, seed)["scores"]["p"] <= ALPHA).any())
 

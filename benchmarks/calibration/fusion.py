@@ -8,23 +8,28 @@ from scipy.signal import lfilter
 from scipy.spatial.distance import pdist
 
 from benchmarks.calibration.cells import Cell
+from brainlayers.analyses.fusion.matching.commonality import commonality, shared_p
+from brainlayers.analyses.fusion.matching.courses import Course, plain_course, weighted_course
+from brainlayers.analyses.fusion.matching.distances import rdms_over_time, whitener, without_drift
+from brainlayers.analyses.fusion.matching.distinct import distinct_courses, distinct_parts
+from brainlayers.analyses.fusion.matching.inference import (
+    between_p,
+    cluster_p,
+    relabelled_fits,
+    relabelled_matches,
+)
+from brainlayers.analyses.fusion.matching.latencies import onset_time, peak_score, peak_time
+from brainlayers.analyses.fusion.matching.ranks import unit_ranks
+from brainlayers.analyses.fusion.matching.settings import FusionSettings
 from brainlayers.core.arrays import Array
-from brainlayers.fusion.commonality import commonality, shared_p
-from brainlayers.fusion.courses import Course, plain_course, weighted_course
-from brainlayers.fusion.distances import rdms_over_time, whitener, without_drift
-from brainlayers.fusion.distinct import distinct_courses, distinct_parts
-from brainlayers.fusion.inference import between_p, cluster_p, relabelled_fits, relabelled_matches
-from brainlayers.fusion.latencies import onset_time, peak_score, peak_time
-from brainlayers.fusion.ranks import unit_ranks
-from brainlayers.fusion.settings import FusionSettings
-from brainlayers.rsa.permutation import draw_orders
-from brainlayers.rsa.rdms import correlation_rdm, count_objects, layer_rdms, pair_objects
-from brainlayers.rsa.ridge import ChannelRidge, Split, draw_splits
-from brainlayers.rsa.scoring import spearman
-from brainlayers.rsa.weighted import ridge_folds
-from brainlayers.stats.bootstrap import object_counts
-from brainlayers.stats.latency import after_event, onset_times, peak_samples
-from brainlayers.stats.significance import ALPHA, MIN_SUBJECTS
+from brainlayers.numerics.rdms.distances import correlation_rdm, count_objects, layer_rdms, pair_objects
+from brainlayers.numerics.rdms.permutation import draw_orders
+from brainlayers.numerics.rdms.scoring import spearman
+from brainlayers.numerics.stats.bootstrap import object_counts
+from brainlayers.numerics.stats.latency import after_event, onset_times, peak_samples
+from brainlayers.numerics.stats.significance import ALPHA, MIN_SUBJECTS
+from brainlayers.numerics.weighting.ridge import ChannelRidge, ObjectSplit, draw_splits
+from brainlayers.numerics.weighting.weighted import ridge_folds
 
 _MATCH, _SHARED = "MEG or EEG matches an ROI or layer", "A layer shares variance with an ROI and MEG or EEG"
 _WEIGHTED = "MEG or EEG matches a reweighted layer"
@@ -211,7 +216,7 @@ def _rdms(*codes: Array) -> Array:
     return np.array([correlation_rdm(code, centre=True) for code in codes])
 
 
-def _ridge(code: Array, splits: list[Split]) -> ChannelRidge:
+def _ridge(code: Array, splits: list[ObjectSplit]) -> ChannelRidge:
     rdms = layer_rdms([code.reshape(len(code), -1, 2)], np.arange(len(code)))
     return ChannelRidge(rdms.channels, splits, rdms.plain)
 

@@ -16,25 +16,31 @@ from scipy.signal import lfilter
 from scipy.spatial.distance import pdist
 
 from benchmarks.calibration.cells import Cell, Measure
+from brainlayers.analyses.rsa.compare import best_layers_p, bootstrap_test, steiger_test
+from brainlayers.analyses.rsa.stacking import stacked
 from brainlayers.core.arrays import Array
-from brainlayers.rsa.ceilings import (
+from brainlayers.matching.patterns import Patterns, crossnobis_halves, pattern_rdm
+from brainlayers.numerics.rdms.distances import condensed, correlation_rdm, layer_rdms
+from brainlayers.numerics.rdms.permutation import family_p, permutation_p
+from brainlayers.numerics.rdms.scoring import (
+    MIN_OBJECTS_FITTED,
+    Fold,
+    bootstrap_fitted_scores,
+    bootstrap_scores,
+    whole,
+)
+from brainlayers.numerics.stats.bootstrap import Scores, object_counts
+from brainlayers.numerics.stats.corrections import holm
+from brainlayers.numerics.stats.pairs import tied_with_best
+from brainlayers.numerics.stats.significance import ALPHA
+from brainlayers.numerics.weighting.ceilings import (
     ceiling_p,
     cross_validated_step_up,
     sampled_ceilings,
     split_half,
 )
-from brainlayers.rsa.compare import best_layers_p, bootstrap_test, steiger_test
-from brainlayers.rsa.patterns import Patterns, crossnobis_halves, pattern_rdm
-from brainlayers.rsa.permutation import family_p, permutation_p
-from brainlayers.rsa.rdms import condensed, correlation_rdm, layer_rdms
-from brainlayers.rsa.ridge import ChannelRidge, Split, draw_splits, held_out_pairs
-from brainlayers.rsa.scoring import MIN_OBJECTS_FITTED, Fold, bootstrap_fitted_scores, bootstrap_scores, whole
-from brainlayers.rsa.stacking import stacked
-from brainlayers.rsa.weighted import null_orders, permuted_fits, ridge_folds
-from brainlayers.stats.bootstrap import Scores, object_counts
-from brainlayers.stats.corrections import holm
-from brainlayers.stats.pairs import tied_with_best
-from brainlayers.stats.significance import ALPHA
+from brainlayers.numerics.weighting.ridge import ChannelRidge, ObjectSplit, draw_splits, held_out_pairs
+from brainlayers.numerics.weighting.weighted import null_orders, permuted_fits, ridge_folds
 
 N_BOOTSTRAP = 200
 N_PERMUTATIONS = 99
@@ -278,7 +284,7 @@ def outlier_trial(data: DataSet) -> Trial:
         yield Outcome("Interval of an unrelated weighted score", "coverage", method), _estimate(own, 0)
 
 
-def _ridge(layer: Array, splits: list[Split]) -> ChannelRidge:
+def _ridge(layer: Array, splits: list[ObjectSplit]) -> ChannelRidge:
     rdms = layer_rdms([layer], np.arange(len(layer)))
     return ChannelRidge(rdms.channels, splits, rdms.plain)
 

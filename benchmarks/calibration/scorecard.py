@@ -12,18 +12,18 @@ import numpy as np
 
 from benchmarks.calibration.cells import Cell
 from brainlayers.core.arrays import Array
-from brainlayers.rsa.ceilings import sampled_ceilings
-from brainlayers.rsa.rdms import correlation_rdm, layer_rdms
-from brainlayers.rsa.ridge import ChannelRidge, draw_splits, held_out_pairs
-from brainlayers.rsa.scoring import bootstrap_fitted_scores, bootstrap_scores, whole
-from brainlayers.rsa.weighted import ridge_folds
-from brainlayers.scorecard.estimates import (
-    Estimate,
+from brainlayers.numerics.rdms.distances import correlation_rdm, layer_rdms
+from brainlayers.numerics.rdms.scoring import bootstrap_fitted_scores, bootstrap_scores, whole
+from brainlayers.numerics.stats.bootstrap import object_counts
+from brainlayers.numerics.weighting.ceilings import sampled_ceilings
+from brainlayers.numerics.weighting.ridge import ChannelRidge, draw_splits, held_out_pairs
+from brainlayers.numerics.weighting.weighted import ridge_folds
+from brainlayers.report.scorecard.estimates import (
+    ModelScore,
     estimate_gain,
     estimate_share,
 )
-from brainlayers.scorecard.measures import fit_share
-from brainlayers.stats.bootstrap import object_counts
+from brainlayers.report.scorecard.measures import fit_share
 
 _LEVELS = np.arange(3)
 _LAYER = (8, 3)
@@ -60,7 +60,7 @@ def design_cells(design: Design, n_sets: int) -> Iterator[Cell]:
         yield Cell("The scorecard's intervals", f"{design}, {name}", "coverage", covered, n_sets)
 
 
-def _trial(design: Design, seed: int) -> dict[str, Estimate]:
+def _trial(design: Design, seed: int) -> dict[str, ModelScore]:
     rng, n = np.random.default_rng([design.n_objects, design.n_subjects, seed]), design.n_objects
     layers = rng.normal(size=(len(_LEVELS), n, *_LAYER)) + rng.normal(0, 0.7, (n, *_LAYER))
     layers *= rng.lognormal(0, 0.5, (*layers.shape[:3], 1))  # Each channel has outlying objects of its own.

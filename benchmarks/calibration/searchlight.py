@@ -7,14 +7,14 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from benchmarks.calibration.cells import Cell
+from brainlayers.analyses.searchlight.search import search
+from brainlayers.analyses.searchlight.settings import SearchlightSettings
+from brainlayers.analyses.searchlight.spheres import Spheres
 from brainlayers.core.arrays import Array
-from brainlayers.core.parallel import spread
 from brainlayers.fmri.grid import Grid
-from brainlayers.rsa.rdms import correlation_rdm
-from brainlayers.searchlight.search import search
-from brainlayers.searchlight.settings import SearchlightSettings
-from brainlayers.searchlight.spheres import Spheres
-from brainlayers.stats.significance import ALPHA
+from brainlayers.numerics.rdms.distances import correlation_rdm
+from brainlayers.numerics.stats.significance import ALPHA
+from brainlayers.runtime.parallel import spread
 
 ANYWHERE = "A layer matches in some sphere"
 _GRID = Grid(np.ones((8, 6, 4), bool), np.diag([3.0, 3.0, 4.0, 1.0]))

@@ -9,13 +9,13 @@ import pandas as pd
 from scipy.signal import lfilter
 
 from benchmarks.calibration.cells import Cell, Measure
+from brainlayers.analyses.encoding.model.fitting import LayerEncoding, cross_validate
+from brainlayers.analyses.encoding.model.ridge import layer_gram
+from brainlayers.analyses.encoding.model.settings import SensorEncodingSettings
+from brainlayers.analyses.encoding.sensors.responses import sensor_targets
+from brainlayers.analyses.encoding.sensors.summary import summarise_sensors
 from brainlayers.core.arrays import Array
-from brainlayers.encoding.fitting import LayerFit, cross_validate
-from brainlayers.encoding.ridge import layer_gram
-from brainlayers.encoding.sensor_summary import summarise_sensors
-from brainlayers.encoding.sensors import sensor_targets
-from brainlayers.encoding.settings import SensorEncodingSettings
-from brainlayers.stats.significance import ALPHA
+from brainlayers.numerics.stats.significance import ALPHA
 
 ANY_TIME = "Any layer predicts sensors at any time"
 BAND = "Band of a layer's prediction of sensors"
@@ -110,7 +110,7 @@ def _one_set(scenario: Scenario, seed: int) -> dict[str, float]:
     settings = SensorEncodingSettings(seed=seed)
     sensors = sensor_targets(trials, epochs, np.arange(shape[1]) / 100, stimuli, settings)
     fits = [
-        LayerFit(
+        LayerEncoding(
             "model" if name in ("planted", "equal") else name,
             name,
             *cross_validate(layer_gram([units])[0], sensors.targets, settings),

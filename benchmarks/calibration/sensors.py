@@ -8,15 +8,15 @@ import pandas as pd
 import xarray as xr
 
 from benchmarks.calibration.cells import Cell
+from brainlayers.analyses.virtual_sensors.features import RANDOM_LABEL, make_features
+from brainlayers.analyses.virtual_sensors.inference import first_true
+from brainlayers.analyses.virtual_sensors.layers.decoding import decode_layers, projection_test
+from brainlayers.analyses.virtual_sensors.layers.groups import GroupedLayers
+from brainlayers.analyses.virtual_sensors.layers.projection import joint_gram, sensor_factor
+from brainlayers.analyses.virtual_sensors.layers.settings import ProjectionSettings
+from brainlayers.analyses.virtual_sensors.order.score import OrderScore, score_order
 from brainlayers.core.arrays import Array
-from brainlayers.sensors.features import RANDOM_LABEL, make_features
-from brainlayers.sensors.inference import first_true
-from brainlayers.sensors.layer_decoding import decode_layers, projection_test
-from brainlayers.sensors.layer_groups import Network
-from brainlayers.sensors.order import OrderScore, score_order
-from brainlayers.sensors.projection import joint_gram, sensor_factor
-from brainlayers.sensors.settings import ProjectionSettings
-from brainlayers.stats.significance import ALPHA
+from brainlayers.numerics.stats.significance import ALPHA
 
 _N_LAYERS, _N_UNITS = 2, 10
 _DECODES = "A layer's sensors decode a feature"
@@ -163,7 +163,7 @@ def _simulate(design: Design, seed: int) -> xr.Dataset:
     gram = joint_gram([list(images)])
     factor = sensor_factor(gram, _N_LAYERS, settings.snr)
     names, last_gram = ["early", "late"], gram[-len(objects) :, -len(objects) :]
-    network = Network(names, names, [np.arange(_N_LAYERS)], [factor], names[-1], last_gram)
+    network = GroupedLayers(names, names, [np.arange(_N_LAYERS)], [factor], names[-1], last_gram)
     # A continuous control label costs far less than the stage's own, which needs a logistic fit.
     table = pd.DataFrame({"feature": labels[objects], RANDOM_LABEL: rng.standard_normal(len(objects))})
     features, _ = make_features(table.assign(object=objects), settings.n_folds, seed)

@@ -7,10 +7,10 @@ import pandas as pd
 from scipy.signal import lfilter
 
 from benchmarks.calibration.cells import Cell
+from brainlayers.analyses.sources.maps import replicated_power, source_cluster_test
 from brainlayers.core.arrays import Array
-from brainlayers.decoding.targets import to_target
-from brainlayers.meg.source_maps import replicated_power, source_cluster_test
-from brainlayers.stats.significance import ALPHA
+from brainlayers.numerics.decoder.targets import to_target
+from brainlayers.numerics.stats.significance import ALPHA
 
 _Share = float | Literal["blocks"] | None
 _TEST = "A feature has a source effect"

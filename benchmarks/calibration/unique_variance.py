@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks.calibration.cells import Cell
+from brainlayers.analyses.rsa.unique_nuisance import Nuisance
+from brainlayers.analyses.rsa.unique_variance import Shared, one_sided_p, semipartial_scores, shared_variance
 from brainlayers.core.arrays import Array
-from brainlayers.rsa.rdms import correlation_rdm, pair_objects
-from brainlayers.rsa.scoring import bootstrap_scores, whole
-from brainlayers.rsa.unique_nuisance import Nuisance
-from brainlayers.rsa.unique_variance import Shared, one_sided_p, semipartial_scores, shared_variance
-from brainlayers.stats.bootstrap import Scores, object_counts
-from brainlayers.stats.significance import ALPHA
+from brainlayers.numerics.rdms.distances import correlation_rdm, pair_objects
+from brainlayers.numerics.rdms.scoring import bootstrap_scores, whole
+from brainlayers.numerics.stats.bootstrap import Scores, object_counts
+from brainlayers.numerics.stats.significance import ALPHA
 
 _UNIQUE, _SHARED = "A layer explains variance beyond the nuisance models", "Two models share variance"
 _VOXELS = 80

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.stats import binomtest, fisher_exact
 
 from benchmarks.calibration.cells import Cell
-from brainlayers.stats.corrections import holm
-from brainlayers.stats.significance import ALPHA
+from brainlayers.numerics.stats.corrections import holm
+from brainlayers.numerics.stats.significance import ALPHA
 
 MOST_POOLED_FALSE_POSITIVES = 0.06
 PEERS = ("rsatoolbox", "MNE")

@@ -4,21 +4,21 @@ import pytest
 from scipy.special import expit
 
 from benchmarks.calibration.behaviour import behaviour_cells
-from brainlayers.behaviour import measures
-from brainlayers.behaviour.group import (
+from brainlayers.analyses.behaviour import measures
+from brainlayers.analyses.behaviour.group import (
     curves,
     group_effects,
     measure_subjects,
     shuffle_evidence,
     write_behaviour,
 )
-from brainlayers.behaviour.table import read_behaviour
+from brainlayers.analyses.behaviour.table import read_behaviour
 from brainlayers.characters import observer
 from brainlayers.characters.design import make_design
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, write_store
-from brainlayers.report.sections.behaviour import build
-from brainlayers.study.index import write_index
+from brainlayers.report.page.sections.behaviour import build
+from brainlayers.study.watching.index import write_index
 
 
 @pytest.fixture(scope="module")

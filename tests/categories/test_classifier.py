@@ -5,7 +5,12 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
-from brainlayers.categories.classifier import embed, fold_grams, least_squares_predictions, svm_predictions
+from brainlayers.analyses.categories.classifier import (
+    embed,
+    fold_grams,
+    least_squares_predictions,
+    svm_predictions,
+)
 
 C = 0.0005
 LABELS = np.arange(120) % 4
@@ -33,7 +38,7 @@ def embedded(values):
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-9), ("float32", 0.02)])
 def test_grams_are_those_of_features_z_scored_on_the_training_samples(dtype, tolerance, monkeypatch):
     values = features(200)
-    monkeypatch.setattr("brainlayers.categories.classifier._PART_FEATURES", 25)
+    monkeypatch.setattr("brainlayers.analyses.categories.classifier._PART_FEATURES", 25)
     blocks = [*np.array_split(values.astype(dtype), 3, axis=1), np.full((120, 1), np.nan, dtype)]
     expected = z_scored(values)
     assert_allclose(fold_grams(blocks, TRAINING[None])[0], expected @ expected.T, atol=tolerance)

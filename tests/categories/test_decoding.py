@@ -12,18 +12,18 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from benchmarks.calibration.categories import SCENARIOS, scenario_cells
-from brainlayers.categories.design import make_design
-from brainlayers.categories.inference import welch
-from brainlayers.categories.results import KIND, write_results
-from brainlayers.categories.rois import decode_rois
-from brainlayers.categories.samples import read_categories
-from brainlayers.categories.settings import CategorySettings
+from brainlayers.analyses.categories.design import make_design
+from brainlayers.analyses.categories.inference import welch
+from brainlayers.analyses.categories.results import KIND, write_results
+from brainlayers.analyses.categories.rois import decode_rois
+from brainlayers.analyses.categories.samples import read_categories
+from brainlayers.analyses.categories.settings import CategorySettings
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, write_store
-from brainlayers.report.sections.categories import build
-from brainlayers.responses.patterns import from_repeats, from_runs
-from brainlayers.study.index import write_index
+from brainlayers.report.page.sections.categories import build
+from brainlayers.study.patterns import from_repeats, from_runs
 from brainlayers.study.response_store import ResponseStore, write_patterns, write_rdms
+from brainlayers.study.watching.index import write_index
 from tests.helpers import drawn, save_layers
 
 

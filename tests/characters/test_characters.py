@@ -8,8 +8,8 @@ from brainlayers.characters.segments import CHARACTERS, edges, morph
 from brainlayers.characters.settings import CharacterSettings
 from brainlayers.characters.study import write_characters
 from brainlayers.core.errors import InputError
+from brainlayers.study.files.stimuli import image_paths, read_stimuli
 from brainlayers.study.images import load_image
-from brainlayers.study.stimuli import image_paths, read_stimuli
 
 
 def test_the_ten_characters_have_four_to_seven_edges():

@@ -8,25 +8,25 @@ from PIL import Image
 from scipy.spatial.distance import pdist
 from scipy.stats import sem, spearmanr
 
-from brainlayers.checkpoints.settings import CheckpointSettings
-from brainlayers.checkpoints.smoothing import smooth_over_accuracy
-from brainlayers.checkpoints.tracking import KIND, shared_settings, track, write_track
+from brainlayers.analyses.checkpoints.settings import CheckpointSettings
+from brainlayers.analyses.checkpoints.smoothing import smooth_over_accuracy
+from brainlayers.analyses.checkpoints.tracking import KIND, shared_settings, track, write_track
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, write_store
+from brainlayers.matching.brain import Brain, ObjectTable, Region, read_brain
+from brainlayers.matching.layer_fits import Fitter
+from brainlayers.matching.settings import RidgeSettings, RsaSettings
+from brainlayers.networks.building.train_settings import TrainSettings
 from brainlayers.networks.extraction import all_activations
 from brainlayers.networks.model_store import ModelStore
 from brainlayers.networks.models import load_network
-from brainlayers.networks.train_settings import TrainSettings
-from brainlayers.networks.trained_models import write_trained_model
-from brainlayers.report.sections.checkpoints import build
-from brainlayers.responses.importing import import_responses
-from brainlayers.rsa.brain import Brain, Design, Region, read_brain
-from brainlayers.rsa.layer_fits import Fitter
-from brainlayers.rsa.scoring import spearman
-from brainlayers.rsa.settings import RidgeSettings, RsaSettings
-from brainlayers.study.index import write_index
-from brainlayers.study.parts import read_part
+from brainlayers.networks.training.trained_models import write_trained_model
+from brainlayers.numerics.rdms.scoring import spearman
+from brainlayers.report.page.sections.checkpoints import build
+from brainlayers.study.files.parts import read_part
+from brainlayers.study.given.importing import import_responses
 from brainlayers.study.response_store import ResponseStore
+from brainlayers.study.watching.index import write_index
 from tests.helpers import drawn, save_layers
 
 CHECKPOINTS = pd.DataFrame({"step": [0, 10, 20], "accuracy": [0.1, 0.5, 0.55]})
@@ -50,7 +50,7 @@ def tracked(tmp_path):
         rdms = [pdist((code + 0.3 * rng.normal(size=code.shape)).reshape(n_objects, -1)) for _ in range(6)]
         names = [f"{number:02}" for number in range(n_objects)]
         region = Region("IT", list("abcdef"), np.array(rdms))
-        brain = Brain(Design(names, names, np.arange(n_objects), None), [region], [])
+        brain = Brain(ObjectTable(names, names, np.arange(n_objects), None), [region], [])
         settings = CheckpointSettings(bootstraps=200, **changes)
         fitter = Fitter(brain, shared_settings(settings, True, RidgeSettings()))
 

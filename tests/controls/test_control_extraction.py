@@ -7,13 +7,13 @@ from PIL import Image
 from scipy.spatial.distance import pdist, squareform
 from scipy.stats import spearmanr
 
-from brainlayers.controls.extraction import SKIPPED_FILE, write_controls
-from brainlayers.controls.settings import ControlSettings
 from brainlayers.core.errors import InputError
-from brainlayers.examples.objects92 import read_matlab
+from brainlayers.examples.real.objects92 import read_matlab
+from brainlayers.networks.controls.extraction import SKIPPED_FILE, write_controls
+from brainlayers.networks.controls.settings import ControlSettings
 from brainlayers.networks.layer_store import open_models
-from brainlayers.study.index import write_index
-from brainlayers.study.parts import Part
+from brainlayers.study.files.parts import Part
+from brainlayers.study.watching.index import write_index
 
 IDS = ["img1", "img10", "img2", "007"]
 ANIMACY = ControlSettings(models=("animacy",))

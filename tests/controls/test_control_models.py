@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.ndimage import convolve, maximum_filter
 
-from brainlayers.controls import hmax, v1_like
-from brainlayers.controls.filters import FilterBank, gabor, pool
-from brainlayers.controls.v2_like import steerable_pyramid, v2_like
+from brainlayers.networks.controls import hmax, v1_like
+from brainlayers.networks.controls.filters import FilterBank, gabor, pool
+from brainlayers.networks.controls.v2_like import steerable_pyramid, v2_like
 
 SIZE = 128
 

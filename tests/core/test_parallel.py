@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from brainlayers.core.errors import InputError
-from brainlayers.core.parallel import WORKERS, spread
+from brainlayers.runtime.parallel import WORKERS, spread
 
 SEEDS = list(range(8))
 SERIAL = [np.random.default_rng(seed).normal() for seed in SEEDS]
@@ -67,7 +67,7 @@ def test_slurm_jobs_are_submitted_and_used(tmp_path, monkeypatch, distributed):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.setenv(WORKERS, "slurm:2")
-    monkeypatch.setattr("brainlayers.core.parallel._QUEUE_PATIENCE_S", 60)
+    monkeypatch.setattr("brainlayers.runtime.parallel._QUEUE_PATIENCE_S", 60)
     queue = {"cores": 1, "memory": "2GB", "python": sys.executable, "shared-temp-directory": str(tmp_path)}
     queue["scheduler-options"] = {"host": "127.0.0.1"}
     queue["worker-extra-args"] = ["--host", "127.0.0.1", "--no-dashboard"]

@@ -12,7 +12,7 @@ import xarray as xr
 from brainlayers.core.atomic import atomic_folder
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import FORMAT_VERSION, Store, write_store
-from brainlayers.study.parts import Part
+from brainlayers.study.files.parts import Part
 
 DATA = xr.Dataset(
     {"betas": (("stimulus", "unit"), [[1.0, np.nan], [0.0, 2.0]])},
@@ -110,7 +110,7 @@ def test_a_file_name_cannot_leave_the_store(tmp_path):
 
 
 def test_a_full_disk_is_a_short_error():
-    stage = "from brainlayers.core.stage import run; run(lambda: open('/dev/full', 'wb', 0).write(b'1'))"
+    stage = "from brainlayers.runtime.stage import run; run(lambda: open('/dev/full', 'wb', 0).write(b'1'))"
     done = subprocess.run([sys.executable, "-c", stage], capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert "No space left on device. Free some space" in done.stderr

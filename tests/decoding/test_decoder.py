@@ -10,9 +10,9 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from brainlayers.core.errors import InputError
-from brainlayers.decoding import decoder
-from brainlayers.decoding.decoder import Decoders, temporal_generalization
-from brainlayers.decoding.ranks import rank_scores
+from brainlayers.numerics.decoder import generalization as decoder
+from brainlayers.numerics.decoder.generalization import Decoders, temporal_generalization
+from brainlayers.numerics.decoder.ranks import rank_scores
 
 
 def recording(n_trials=120, n_sensors=12, rank=12, n_times=3, strength=0.5, seed=0):

@@ -5,11 +5,11 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from brainlayers.decoding.decoder import temporal_generalization
-from brainlayers.decoding.dynamics import linear_and_categorical, squareness
-from brainlayers.decoding.estimates import Sample, describe_curve, describe_matrices
-from brainlayers.decoding.permutation import held_out_operator, label_orders, permuted_scores
-from brainlayers.stats.latency import onset_times, order_p, peak_samples
+from brainlayers.numerics.courses.dynamics import linear_and_categorical, squareness
+from brainlayers.numerics.courses.estimates import Sample, describe_curve, describe_matrices
+from brainlayers.numerics.courses.permutation import held_out_operator, label_orders, permuted_scores
+from brainlayers.numerics.decoder.generalization import temporal_generalization
+from brainlayers.numerics.stats.latency import onset_times, order_p, peak_samples
 
 TIMES = np.arange(-10, 60) / 100
 

@@ -1,7 +1,8 @@
 import numpy as np
 from sklearn.model_selection import KFold
 
-from brainlayers.decoding import decoder, gpu
+from brainlayers.numerics.decoder import generalization as decoder
+from brainlayers.numerics.decoder import gpu
 
 
 def test_torch_gives_the_same_scores_on_a_gpu_or_failing_that_the_processor(monkeypatch):

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from brainlayers.decoding.folds import drift_proof_splits
-from brainlayers.decoding.image_permutation import image_orders, image_scores
-from brainlayers.decoding.images import enough_images, hold_out_images, image_labels
-from brainlayers.decoding.targets import to_target
-from brainlayers.report.sections import decoding as section
+from brainlayers.analyses.decoding.group.image_permutation import image_orders, image_scores
+from brainlayers.meg.labels.images import enough_images, hold_out_images, image_labels
+from brainlayers.numerics.decoder.folds import drift_proof_splits
+from brainlayers.numerics.decoder.targets import to_target
+from brainlayers.report.page.sections import decoding as section
 from tests.decoding.test_stages import decode, save, summary
 from tests.helpers import drawn
 

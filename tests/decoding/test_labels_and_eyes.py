@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from brainlayers.decoding.labels import without_rare_classes
-from brainlayers.decoding.settings import StudyFeatures
-from brainlayers.report.sections import decoding as section
+from brainlayers.meg.labels.columns import without_rare_classes
+from brainlayers.meg.labels.settings import StudyFeatures
+from brainlayers.report.page.sections import decoding as section
 from tests.decoding.test_stages import alone, save
 from tests.helpers import drawn
 

@@ -5,24 +5,25 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from brainlayers.analyses.decoding import score_store
+from brainlayers.analyses.decoding.group.settings import SummarySettings
+from brainlayers.analyses.decoding.group.summary import summarise
+from brainlayers.analyses.decoding.score_store import ScoreStore
+from brainlayers.analyses.decoding.subject import decode_subject
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import write_store
-from brainlayers.decoding import result_store, score_store
-from brainlayers.decoding.decoder import Decoders
-from brainlayers.decoding.estimates import Sample, describe_curve
-from brainlayers.decoding.folds import drift_proof_splits
-from brainlayers.decoding.result_store import DecodingStore
-from brainlayers.decoding.score_store import ScoreStore
-from brainlayers.decoding.settings import DecodeSettings, StudyFeatures
-from brainlayers.decoding.subject import decode_subject
-from brainlayers.decoding.summary import summarise
-from brainlayers.decoding.summary_settings import SummarySettings
-from brainlayers.decoding.targets import to_target
+from brainlayers.meg import decoding_store as result_store
 from brainlayers.meg import epoch_store
+from brainlayers.meg.decoding_store import DecodingStore
 from brainlayers.meg.epoch_store import EpochStore, Quality, labelled, write_epochs
-from brainlayers.report.sections import decoding as section
-from brainlayers.stats.clusters import cluster_test
-from brainlayers.study.parts import Part
+from brainlayers.meg.labels.settings import DecodeSettings, StudyFeatures
+from brainlayers.numerics.courses.estimates import Sample, describe_curve
+from brainlayers.numerics.decoder.folds import drift_proof_splits
+from brainlayers.numerics.decoder.generalization import Decoders
+from brainlayers.numerics.decoder.targets import to_target
+from brainlayers.numerics.stats.clusters import cluster_test
+from brainlayers.report.page.sections import decoding as section
+from brainlayers.study.files.parts import Part
 from tests.helpers import drawn
 
 TIMES = np.arange(-5, 25) / 50

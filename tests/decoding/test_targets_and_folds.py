@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from brainlayers.decoding.decoder import Decoders
-from brainlayers.decoding.folds import drift_proof_splits, persists, sharing_folds, stratified_splits
-from brainlayers.decoding.targets import make_targets, to_target
+from brainlayers.numerics.decoder.folds import drift_proof_splits, persists, sharing_folds, stratified_splits
+from brainlayers.numerics.decoder.generalization import Decoders
+from brainlayers.numerics.decoder.targets import make_targets, to_target
 
 
 def target(values, name="label"):

@@ -10,27 +10,27 @@ from sklearn.model_selection import LeaveOneGroupOut
 
 from benchmarks.calibration.encoding import SCENARIOS, scenario_cells
 from benchmarks.calibration.verdict import worse_than_nominal
-from brainlayers.core import limits
+from brainlayers.analyses.encoding.check import check_encoding
+from brainlayers.analyses.encoding.model import fitting
+from brainlayers.analyses.encoding.model.correlation import correlations
+from brainlayers.analyses.encoding.model.fitting import cross_validate, draw_folds
+from brainlayers.analyses.encoding.model.ridge import PENALTIES, KernelRidge, layer_gram
+from brainlayers.analyses.encoding.model.settings import EncodingSettings
+from brainlayers.analyses.encoding.model.summary import judge_roi
+from brainlayers.analyses.encoding.model.voxels import Targets, Voxels, measure_reliability, read_targets
+from brainlayers.analyses.encoding.results import KIND, write_encoding
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, write_store
-from brainlayers.encoding import fitting
-from brainlayers.encoding.check import check_encoding
-from brainlayers.encoding.correlation import correlations
-from brainlayers.encoding.fitting import cross_validate, draw_folds
-from brainlayers.encoding.results import KIND, write_encoding
-from brainlayers.encoding.ridge import PENALTIES, KernelRidge, layer_gram
-from brainlayers.encoding.settings import EncodingSettings
-from brainlayers.encoding.summary import judge_roi
-from brainlayers.encoding.voxels import Targets, Voxels, measure_reliability, read_targets
 from brainlayers.networks.layer_store import LayerStore, open_models
-from brainlayers.report.sections.encoding import build
-from brainlayers.responses.baselines import shared_baselines
-from brainlayers.responses.patterns import from_repeats, from_runs
-from brainlayers.results.metrics import flatten
-from brainlayers.stats.bootstrap import object_counts
+from brainlayers.numerics.baselines import shared_baselines
+from brainlayers.numerics.stats.bootstrap import object_counts
+from brainlayers.report.metrics.files import flatten
+from brainlayers.report.page.sections.encoding import build
+from brainlayers.runtime import limits
 from brainlayers.study import response_store
+from brainlayers.study.files.stimuli import read_stimuli
+from brainlayers.study.patterns import from_repeats, from_runs
 from brainlayers.study.response_store import ResponseStore, write_patterns, write_rdms
-from brainlayers.study.stimuli import read_stimuli
 from tests.helpers import drawn, save_layers
 
 SETTINGS = EncodingSettings()

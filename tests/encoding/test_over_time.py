@@ -4,18 +4,18 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from brainlayers.analyses.encoding.model.settings import SensorEncodingSettings
+from brainlayers.analyses.encoding.sensors.drift import without_drift
+from brainlayers.analyses.encoding.sensors.responses import read_sensors
+from brainlayers.analyses.encoding.sensors.results import KIND, write_sensor_encoding
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, write_store
-from brainlayers.encoding.drift import without_drift
-from brainlayers.encoding.sensor_results import KIND, write_sensor_encoding
-from brainlayers.encoding.sensors import read_sensors
-from brainlayers.encoding.settings import SensorEncodingSettings
 from brainlayers.meg import epoch_store
 from brainlayers.meg.epoch_store import EpochStore, Quality, labelled, write_epochs
 from brainlayers.networks.layer_store import LayerStore, open_models
-from brainlayers.report.sections.sensor_encoding import build
-from brainlayers.study.index import write_index
-from brainlayers.study.stimuli import read_stimuli
+from brainlayers.report.page.sections.sensor_encoding import build
+from brainlayers.study.files.stimuli import read_stimuli
+from brainlayers.study.watching.index import write_index
 from tests.helpers import drawn, save_layers
 
 N, N_SENSORS = 80, 8

@@ -9,13 +9,13 @@ from scipy.spatial.distance import squareform
 from scipy.stats import spearmanr
 
 from brainlayers.core.errors import InputError
-from brainlayers.examples.archives import PYMVPA, fetch
-from brainlayers.examples.meg_sample import ArrayUnpickler
-from brainlayers.responses.importing import import_responses
-from brainlayers.study.layout import find_parts
-from brainlayers.study.parts import Part
+from brainlayers.examples.real.archives import PYMVPA, fetch
+from brainlayers.examples.real.meg_sample import ArrayUnpickler
+from brainlayers.study.files.parts import Part
+from brainlayers.study.files.stimuli import read_stimuli
+from brainlayers.study.given.importing import import_responses
+from brainlayers.study.listing.layout import find_parts
 from brainlayers.study.response_store import ResponseStore
-from brainlayers.study.stimuli import read_stimuli
 
 
 def test_objects92_has_92_images_and_four_subjects(example):

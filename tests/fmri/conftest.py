@@ -12,17 +12,17 @@ from scipy.ndimage import gaussian_filter
 from scipy.stats import gamma
 
 from brainlayers.core.store import write_store
-from brainlayers.fmri.beta_settings import BetaSettings
 from brainlayers.fmri.beta_store import BetaStore
-from brainlayers.fmri.betas import estimate_betas
-from brainlayers.fmri.bold_settings import BoldStudy, PreprocessSettings
+from brainlayers.fmri.betas.settings import BetaSettings
+from brainlayers.fmri.betas.subject import estimate_betas
 from brainlayers.fmri.bold_store import BoldStore
 from brainlayers.fmri.check import check_study
-from brainlayers.fmri.preprocess import preprocess
-from brainlayers.fmri.roi_settings import RoiSettings, RoiStudy
+from brainlayers.fmri.preprocess.runs import describe_runs
+from brainlayers.fmri.preprocess.subject import preprocess
 from brainlayers.fmri.roi_store import RoiStore, write_rois
-from brainlayers.fmri.rois import define_rois
-from brainlayers.fmri.runs import describe_runs
+from brainlayers.fmri.rois.settings import RoiSettings, RoiStudy
+from brainlayers.fmri.rois.subject import define_rois
+from brainlayers.fmri.runs.settings import BoldStudy, PreprocessSettings
 
 
 class Lab:

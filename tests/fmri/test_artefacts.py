@@ -5,9 +5,9 @@ import pytest
 from scipy.signal import find_peaks, welch
 
 from brainlayers.core.errors import InputError
-from brainlayers.fmri.artefacts import cardiac_phase, cycles_per_minute, find_cycles
-from brainlayers.fmri.physio import find_physio
-from brainlayers.study.bids import BidsFile, Listing
+from brainlayers.fmri.preprocess.artefacts import cardiac_phase, cycles_per_minute, find_cycles
+from brainlayers.fmri.preprocess.physio import find_physio
+from brainlayers.study.files.bids import BidsFile, Listing
 
 RUN = "task-main_run-1"
 

@@ -9,8 +9,8 @@ from sklearn.svm import LinearSVC
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, write_store
 from brainlayers.fmri.beta_store import BetaStore
-from brainlayers.fmri.summary import Subject, summarise
-from brainlayers.report.sections.fmri import build
+from brainlayers.fmri.summary import SubjectStores, summarise
+from brainlayers.report.page.sections.fmri import build
 from tests.helpers import drawn
 
 
@@ -99,7 +99,7 @@ def test_without_repeats_only_a_plain_glm_runs_and_is_reported(lab):
     patterns = betas.patterns("brain")
     assert set(patterns) == {"responses", "shown"}
     assert (patterns["responses"] - lab.planted(patterns)).std() < 0.1
-    store, section = summary(lab, [Subject(lab.bold, lab.rois, betas)])
+    store, section = summary(lab, [SubjectStores(lab.bold, lab.rois, betas)])
     assert store.attrs["metrics"]["sub-01"]["reliability"] is None
     assert section.findings == []
     assert "no reliability" in section.exclusions[0]
@@ -113,7 +113,7 @@ def test_subjects_are_ranked_by_their_reliability_in_v1(lab, other_lab):
         own.add_mask("silent", ~own.active)
         betas = analyse(own, hrf_delay=0)
         own.bold.subject = name
-        subjects.append(Subject(own.bold, own.rois, betas))
+        subjects.append(SubjectStores(own.bold, own.rois, betas))
     store, section = summary(lab, subjects)
     assert store.table("subjects")["subject"].tolist() == ["sub-02", "sub-01"]
     assert store.attrs["metrics"]["sub-02"]["reliability"] > 0.9

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 from brainlayers.core.errors import InputError
-from brainlayers.fmri.confounds import read_confounds
 from brainlayers.fmri.entry import suggest
-from brainlayers.study.layout import files_read
+from brainlayers.fmri.preprocess.confounds import read_confounds
+from brainlayers.study.listing.layout import files_read
 
 RUN = "task-main_run-1"
 MNI = "MNI152NLin2009cAsym_res-2"

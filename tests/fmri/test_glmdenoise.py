@@ -9,10 +9,10 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.glmdenoise import TR, simulate
 from brainlayers.core.errors import InputError
-from brainlayers.fmri.design import design_matrix
-from brainlayers.fmri.glmdenoise import glmdenoise
-from brainlayers.fmri.run_threads import for_each_run
-from brainlayers.fmri.splits import pack_runs, split_runs
+from brainlayers.fmri.betas.glmdenoise import glmdenoise
+from brainlayers.numerics.glm.design import design_matrix
+from brainlayers.numerics.run_splits import pack_runs, split_runs
+from brainlayers.runtime.run_threads import for_each_run
 
 
 def test_reproduces_the_original_on_haxby(reference):

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from scipy.signal import lfilter
 
+from brainlayers.fmri.betas.hrf_delay import choose_delay
 from brainlayers.fmri.bold_store import StoredRun
-from brainlayers.fmri.design import design_matrix
-from brainlayers.fmri.hrf_delay import choose_delay
+from brainlayers.numerics.glm.design import design_matrix
 
 TIMES, N_VOXELS = 2.0 * np.arange(80), 40
 

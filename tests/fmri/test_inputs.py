@@ -7,9 +7,9 @@ import pytest
 
 from brainlayers.core.errors import InputError
 from brainlayers.core.params import validate
-from brainlayers.fmri.bold_settings import BoldStudy
-from brainlayers.fmri.confounds import read_confounds
-from brainlayers.fmri.motion import framewise_displacement
+from brainlayers.fmri.preprocess.confounds import read_confounds
+from brainlayers.fmri.preprocess.motion import framewise_displacement
+from brainlayers.fmri.runs.settings import BoldStudy
 
 RUN = "task-main_run-1"
 

@@ -6,8 +6,8 @@ import pytest
 from scipy.ndimage import affine_transform, gaussian_filter, map_coordinates
 from scipy.spatial.transform import Rotation
 
-from brainlayers.fmri.motion import Aligner, framewise_displacement, grid_centre, motion_parameters
-from brainlayers.fmri.spline import blurred, interpolate
+from brainlayers.fmri.preprocess.motion import Aligner, framewise_displacement, grid_centre, motion_parameters
+from brainlayers.fmri.preprocess.spline import blurred, interpolate
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from scipy.stats import ttest_1samp
 
 from brainlayers.core.errors import InputError
 from brainlayers.fmri.grid import Grid
-from brainlayers.fmri.retinotopy import average_sweeps, coherence, fit_sweep
+from brainlayers.fmri.rois.retinotopy import average_sweeps, coherence, fit_sweep
 
 
 def volume(lab, roi):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from brainlayers.core.errors import InputError
-from brainlayers.fmri.cleaning import count_unsteady
+from brainlayers.fmri.preprocess.cleaning import count_unsteady
 
 
 @pytest.mark.parametrize("motion_correction", [False, True])

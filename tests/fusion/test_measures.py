@@ -12,16 +12,16 @@ from scipy.stats import rankdata, spearmanr, zscore
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.preprocessing import normalize
 
-from brainlayers.fusion.commonality import commonality, shared_p
-from brainlayers.fusion.courses import ceilings, plain_course
-from brainlayers.fusion.distances import rdms_over_time, whitener, without_drift
-from brainlayers.fusion.distinct import distinct_courses, distinct_parts
-from brainlayers.fusion.inference import between_p, cluster_p, relabelled_matches
-from brainlayers.fusion.latencies import onset_time, peak_time
-from brainlayers.fusion.ranks import unit_ranks
-from brainlayers.fusion.trial_order import shares_lost
-from brainlayers.rsa.permutation import draw_orders
-from brainlayers.stats.bootstrap import object_counts
+from brainlayers.analyses.fusion.matching.commonality import commonality, shared_p
+from brainlayers.analyses.fusion.matching.courses import ceilings, plain_course
+from brainlayers.analyses.fusion.matching.distances import rdms_over_time, whitener, without_drift
+from brainlayers.analyses.fusion.matching.distinct import distinct_courses, distinct_parts
+from brainlayers.analyses.fusion.matching.inference import between_p, cluster_p, relabelled_matches
+from brainlayers.analyses.fusion.matching.latencies import onset_time, peak_time
+from brainlayers.analyses.fusion.matching.ranks import unit_ranks
+from brainlayers.analyses.fusion.matching.trial_order import shares_lost
+from brainlayers.numerics.rdms.permutation import draw_orders
+from brainlayers.numerics.stats.bootstrap import object_counts
 
 N = 16
 OBJECTS, RUNS = np.tile(np.arange(N), 4), np.repeat(np.arange(4), N)
@@ -169,7 +169,7 @@ def test_damping_tells_layers_apart_better_through_few_sensors(rng, monkeypatch)
         return (first.mean() - second.mean()) / np.sqrt(first.var() + second.var())
 
     damped = separation()
-    monkeypatch.setattr("brainlayers.fusion.distinct._DOMINANT", np.inf)
+    monkeypatch.setattr("brainlayers.analyses.fusion.matching.distinct._DOMINANT", np.inf)
     assert damped > separation() > 0
 
 

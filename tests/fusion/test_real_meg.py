@@ -5,11 +5,12 @@ import pandas as pd
 import pytest
 import xarray as xr
 
+from brainlayers.analyses.fusion import time_store
+from brainlayers.analyses.fusion.matching.results import KIND, fuse
+from brainlayers.analyses.fusion.matching.settings import FusionSettings
+from brainlayers.analyses.fusion.time_rdms import read_time_rdms
 from brainlayers.core.store import Store, write_store
-from brainlayers.fusion import time_store
-from brainlayers.fusion.results import KIND, fuse
-from brainlayers.fusion.settings import FusionSettings
-from brainlayers.fusion.time_rdms import read_time_rdms
+from brainlayers.matching.settings import RidgeSettings
 from brainlayers.networks import layer_store, model_store
 from brainlayers.networks.extraction_settings import ExtractionSettings
 from brainlayers.networks.layer_writing import write_layers
@@ -17,9 +18,8 @@ from brainlayers.networks.model_settings import ModelSettings
 from brainlayers.networks.models import load_network
 from brainlayers.networks.named_models import create_model
 from brainlayers.networks.saving import write_model
-from brainlayers.responses.given import read_given
-from brainlayers.rsa.settings import RidgeSettings
-from brainlayers.study.stimuli import image_paths, read_stimuli
+from brainlayers.study.files.stimuli import image_paths, read_stimuli
+from brainlayers.study.given.files import read_given
 
 EXPECTED = {
     "EVC": (0.415, 0.175),

@@ -8,21 +8,21 @@ import xarray as xr
 from scipy.spatial.distance import pdist, squareform
 from scipy.stats import spearmanr
 
-from brainlayers.core import limits
+from brainlayers.analyses.fusion.check import check_fusion
+from brainlayers.analyses.fusion.matching.from_epochs import from_epochs
+from brainlayers.analyses.fusion.matching.results import KIND, fuse
+from brainlayers.analyses.fusion.matching.settings import FusionSettings
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, write_store
-from brainlayers.fusion.check import check_fusion
-from brainlayers.fusion.from_epochs import from_epochs
-from brainlayers.fusion.results import KIND, fuse
-from brainlayers.fusion.settings import FusionSettings
+from brainlayers.matching.settings import RidgeSettings
 from brainlayers.meg.epoch_store import EpochStore
-from brainlayers.meg.preprocess import preprocess
-from brainlayers.meg.settings import MegStudy, PreprocessMeg
-from brainlayers.report.sections.fusion import build
-from brainlayers.rsa.settings import RidgeSettings
-from brainlayers.study.index import write_index
-from brainlayers.study.parts import read_part
-from brainlayers.study.stimuli import read_stimuli
+from brainlayers.meg.preprocess.subject import preprocess
+from brainlayers.meg.recordings.settings import MegStudy, PreprocessMeg
+from brainlayers.report.page.sections.fusion import build
+from brainlayers.runtime import limits
+from brainlayers.study.files.parts import read_part
+from brainlayers.study.files.stimuli import read_stimuli
+from brainlayers.study.watching.index import write_index
 from tests.helpers import drawn, save_layers
 
 QUICK = {"permutations": 199, "weighted_permutations": 99, "bootstraps": 200}

@@ -8,9 +8,9 @@ from rsatoolbox.rdm import RDMs
 from scipy.io import savemat
 from scipy.spatial.distance import pdist, squareform
 
+from brainlayers.analyses.fusion.check import check_time_rdms
+from brainlayers.analyses.fusion.time_rdms import read_time_rdms
 from brainlayers.core.errors import InputError
-from brainlayers.fusion.check import check_time_rdms
-from brainlayers.fusion.time_rdms import read_time_rdms
 
 N, TIMES, SUBJECTS = 12, np.array([-0.1, 0.0, 0.08, 0.15]), np.array(["01", "02", "10"])
 IDS = np.array([f"img{number:02}" for number in range(N)])

@@ -7,16 +7,16 @@ import xarray as xr
 from scipy.spatial.distance import pdist, squareform
 from scipy.stats import spearmanr, zscore
 
+from brainlayers.analyses.fusion import time_store
+from brainlayers.analyses.fusion.matching.results import KIND, fuse
+from brainlayers.analyses.fusion.matching.settings import FusionSettings
+from brainlayers.analyses.fusion.time_rdms import read_time_rdms
 from brainlayers.core.store import Store, write_store
-from brainlayers.fusion import time_store
-from brainlayers.fusion.results import KIND, fuse
-from brainlayers.fusion.settings import FusionSettings
-from brainlayers.fusion.time_rdms import read_time_rdms
+from brainlayers.matching.settings import RidgeSettings
 from brainlayers.networks.layer_store import LayerStore
-from brainlayers.report.sections.fusion import build
-from brainlayers.rsa.settings import RidgeSettings
-from brainlayers.study.index import write_index
-from brainlayers.study.stimuli import read_stimuli
+from brainlayers.report.page.sections.fusion import build
+from brainlayers.study.files.stimuli import read_stimuli
+from brainlayers.study.watching.index import write_index
 from tests.helpers import drawn, save_layers
 
 N, MS, ONSETS = 30, np.arange(-40, 280, 20), {"first": 50, "second": 110, "third": 170}

@@ -4,9 +4,9 @@ import pandas as pd
 import pytest
 
 from brainlayers.meg.epoch_store import EpochStore
-from brainlayers.meg.preprocess import preprocess
-from brainlayers.meg.settings import MegStudy, PreprocessMeg
-from brainlayers.study.parts import Part
+from brainlayers.meg.preprocess.subject import preprocess
+from brainlayers.meg.recordings.settings import MegStudy, PreprocessMeg
+from brainlayers.study.files.parts import Part
 
 
 @pytest.fixture(autouse=True)

@@ -5,18 +5,18 @@ import numpy as np
 import pytest
 
 from brainlayers.core.errors import InputError
-from brainlayers.meg.cleaning import find_bad_channels, maxwell_filter
+from brainlayers.examples.characters_sim import physics
 from brainlayers.meg.epoch_store import INFO_FILE
-from brainlayers.meg.head import head_centre
-from brainlayers.meg.preprocess import read_trials
-from brainlayers.meg.recordings import Run
-from brainlayers.meg.settings import MegStudy, PreprocessMeg
-from brainlayers.simulate.characters import physics
-from brainlayers.study.bids import BidsFile, Listing
+from brainlayers.meg.preprocess.cleaning import find_bad_channels, maxwell_filter
+from brainlayers.meg.preprocess.subject import read_trials
+from brainlayers.meg.recordings.files import MegRun
+from brainlayers.meg.recordings.head import head_centre
+from brainlayers.meg.recordings.settings import MegStudy, PreprocessMeg
+from brainlayers.study.files.bids import BidsFile, Listing
 
 
 def lone_run(folder):
-    return Run(BidsFile(folder / "sub-01_task-a_meg.fif", Listing(folder, [])))
+    return MegRun(BidsFile(folder / "sub-01_task-a_meg.fif", Listing(folder, [])))
 
 
 def test_the_samples_unmarked_bad_channels_are_found(example, process):

@@ -7,11 +7,11 @@ from sklearn.metrics import roc_auc_score
 
 from brainlayers.core.errors import InputError
 from brainlayers.core.params import validate
-from brainlayers.meg.cutting import cut, time_grid
 from brainlayers.meg.epoch_store import INFO_FILE
-from brainlayers.meg.filtering import filter_band
-from brainlayers.meg.preprocess import read_trials
-from brainlayers.meg.settings import MegStudy, PreprocessMeg
+from brainlayers.meg.preprocess.cutting import cut, time_grid
+from brainlayers.meg.preprocess.filtering import filter_band
+from brainlayers.meg.preprocess.subject import read_trials
+from brainlayers.meg.recordings.settings import MegStudy, PreprocessMeg
 
 ONSETS = {"onset": [2.0, 5.0, 8.0], "trial_type": ["x", "y", "x"]}
 
@@ -152,7 +152,7 @@ def test_the_task_is_asked_for_only_if_several_have_events(eeg, write_run, study
 
 def test_a_job_past_the_memory_is_refused(eeg, write_run, process, monkeypatch):
     write_run(eeg(), ONSETS)
-    monkeypatch.setattr("brainlayers.core.limits.MEMORY_SHARE", 1e-9)
+    monkeypatch.setattr("brainlayers.runtime.limits.MEMORY_SHARE", 1e-9)
     with pytest.raises(InputError, match="GB of memory"):
         process()
 

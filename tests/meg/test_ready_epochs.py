@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from brainlayers.core.errors import InputError
-from brainlayers.study.index import write_index
+from brainlayers.study.watching.index import write_index
 from tests.helpers import contents
 
 
@@ -58,7 +58,7 @@ def test_rank_sees_an_average_reference(save_epochs, data, process):
 def test_epochs_past_memory_are_refused_before_they_are_read(save_epochs, data, process, monkeypatch):
     save_epochs(data)
     store = process()
-    monkeypatch.setattr("brainlayers.core.limits.MEMORY_SHARE", 1e-9)
+    monkeypatch.setattr("brainlayers.runtime.limits.MEMORY_SHARE", 1e-9)
     with pytest.raises(InputError, match="GB of memory"):
         store.epochs()
 

@@ -8,21 +8,21 @@ import xarray as xr
 from scipy import sparse, stats
 
 from benchmarks.calibration.sources import cells
+from brainlayers.analyses.sources.anatomy import find_anatomy
+from brainlayers.analyses.sources.check import check_sources
+from brainlayers.analyses.sources.inverse import dspm
+from brainlayers.analyses.sources.localize import localize, shared_sources
+from brainlayers.analyses.sources.maps import effect_map, neighbours, replicated_power, source_cluster_test
+from brainlayers.analyses.sources.settings import LocalizeSources
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, write_store
-from brainlayers.decoding.result_store import DecodingStore
-from brainlayers.decoding.targets import to_target
-from brainlayers.meg.anatomy import find_anatomy
-from brainlayers.meg.check import check_sources
-from brainlayers.meg.head import head_centre
-from brainlayers.meg.inverse import dspm
-from brainlayers.meg.localize import localize, shared_sources
-from brainlayers.meg.settings import MegStudy
-from brainlayers.meg.source_maps import effect_map, neighbours, replicated_power, source_cluster_test
-from brainlayers.meg.source_settings import LocalizeSources
-from brainlayers.report.sections.sources import build
-from brainlayers.simulate.characters import physics
-from brainlayers.study.parts import Part
+from brainlayers.examples.characters_sim import physics
+from brainlayers.meg.decoding_store import DecodingStore
+from brainlayers.meg.recordings.head import head_centre
+from brainlayers.meg.recordings.settings import MegStudy
+from brainlayers.numerics.decoder.targets import to_target
+from brainlayers.report.page.sections.sources import build
+from brainlayers.study.files.parts import Part
 from tests.helpers import drawn
 
 XYZ = ["x_mm", "y_mm", "z_mm"]

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from brainlayers.analyses.decoding.check import check_recordings
+from brainlayers.analyses.decoding.entry import propose
 from brainlayers.core.errors import InputError
-from brainlayers.decoding.check import check_recordings
-from brainlayers.decoding.entry import propose
-from brainlayers.decoding.settings import DecodeSettings, StudyFeatures
-from brainlayers.meg.channels import eye_names, sensor_names, sort_channels
-from brainlayers.meg.events import counts_samples, read_events
-from brainlayers.meg.preprocess import read_trials
-from brainlayers.meg.settings import MegStudy, PreprocessMeg
-from brainlayers.study.tables import read_table
+from brainlayers.meg.labels.settings import DecodeSettings, StudyFeatures
+from brainlayers.meg.preprocess.channels import eye_names, sensor_names, sort_channels
+from brainlayers.meg.preprocess.events import counts_samples, read_events
+from brainlayers.meg.preprocess.subject import read_trials
+from brainlayers.meg.recordings.settings import MegStudy, PreprocessMeg
+from brainlayers.study.files.tables import read_table
 
 EVENTS = {"onset": 1 + 1.5 * np.arange(12), "trial_type": ["x", "y"] * 6}
 

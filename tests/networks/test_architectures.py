@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch import nn
 
-from brainlayers.networks.architectures import ResponseNorm, character_cnn, initialise, ventral_cnn
-from brainlayers.networks.train_settings import SMALLEST_INPUT
+from brainlayers.networks.building.architectures import ResponseNorm, character_cnn, initialise, ventral_cnn
+from brainlayers.networks.building.train_settings import SMALLEST_INPUT
 
 
 def count(module):

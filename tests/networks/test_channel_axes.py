@@ -5,8 +5,8 @@ from torchvision.models.swin_transformer import SwinTransformer
 from torchvision.ops import Permute
 
 from brainlayers.core.errors import InputError
+from brainlayers.networks.building.taps import layer_shapes, tap
 from brainlayers.networks.model_store import Preprocessing, Recipe
-from brainlayers.networks.taps import layer_shapes, tap
 
 SIDE = 4
 

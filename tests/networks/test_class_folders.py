@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 
 from brainlayers.core.errors import InputError
-from brainlayers.networks.class_folders import find_class_folders, training_files
-from brainlayers.networks.training_images import decode, fingerprint, hold_out
+from brainlayers.networks.training.class_folders import find_class_folders, training_files
+from brainlayers.networks.training.images import decode, fingerprint, hold_out
 
 
 def archive(tmp_path, *names):

@@ -5,7 +5,6 @@ import torch
 from PIL import Image
 
 from brainlayers.core.errors import InputError
-from brainlayers.core.limits import require_disk
 from brainlayers.core.store import write_store
 from brainlayers.networks import extraction
 from brainlayers.networks.extraction import activations, all_activations, preprocess
@@ -14,7 +13,8 @@ from brainlayers.networks.layer_store import KIND, LayerStore
 from brainlayers.networks.layer_writing import largest_grid, write_layers
 from brainlayers.networks.model_store import ModelStore, Preprocessing
 from brainlayers.networks.models import load_network
-from brainlayers.study.index import write_index
+from brainlayers.runtime.limits import require_disk
+from brainlayers.study.watching.index import write_index
 
 PLAIN = Preprocessing(size=8, mean=(0, 0, 0), std=(1 / 255,) * 3, interpolation="nearest")
 

@@ -6,10 +6,10 @@ import timm
 import torch
 
 from brainlayers.core.errors import InputError
+from brainlayers.networks.building.train_settings import TrainSettings
 from brainlayers.networks.check import check_model
 from brainlayers.networks.model_settings import ModelSettings, OwnModelSettings
 from brainlayers.networks.timm_names import surely_in_timm
-from brainlayers.networks.train_settings import TrainSettings
 
 
 @pytest.mark.parametrize(
@@ -49,9 +49,10 @@ def test_the_quick_check_vouches_only_for_what_timm_has():
 def test_sound_models_are_checked_and_their_files_listed_without_torch():
     code = """
 import sys
-from brainlayers.networks import class_folders, own_files
+from brainlayers.networks.training import class_folders
+from brainlayers.networks.own import files as own_files
 from brainlayers.networks.check import ModelSettings, check_model
-from brainlayers.rendering import font_search
+from brainlayers.examples.rendering.fonts import search as font_search
 check_model(ModelSettings(architecture="resnet18.a1_in1k"), "")
 check_model(ModelSettings(architecture="ventral", pretrained=False, input_size=72), "")
 print({"torch", "timm", "matplotlib", "pandas"} & set(sys.modules))

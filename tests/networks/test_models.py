@@ -5,12 +5,12 @@ import torch
 
 from brainlayers.core.errors import InputError
 from brainlayers.core.params import validate
+from brainlayers.networks.building.taps import layer_shapes
 from brainlayers.networks.extraction import all_activations
 from brainlayers.networks.model_settings import ModelSettings
-from brainlayers.networks.residual_branches import open_residual_branches
-from brainlayers.networks.taps import layer_shapes
-from brainlayers.networks.timm_layers import default_layers
-from brainlayers.networks.timm_models import create_timm_model
+from brainlayers.networks.published.residual_branches import open_residual_branches
+from brainlayers.networks.published.timm_layers import default_layers
+from brainlayers.networks.published.timm_models import create_timm_model
 
 STAGES = ["conv1", "norm1", "pool1", "conv2", "norm2", "pool2", "conv3", "conv4", "conv5", "norm3", "pool3"]
 
@@ -79,7 +79,7 @@ def test_each_architecture_has_default_layers_that_reach_its_end(architecture, c
 )
 def test_the_default_layers_run_and_have_their_published_widths_first(architecture, channels, monkeypatch):
     # A network on the meta device has shapes but no values, and costs no time.
-    monkeypatch.setattr("brainlayers.networks.timm_models.open_residual_branches", lambda _: None)
+    monkeypatch.setattr("brainlayers.networks.published.timm_models.open_residual_branches", lambda _: None)
     with torch.device("meta"):
         network, recipe = create_timm_model(ModelSettings(architecture=architecture, pretrained=False), "net")
     assert [shape[0] for shape in layer_shapes(network, recipe, "net").values()] == channels
@@ -121,7 +121,7 @@ def test_a_rebuilt_network_keeps_the_epsilon_that_came_with_its_weights(named_ne
     assert timm.create_model("fbnetc_100").bn1.eps == 1e-5
     assert {each.eps for each in rebuilt.modules() if isinstance(each, torch.nn.BatchNorm2d)} == {1e-3}
 
-    monkeypatch.setattr("brainlayers.networks.timm_models._has_epsilon", lambda _: False)
+    monkeypatch.setattr("brainlayers.networks.published.timm_models._has_epsilon", lambda _: False)
     with pytest.raises(InputError, match="responds otherwise than when it was loaded"):
         named_network("fbnetc_100", pretrained=True, input_size=32)
 

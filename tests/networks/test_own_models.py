@@ -14,10 +14,10 @@ from brainlayers.networks.layer_store import LayerStore
 from brainlayers.networks.model_settings import OwnModelSettings
 from brainlayers.networks.model_store import KIND, ModelStore
 from brainlayers.networks.models import load_network
-from brainlayers.networks.own_files import own_model_files
-from brainlayers.networks.own_models import create_own_model
+from brainlayers.networks.own.files import own_model_files
+from brainlayers.networks.own.models import create_own_model
 from brainlayers.networks.saving import write_model
-from brainlayers.study.index import write_index
+from brainlayers.study.watching.index import write_index
 
 CODE = """
 from torch import nn

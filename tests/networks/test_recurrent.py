@@ -4,14 +4,14 @@ import torch
 from pydantic import ValidationError
 
 from brainlayers.core.store import write_store
+from brainlayers.networks.building.recurrent import RecurrentCNN
+from brainlayers.networks.building.train_settings import TrainSettings
 from brainlayers.networks.extraction import all_activations
 from brainlayers.networks.model_settings import ModelSettings
 from brainlayers.networks.model_store import KIND, ModelStore
 from brainlayers.networks.models import load_network
-from brainlayers.networks.recurrent import RecurrentCNN
-from brainlayers.networks.train_settings import TrainSettings
-from brainlayers.networks.trained_models import write_trained_model
-from brainlayers.stats.places import response_times
+from brainlayers.networks.training.trained_models import write_trained_model
+from brainlayers.numerics.depth.places import response_times
 
 
 @torch.no_grad()

@@ -10,14 +10,15 @@ from PIL import Image
 from brainlayers.core.errors import InputError
 from brainlayers.core.params import validate
 from brainlayers.core.store import write_store
-from brainlayers.networks import trained_models, training
-from brainlayers.networks.class_folders import find_class_folders
+from brainlayers.networks.building.train_settings import TrainSettings
 from brainlayers.networks.extraction import all_activations, preprocess
 from brainlayers.networks.model_store import KIND, ModelStore
 from brainlayers.networks.models import load_network
-from brainlayers.networks.train_settings import TrainSettings
-from brainlayers.networks.training_images import hold_out
-from brainlayers.networks.training_runs import RUNS_KEPT, open_run
+from brainlayers.networks.training import loop as training
+from brainlayers.networks.training import trained_models
+from brainlayers.networks.training.class_folders import find_class_folders
+from brainlayers.networks.training.images import hold_out
+from brainlayers.networks.training.runs import RUNS_KEPT, open_run
 from tests.helpers import contents
 
 VENTRAL = {"width": 0.125, "image_size": 44, "crop_size": 40, "batch_size": 8, "epochs": 6, "checkpoints": 4}

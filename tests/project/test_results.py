@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from brainlayers.api import Store
-from brainlayers.results.metrics import flatten
+from brainlayers.report.metrics.files import flatten
 
 pytestmark = pytest.mark.pipeline
 

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from brainlayers.core.errors import InputError
-from brainlayers.core.parallel import WORKERS
 from brainlayers.project.scheduling import outdated_waves, reproduce
+from brainlayers.runtime.parallel import WORKERS
 
 PIPELINE = """
 stages:

@@ -13,7 +13,7 @@ from brainlayers.project.experiments import read_preset
 from brainlayers.project.params_file import NAMED_SECTIONS
 from brainlayers.project.settings import Parameters, Study
 from tools.parameter_reference import PAGE, reference
-from tools.stage_deps import imported_files, with_current_deps
+from tools.stage_deps import imported_files, modules_in, tracked_files, with_current_deps
 
 ROOT = Path(__file__).parents[2]
 STAGES = {name: stage.get("do", stage) for name, stage in read_params(ROOT / "dvc.yaml")["stages"].items()}
@@ -45,7 +45,16 @@ def test_a_stage_declares_what_it_reads(name):
         script
     )
     deps = [ROOT / dep for dep in stage["deps"]]
-    assert all(any(map(file.is_relative_to, deps)) for file in [script, *imported_files(script)])
+    assert all(any(map(file.is_relative_to, deps)) for file in [script, *tracked_files(script)])
+
+
+def test_few_files_that_stages_depend_on_are_not_imported():
+    unused, total = 0, 0
+    for stage in STAGES.values():
+        folders = [ROOT / dep for dep in stage.get("deps", []) if dep.startswith("shared/")]
+        files = set().union(*map(modules_in, folders))
+        unused, total = unused + len(files - imported_files(script_of(stage))), total + len(files)
+    assert unused < 0.15 * total
 
 
 def test_every_script_is_a_stage_and_every_section_is_declared():

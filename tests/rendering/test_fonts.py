@@ -8,11 +8,11 @@ from fontTools.ttLib import TTFont
 from brainlayers.characters.drawing import draw_display
 from brainlayers.characters.segments import edges
 from brainlayers.core.errors import InputError
-from brainlayers.networks.class_folders import find_class_folders
-from brainlayers.rendering import fonts
-from brainlayers.rendering.font_files import CHARACTERS, family_if_usable, find_families
-from brainlayers.rendering.font_search import MATPLOTLIB_FONTS, font_files
-from brainlayers.rendering.font_settings import FontSettings
+from brainlayers.examples.rendering.fonts import pictures as fonts
+from brainlayers.examples.rendering.fonts.families import CHARACTERS, family_if_usable, find_families
+from brainlayers.examples.rendering.fonts.search import MATPLOTLIB_FONTS, font_files
+from brainlayers.examples.rendering.fonts.settings import FontSettings
+from brainlayers.networks.training.class_folders import find_class_folders
 
 
 @pytest.mark.parametrize(

@@ -3,15 +3,24 @@ import zipfile
 import numpy as np
 import pytest
 
-from brainlayers.rendering import objects
-from brainlayers.rendering.archive import write_archive
-from brainlayers.rendering.object_settings import FIRST_STIMULUS_EXEMPLAR, ObjectSettings
-from brainlayers.rendering.objects import (
+from brainlayers.examples.rendering.archive import write_archive
+from brainlayers.examples.rendering.objects import pictures as objects
+from brainlayers.examples.rendering.objects.pictures import (
     CATEGORIES,
     render_object,
     training_pictures,
 )
-from brainlayers.rendering.solids import BALL, BOX, CYLINDER, Scene, Solid, assemble, draw, rotation
+from brainlayers.examples.rendering.objects.settings import FIRST_STIMULUS_EXEMPLAR, ObjectSettings
+from brainlayers.examples.rendering.objects.solids import (
+    BALL,
+    BOX,
+    CYLINDER,
+    Scene,
+    Solid,
+    assemble,
+    draw,
+    rotation,
+)
 
 HEAD_ON = np.array([0.0, 0.0, 1.0])
 SMALL = {"size": 24, "train_exemplars": 2, "test_exemplars": 1, "views": 2}

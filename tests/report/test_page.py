@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
-from brainlayers.report.chapters import Chapter
-from brainlayers.report.page import write_report
-from brainlayers.report.parts import Figure, Section, Table
-from brainlayers.report.references import cited
-from brainlayers.report.style import panels
+from brainlayers.report.page.chapters import Chapter
+from brainlayers.report.page.html import write_report
+from brainlayers.report.page.parts import Figure, Section, Table
+from brainlayers.report.page.references import cited
+from brainlayers.report.page.style import panels
 
 LABEL = "<script>document.title = 'ran'</script>"
 

@@ -10,8 +10,8 @@ from scipy.io import savemat
 from scipy.spatial.distance import pdist, squareform
 
 from brainlayers.core.errors import InputError
-from brainlayers.responses.importing import usable_stimuli
-from brainlayers.responses.similarities import as_dissimilarities
+from brainlayers.study.arrays.similarities import as_dissimilarities
+from brainlayers.study.given.importing import usable_stimuli
 from tests.responses.test_import import imported, save_matlab_73
 
 N = 24

@@ -8,11 +8,11 @@ from scipy.io import savemat
 from scipy.spatial.distance import pdist, squareform
 
 from brainlayers.core.errors import InputError
-from brainlayers.responses.given import read_given
-from brainlayers.responses.importing import import_responses
-from brainlayers.study.index import write_index
-from brainlayers.study.parts import Part
+from brainlayers.study.files.parts import Part
+from brainlayers.study.given.files import read_given
+from brainlayers.study.given.importing import import_responses
 from brainlayers.study.response_store import ResponseStore
+from brainlayers.study.watching.index import write_index
 
 IDS = ["img10", "img2", "007", "NA", "1e3", "img1", "img3"]
 POINTS = np.random.default_rng(0).normal(size=(3, len(IDS), 12))

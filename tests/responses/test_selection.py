@@ -8,13 +8,13 @@ from scipy.stats import pearsonr, spearmanr, ttest_1samp
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import write_store
 from brainlayers.fmri import beta_store
-from brainlayers.fmri.reliability import reliability
-from brainlayers.responses.patterns import from_repeats, from_runs
-from brainlayers.responses.selection import select_units, write_selection
-from brainlayers.responses.selection_settings import SelectionSettings
-from brainlayers.responses.spare_data import SpareImages, SpareRepeats, find_spare
-from brainlayers.study.index import write_index
+from brainlayers.fmri.selection.settings import SelectionSettings
+from brainlayers.fmri.selection.spare_data import SpareImages, SpareRepeats, find_spare
+from brainlayers.fmri.selection.voxels import select_units, write_selection
+from brainlayers.numerics.reliability import reliability
+from brainlayers.study.patterns import from_repeats, from_runs
 from brainlayers.study.response_store import ResponseStore
+from brainlayers.study.watching.index import write_index
 
 DEFAULT = SelectionSettings()
 

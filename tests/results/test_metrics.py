@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from brainlayers.core.store import Store, write_store
-from brainlayers.results.conclusions import Change, as_markdown, changed_conclusions
-from brainlayers.results.metrics import write_metrics
-from brainlayers.study.parts import Part
+from brainlayers.report.metrics.conclusions import Change, as_markdown, changed_conclusions
+from brainlayers.report.metrics.files import write_metrics
+from brainlayers.study.files.parts import Part
 
 
 def result(path, metrics, intervals):

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from brainlayers.rsa.ceilings import ceiling_p, sampled_ceilings
-from brainlayers.rsa.rdms import condensed
-from brainlayers.rsa.scoring import spearman, whole
-from brainlayers.stats.bootstrap import object_counts
+from brainlayers.numerics.rdms.distances import condensed
+from brainlayers.numerics.rdms.scoring import spearman, whole
+from brainlayers.numerics.stats.bootstrap import object_counts
+from brainlayers.numerics.weighting.ceilings import ceiling_p, sampled_ceilings
 
 
 def ceilings(rdms, halves, n_objects):

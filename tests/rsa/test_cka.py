@@ -7,8 +7,8 @@ import pytest
 from rsatoolbox.rdm import RDMs, compare
 from scipy.spatial.distance import pdist
 
-from brainlayers.rsa.cka import linear_cka
-from brainlayers.rsa.rdms import layer_rdms
+from brainlayers.analyses.rsa.cka import linear_cka
+from brainlayers.numerics.rdms.distances import layer_rdms
 
 
 def cka(x, y):

@@ -8,11 +8,11 @@ from rsatoolbox.data.noise import prec_from_residuals, prec_from_unbalanced
 from rsatoolbox.rdm import calc_rdm
 from scipy.spatial.distance import pdist
 
-from brainlayers.core import limits
 from brainlayers.core.errors import InputError
-from brainlayers.rsa.crossnobis import crossnobis, noise_precision
-from brainlayers.rsa.patterns import Patterns, pattern_rdm
-from brainlayers.rsa.rdms import condensed
+from brainlayers.matching.crossnobis import crossnobis, noise_precision
+from brainlayers.matching.patterns import Patterns, pattern_rdm
+from brainlayers.numerics.rdms.distances import condensed
+from brainlayers.runtime import limits
 
 NAMES = np.array(["cat", "ant", "eel", "bee", "dog", "fox"])
 

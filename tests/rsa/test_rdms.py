@@ -3,8 +3,8 @@ import pytest
 from scipy.spatial.distance import pdist
 from scipy.stats import rankdata, spearmanr, zscore
 
-from brainlayers.rsa.rdms import layer_rdms, varies
-from brainlayers.rsa.scoring import Fold, kendall_tau, spearman, standard_ranks, whole
+from brainlayers.numerics.rdms.distances import layer_rdms, varies
+from brainlayers.numerics.rdms.scoring import Fold, kendall_tau, spearman, standard_ranks, whole
 
 
 def test_streamed_rdms_equal_scipys_on_object_means():

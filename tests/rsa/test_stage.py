@@ -10,22 +10,22 @@ import xarray as xr
 from rsatoolbox.rdm import load_rdm
 from scipy.spatial.distance import pdist, squareform
 
-from brainlayers.core import limits
+from brainlayers.analyses.rsa.analysis import analyse
+from brainlayers.analyses.rsa.cka import linear_cka
+from brainlayers.analyses.rsa.results import write_results
 from brainlayers.core.errors import InputError
-from brainlayers.core.parallel import WORKERS
 from brainlayers.core.store import Store, write_store
-from brainlayers.report.references import cited
-from brainlayers.report.sections.rsa import build
-from brainlayers.responses.patterns import from_repeats
-from brainlayers.rsa.analysis import analyse
-from brainlayers.rsa.brain import read_brain
-from brainlayers.rsa.cka import linear_cka
-from brainlayers.rsa.crossnobis import crossnobis
-from brainlayers.rsa.layer_fits import Fitter
-from brainlayers.rsa.results import write_results
-from brainlayers.rsa.settings import RsaSettings
-from brainlayers.stats.bootstrap import Scores
+from brainlayers.matching.brain import read_brain
+from brainlayers.matching.crossnobis import crossnobis
+from brainlayers.matching.layer_fits import Fitter
+from brainlayers.matching.settings import RsaSettings
+from brainlayers.numerics.stats.bootstrap import Scores
+from brainlayers.report.page.references import cited
+from brainlayers.report.page.sections.rsa import build
+from brainlayers.runtime import limits
+from brainlayers.runtime.parallel import WORKERS
 from brainlayers.study import response_store
+from brainlayers.study.patterns import from_repeats
 from brainlayers.study.response_store import ResponseStore, write_patterns, write_rdms
 from tests.helpers import drawn, save_layers
 

@@ -6,13 +6,13 @@ from scipy.stats import rankdata
 from sklearn.linear_model import LinearRegression
 
 from benchmarks.calibration.unique_variance import DESIGNS, design_cells
+from brainlayers.analyses.rsa.unique_nuisance import Nuisance, nuisance_basis
+from brainlayers.analyses.rsa.unique_variance import one_sided_p, semipartial_scores, shared_variance
 from brainlayers.core.errors import InputError
-from brainlayers.rsa.rdms import correlation_rdm
-from brainlayers.rsa.scoring import bootstrap_scores, whole
-from brainlayers.rsa.unique_check import check_partial_out
-from brainlayers.rsa.unique_nuisance import Nuisance, nuisance_basis
-from brainlayers.rsa.unique_variance import one_sided_p, semipartial_scores, shared_variance
-from brainlayers.stats.bootstrap import object_counts
+from brainlayers.matching.unique_check import check_partial_out
+from brainlayers.numerics.rdms.distances import correlation_rdm
+from brainlayers.numerics.rdms.scoring import bootstrap_scores, whole
+from brainlayers.numerics.stats.bootstrap import object_counts
 
 N = 50
 PIXELS, MORE, NOISE, OTHER = np.random.default_rng(0).normal(size=(4, N, 12))

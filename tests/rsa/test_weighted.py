@@ -8,19 +8,18 @@ from sklearn.linear_model import Ridge
 
 from benchmarks.calibration.rsa import DataSet, Design
 from benchmarks.paper_fit import numerical_fit
+from brainlayers.analyses.rsa.stacking import stacked
 from brainlayers.core.errors import InputError
-from brainlayers.rsa.brain import Design as Stimuli
-from brainlayers.rsa.brain import Region
-from brainlayers.rsa.lbfgs import UnitSample, draw_sides, fit_weights, lbfgs_folds
-from brainlayers.rsa.patterns import Patterns, pattern_rdm
-from brainlayers.rsa.permutation import draw_orders, family_p, permutation_p, permuted_pairs
-from brainlayers.rsa.rdms import condensed, correlation_rdm, layer_rdms, pair_objects, square
-from brainlayers.rsa.ridge import ChannelRidge, Split, draw_splits
-from brainlayers.rsa.ridge_solver import PENALTIES
-from brainlayers.rsa.scoring import spearman, standard_ranks, whole
-from brainlayers.rsa.settings import LbfgsSettings
-from brainlayers.rsa.stacking import stacked
-from brainlayers.rsa.weighted import permuted_fits, ridge_folds, weighted_rsa
+from brainlayers.matching.brain import ObjectTable, Region
+from brainlayers.matching.lbfgs import UnitSample, draw_sides, fit_weights, lbfgs_folds
+from brainlayers.matching.patterns import Patterns, pattern_rdm
+from brainlayers.matching.settings import LbfgsSettings
+from brainlayers.numerics.rdms.distances import condensed, correlation_rdm, layer_rdms, pair_objects, square
+from brainlayers.numerics.rdms.permutation import draw_orders, family_p, permutation_p, permuted_pairs
+from brainlayers.numerics.rdms.scoring import spearman, standard_ranks, whole
+from brainlayers.numerics.weighting.ridge import ChannelRidge, ObjectSplit, draw_splits
+from brainlayers.numerics.weighting.ridge_solver import PENALTIES
+from brainlayers.numerics.weighting.weighted import permuted_fits, ridge_folds, weighted_rsa
 
 QUICK = {"n_permutations": 199, "n_bootstrap": 100}
 
@@ -56,7 +55,7 @@ def test_ridge_equals_scikit_learns_with_nested_folds_of_objects(n_channels, n_p
         )
         return model.predict(both[test]), y[test]
 
-    for fold, ours in enumerate(ChannelRidge(channels, [Split(fold_of)], plain).predict(y[None])):
+    for fold, ours in enumerate(ChannelRidge(channels, [ObjectSplit(fold_of)], plain).predict(y[None])):
         inner = [other for other in range(4) if other != fold]
         fit = [sum(np.corrcoef(*predict(a, g, [fold, g]))[0, 1] for g in inner) for a in PENALTIES]
         theirs, _ = predict(PENALTIES[np.argmax(fit)], fold, [fold])
@@ -120,7 +119,7 @@ def test_a_training_objects_influence_is_what_refitting_with_more_of_it_shows():
     rng, fold_of = np.random.default_rng(0), np.arange(20) % 2
     channels, plain = rng.exponential(size=(190, 6)), rng.normal(size=(190, 2))
     y = channels[:, 0] + plain[:, 0] + rng.normal(size=190)
-    x, split, objects = zscore(np.hstack([channels, plain])), Split(fold_of), np.array(pair_objects(20))
+    x, split, objects = zscore(np.hstack([channels, plain])), ObjectSplit(fold_of), np.array(pair_objects(20))
     test, train = split.test_pairs(0), split.test_pairs(1)
 
     def score(copies):
@@ -210,7 +209,7 @@ def test_the_papers_step_equals_scipys_with_numerical_gradients():
 
 def test_other_images_of_the_training_objects_flatter_an_unrelated_model():
     object_of = np.repeat(np.arange(20), 4)
-    design = Stimuli([], [str(number) for number in range(20)], object_of, None)
+    design = ObjectTable([], [str(number) for number in range(20)], object_of, None)
     scores = {"images": [], "objects": []}
     for seed in range(20):
         rng = np.random.default_rng(seed)
@@ -227,7 +226,7 @@ def test_the_papers_split_gives_each_object_15_images_of_27_for_training():
     object_of = np.repeat([0, 1, 2], [27, 6, 2])
     pool = (Patterns(np.random.default_rng(0).normal(size=(35, 9)), object_of),)
     region = Region("V1", ["sub-01"], pattern_rdm(pool, 3)[None], patterns=(pool,))
-    design = Stimuli([], ["a", "b", "c"], object_of, None)
+    design = ObjectTable([], ["a", "b", "c"], object_of, None)
     [(train, test)] = draw_sides(design, [region], LbfgsSettings(hold_out="images", draws=1), seed=0)
     assert np.bincount(object_of[train.images]).tolist() == [15, 3, 1]
     assert (test.images == ~train.images).all()

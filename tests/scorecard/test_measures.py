@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from scipy.stats import t
 
+from brainlayers.networks.building.train_settings import TrainSettings
 from brainlayers.networks.model_settings import ModelSettings
-from brainlayers.networks.train_settings import TrainSettings
-from brainlayers.scorecard.estimates import estimate_share
-from brainlayers.scorecard.families import Family, find_families
-from brainlayers.scorecard.measures import fit_share
-from brainlayers.scorecard.settings import ScorecardSettings
-from brainlayers.scorecard.where import level_of
+from brainlayers.report.scorecard.estimates import estimate_share
+from brainlayers.report.scorecard.families import Family, find_families
+from brainlayers.report.scorecard.measures import fit_share
+from brainlayers.report.scorecard.settings import ScorecardSettings
+from brainlayers.report.scorecard.where import level_of
 
 
 def test_many_layers_of_noise_gain_no_fit():

@@ -5,8 +5,8 @@ import pytest
 from scipy.stats import ttest_1samp, ttest_ind, ttest_rel
 
 from benchmarks.calibration.depth import DESIGNS, design_cells
-from brainlayers.scorecard.orders import Stop, estimate_order, order_of
-from brainlayers.stats.depth import Depth
+from brainlayers.numerics.depth.preferred import Depth
+from brainlayers.report.scorecard.orders import Stop, estimate_order, order_of
 
 
 def stop(level, depths, first=0):

@@ -8,19 +8,19 @@ import pandas as pd
 import pytest
 import xarray as xr
 
+from brainlayers.analyses.rsa.analysis import analyse
+from brainlayers.analyses.rsa.results import write_results
 from brainlayers.core.store import Store, write_store
+from brainlayers.matching.brain import read_brain
+from brainlayers.matching.settings import RsaSettings
 from brainlayers.networks.layer_store import Label, LayerStore
-from brainlayers.report.depth import add_depth
-from brainlayers.report.parts import Section
-from brainlayers.report.sections.scorecard import build
-from brainlayers.report.unique_variance import add_unique_variance
-from brainlayers.rsa.analysis import analyse
-from brainlayers.rsa.brain import read_brain
-from brainlayers.rsa.results import write_results
-from brainlayers.rsa.settings import RsaSettings
-from brainlayers.scorecard.results import scored_results, write_scorecard
-from brainlayers.scorecard.settings import ScorecardSettings
-from brainlayers.stats.depth import N_WINDOWS
+from brainlayers.numerics.depth.preferred import N_WINDOWS
+from brainlayers.report.page.depth import add_depth
+from brainlayers.report.page.parts import Section
+from brainlayers.report.page.sections.scorecard import build
+from brainlayers.report.page.unique_variance import add_unique_variance
+from brainlayers.report.scorecard.results import scored_results, write_scorecard
+from brainlayers.report.scorecard.settings import ScorecardSettings
 from brainlayers.study import response_store
 from brainlayers.study.response_store import ResponseStore, write_patterns
 from tests.helpers import drawn, save_layers

@@ -16,26 +16,26 @@ from scipy.stats import binomtest, rankdata, spearmanr, zscore
 from sklearn.neighbors import NearestNeighbors
 
 from benchmarks.calibration.searchlight import SCENARIOS, scenario_cells
+from brainlayers.analyses.searchlight import search as search_module
+from brainlayers.analyses.searchlight import subject as subject_module
+from brainlayers.analyses.searchlight.check import check_searchlight
+from brainlayers.analyses.searchlight.results import KIND, any_subject_p, write_searchlight
+from brainlayers.analyses.searchlight.search import chance_spread, object_share, search
+from brainlayers.analyses.searchlight.settings import SearchlightSettings
+from brainlayers.analyses.searchlight.spheres import Spheres
+from brainlayers.analyses.searchlight.subject import modelled_objects, read_model_rdms, read_subject
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, write_store
 from brainlayers.fmri import beta_store, bold_store
 from brainlayers.fmri.beta_store import BetaStore, write_roi
 from brainlayers.fmri.bold_store import BoldStore
 from brainlayers.fmri.grid import Grid
-from brainlayers.report.sections.searchlight import build
-from brainlayers.rsa.permutation import draw_orders
-from brainlayers.rsa.settings import RsaSettings
-from brainlayers.searchlight import search as search_module
-from brainlayers.searchlight import subject as subject_module
-from brainlayers.searchlight.check import check_searchlight
-from brainlayers.searchlight.results import KIND, any_subject_p, write_searchlight
-from brainlayers.searchlight.search import chance_spread, object_share, search
-from brainlayers.searchlight.settings import SearchlightSettings
-from brainlayers.searchlight.spheres import Spheres
-from brainlayers.searchlight.subject import modelled_objects, read_model_rdms, read_subject
+from brainlayers.matching.settings import RsaSettings
+from brainlayers.numerics.rdms.permutation import draw_orders
+from brainlayers.report.page.sections.searchlight import build
 from brainlayers.study import response_store
+from brainlayers.study.files.stimuli import read_stimuli
 from brainlayers.study.response_store import ResponseStore, write_patterns
-from brainlayers.study.stimuli import read_stimuli
 from stages.run_searchlight import main
 from tests.helpers import drawn
 

@@ -4,11 +4,11 @@ import xarray as xr
 from scipy.stats import kendalltau
 
 from benchmarks.calibration.sensors import order_cells
+from brainlayers.analyses.virtual_sensors.order.results import write_order
+from brainlayers.analyses.virtual_sensors.order.score import score_order
 from brainlayers.core.store import Store, write_store
-from brainlayers.decoding.result_store import DecodingStore
-from brainlayers.report.sections.order import build
-from brainlayers.sensors.order import score_order
-from brainlayers.sensors.order_results import write_order
+from brainlayers.meg.decoding_store import DecodingStore
+from brainlayers.report.page.sections.order import build
 
 PEAKS = {"position": 0.1, "n_edges": 0.2, "contrast": 0.3, "category": 0.4, "difficulty": 0.5, "button": 0.6}
 LAYERS = ["a", "b", "c", "d"]

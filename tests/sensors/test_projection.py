@@ -4,12 +4,12 @@ import zarr
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_score
 
+from brainlayers.analyses.virtual_sensors.layers.groups import read_network
+from brainlayers.analyses.virtual_sensors.layers.projection import draw_sensors, joint_gram, sensor_factor
+from brainlayers.analyses.virtual_sensors.layers.readout import readout_accuracy
+from brainlayers.analyses.virtual_sensors.layers.settings import ProjectionSettings
 from brainlayers.core.errors import InputError
 from brainlayers.networks.layer_store import Layer
-from brainlayers.sensors.layer_groups import read_network
-from brainlayers.sensors.projection import draw_sensors, joint_gram, sensor_factor
-from brainlayers.sensors.readout import readout_accuracy
-from brainlayers.sensors.settings import ProjectionSettings
 
 
 def test_sensors_have_the_covariance_of_an_explicit_projection_with_noise():

@@ -4,14 +4,14 @@ import pytest
 import xarray as xr
 
 from benchmarks.calibration.sensors import DESIGNS, sensor_cells
+from brainlayers.analyses.virtual_sensors.layers.feature_table import read_features, shuffle_rows
+from brainlayers.analyses.virtual_sensors.layers.results import write_sensors
+from brainlayers.analyses.virtual_sensors.layers.settings import SensorSettings
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, write_store
 from brainlayers.networks.layer_store import Label, LayerStore
-from brainlayers.report.sections.sensors import build
-from brainlayers.sensors.feature_table import read_features, shuffle_rows
-from brainlayers.sensors.results import write_sensors
-from brainlayers.sensors.settings import SensorSettings
-from brainlayers.study.index import write_index
+from brainlayers.report.page.sections.sensors import build
+from brainlayers.study.watching.index import write_index
 from tests.helpers import save_layers
 
 SETTINGS = SensorSettings(n_sensors=24, n_projections=5, n_permutations=400)

@@ -3,12 +3,12 @@ import pandas as pd
 import pytest
 import zarr
 
+from brainlayers.analyses.virtual_sensors.layers.results import write_sensors
+from brainlayers.analyses.virtual_sensors.layers.settings import SensorSettings
 from brainlayers.core.store import Store, write_store
 from brainlayers.networks.layer_store import Layer
-from brainlayers.report.sections.sensors import build
-from brainlayers.sensors.results import write_sensors
-from brainlayers.sensors.settings import SensorSettings
-from brainlayers.stats.places import response_times
+from brainlayers.numerics.depth.places import response_times
+from brainlayers.report.page.sections.sensors import build
 
 SETTINGS = SensorSettings(n_sensors=40, n_projections=8, n_permutations=100)
 N_STIMULI, N_UNITS = 120, 60

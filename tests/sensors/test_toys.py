@@ -4,15 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from brainlayers.analyses.virtual_sensors.layers.feature_table import read_features
+from brainlayers.analyses.virtual_sensors.layers.settings import ToySettings
+from brainlayers.analyses.virtual_sensors.toy_results import displays_of, write_toys
 from brainlayers.characters.design import FEATURES
 from brainlayers.characters.settings import CharacterSettings
 from brainlayers.characters.study import write_characters
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, write_store
-from brainlayers.report.sections.toy_models import build
-from brainlayers.sensors.feature_table import read_features
-from brainlayers.sensors.settings import ToySettings
-from brainlayers.sensors.toy_results import displays_of, write_toys
+from brainlayers.report.page.sections.toy_models import build
 
 
 @pytest.fixture(scope="module")

@@ -5,12 +5,12 @@ import pytest
 
 from brainlayers.characters.design import FEATURES, feature_codes
 from brainlayers.core.store import Store
+from brainlayers.examples.characters_sim.settings import SimulateCharacters
+from brainlayers.examples.characters_sim.study import write_study
 from brainlayers.meg.epoch_store import EpochStore
-from brainlayers.simulate.characters.settings import SimulateCharacters
-from brainlayers.simulate.characters.study import write_study
-from brainlayers.study.index import write_index
-from brainlayers.study.layout import find_parts
-from brainlayers.study.parts import read_part
+from brainlayers.study.files.parts import read_part
+from brainlayers.study.listing.layout import find_parts
+from brainlayers.study.watching.index import write_index
 
 PEAKS_MS = dict(zip(FEATURES, [120, 250, 340, 370, 450, 590, 600], strict=True))
 XYZ = ["x_mm", "y_mm", "z_mm"]

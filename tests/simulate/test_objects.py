@@ -14,16 +14,16 @@ from scipy.signal import find_peaks
 from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
 
-from brainlayers.simulate.objects import cortex, design
-from brainlayers.simulate.objects.eeg import write_eeg
-from brainlayers.simulate.objects.head import AREAS, Head, session_motion
-from brainlayers.simulate.objects.physiology import Physiology
-from brainlayers.simulate.objects.scanner import Scanner
-from brainlayers.simulate.objects.settings import EegSettings, ObjectStudySettings
-from brainlayers.simulate.objects.stimuli import vignette, write_stimuli
-from brainlayers.simulate.objects.subject import TRUTH, write_subject
-from brainlayers.study.layout import find_parts
-from brainlayers.study.stimuli import read_stimuli
+from brainlayers.examples.objects_sim import cortex, design
+from brainlayers.examples.objects_sim.eeg import write_eeg
+from brainlayers.examples.objects_sim.head import AREAS, Head, session_motion
+from brainlayers.examples.objects_sim.physiology import Physiology
+from brainlayers.examples.objects_sim.scanner import Scanner
+from brainlayers.examples.objects_sim.settings import EegSettings, ObjectStudySettings
+from brainlayers.examples.objects_sim.stimuli import vignette, write_stimuli
+from brainlayers.examples.objects_sim.subject import TRUTH, write_subject
+from brainlayers.study.files.stimuli import read_stimuli
+from brainlayers.study.listing.layout import find_parts
 
 QUIET = {"thermal_noise": 0, "shared_noise": 0, "physiological_noise": 0}
 SMALL = ObjectStudySettings(exemplars=1, views=2, repeats=2, retinotopy_cycles=3, motion=0, **QUIET)

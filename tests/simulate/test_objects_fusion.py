@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from brainlayers.core.store import Store
-from brainlayers.simulate.objects.subject import TRUTH
+from brainlayers.examples.objects_sim.subject import TRUTH
 
 pytestmark = pytest.mark.pipeline
 

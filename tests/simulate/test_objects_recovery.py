@@ -6,16 +6,16 @@ import pandas as pd
 import pytest
 
 from brainlayers.core.store import Store, write_store
+from brainlayers.examples.objects_sim.design import MAIN_TASK
+from brainlayers.examples.objects_sim.subject import MOTION_COLUMNS, TRUTH
 from brainlayers.fmri import beta_store, bold_store
-from brainlayers.fmri.beta_settings import BetaSettings
-from brainlayers.fmri.betas import estimate_betas
-from brainlayers.fmri.bold_settings import BoldStudy, PreprocessSettings
-from brainlayers.fmri.preprocess import preprocess
+from brainlayers.fmri.betas.settings import BetaSettings
+from brainlayers.fmri.betas.subject import estimate_betas
+from brainlayers.fmri.preprocess.runs import describe_runs
+from brainlayers.fmri.preprocess.subject import preprocess
 from brainlayers.fmri.roi_store import RoiStore
-from brainlayers.fmri.runs import describe_runs
-from brainlayers.simulate.objects.design import MAIN_TASK
-from brainlayers.simulate.objects.subject import MOTION_COLUMNS, TRUTH
-from brainlayers.study.stimuli import read_stimuli
+from brainlayers.fmri.runs.settings import BoldStudy, PreprocessSettings
+from brainlayers.study.files.stimuli import read_stimuli
 
 pytestmark = pytest.mark.pipeline
 

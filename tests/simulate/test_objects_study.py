@@ -5,16 +5,16 @@ import pytest
 
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import write_store
+from brainlayers.examples.objects_sim.settings import ObjectStudySettings, PlantedArea
+from brainlayers.examples.objects_sim.study import write_study
+from brainlayers.examples.objects_sim.subject import TRUTH
 from brainlayers.networks.extraction import all_activations
 from brainlayers.networks.model_settings import ModelSettings
 from brainlayers.networks.model_store import KIND, ModelStore
 from brainlayers.networks.models import load_network
 from brainlayers.networks.named_models import create_model
 from brainlayers.networks.saving import write_model
-from brainlayers.simulate.objects.settings import ObjectStudySettings, PlantedArea
-from brainlayers.simulate.objects.study import write_study
-from brainlayers.simulate.objects.subject import TRUTH
-from brainlayers.study.stimuli import image_paths, read_stimuli
+from brainlayers.study.files.stimuli import image_paths, read_stimuli
 from tests.helpers import contents
 
 AREAS = {area: PlantedArea(layer=f"pool{n}", amplitude=1) for n, area in enumerate(["v1", "v2", "loc"], 1)}

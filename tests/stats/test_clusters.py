@@ -6,7 +6,7 @@ from scipy.stats import t as student
 from scipy.stats import ttest_1samp
 
 from brainlayers.core.errors import InputError
-from brainlayers.stats.clusters import MaxTest, cluster_masses, cluster_test, sign_flips, step_down
+from brainlayers.numerics.stats.clusters import MaxTest, cluster_masses, cluster_test, sign_flips, step_down
 
 
 def effects(n_subjects, shape, seed=0):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import t
 
-from brainlayers.stats.depth import N_WINDOWS, preferred_depth, time_windows
-from brainlayers.stats.places import layer_places
+from brainlayers.numerics.depth.places import layer_places
+from brainlayers.numerics.depth.preferred import N_WINDOWS, preferred_depth, time_windows
 
 PLACES = np.linspace(0, 1, 5)
 PROFILE = np.array([0.11, 0.14, 0.16, 0.22, 0.21])

@@ -4,9 +4,9 @@ import pandas as pd
 import pytest
 
 from brainlayers.core.errors import InputError
-from brainlayers.study.events import find_stimulus_column, just_after_the_end, written_twice
-from brainlayers.study.stimuli import identify
-from brainlayers.study.tables import read_table
+from brainlayers.study.files.stimuli import identify
+from brainlayers.study.files.tables import read_table
+from brainlayers.study.listing.events import find_stimulus_column, just_after_the_end, written_twice
 
 
 def column(events, ids=None):

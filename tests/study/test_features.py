@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from brainlayers.analyses.virtual_sensors.layers.feature_table import read_features
 from brainlayers.core.errors import InputError
-from brainlayers.decoding.targets import to_target
-from brainlayers.sensors.feature_table import read_features
+from brainlayers.numerics.decoder.targets import to_target
 from brainlayers.study.features import typed
 
 

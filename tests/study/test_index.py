@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from brainlayers.study import fingerprints
-from brainlayers.study.index import write_index
-from brainlayers.study.parts import describe_study, read_part
+from brainlayers.study.files.parts import describe_study, read_part
+from brainlayers.study.watching import fingerprints
+from brainlayers.study.watching.index import write_index
 
 FILES = [
     "a.png",

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from brainlayers.core.errors import InputError
-from brainlayers.study.bids import parse_name
-from brainlayers.study.layout import files_read, find_parts, not_subjects, part_files, subjects_with
-from brainlayers.study.participants import main_task, tasks_done, who_did
+from brainlayers.study.files.bids import parse_name
+from brainlayers.study.listing.layout import files_read, find_parts, not_subjects, part_files, subjects_with
+from brainlayers.study.listing.participants import main_task, tasks_done, who_did
 
 
 def make(folder, names, text=""):

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from brainlayers.core.errors import InputError
-from brainlayers.study.stimuli import event_stimuli, read_stimuli
-from brainlayers.study.tables import numbers, read_table
+from brainlayers.study.files.stimuli import event_stimuli, read_stimuli
+from brainlayers.study.files.tables import numbers, read_table
 
 CLEAN = "stimulus_id\tsize\n007\t1.5\nNA\tn/a\n1e3\t2\n"
 

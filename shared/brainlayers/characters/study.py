@@ -10,9 +10,9 @@ from brainlayers.characters.drawing import draw_display
 from brainlayers.characters.segments import morph
 from brainlayers.characters.settings import CharacterSettings
 from brainlayers.core.atomic import atomic_folder
-from brainlayers.core.progress import progress
-from brainlayers.study.parts import describe_study
-from brainlayers.study.stimuli import STIMULI_FILE
+from brainlayers.runtime.progress import progress
+from brainlayers.study.files.parts import describe_study
+from brainlayers.study.files.stimuli import STIMULI_FILE
 
 
 def write_characters(name: str, settings: CharacterSettings, out: Path) -> None:

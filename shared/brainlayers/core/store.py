@@ -15,7 +15,7 @@ from pydantic_core import to_jsonable_python
 
 from brainlayers.core.atomic import atomic_folder
 from brainlayers.core.errors import InputError
-from brainlayers.core.version import __version__
+from brainlayers.version import __version__
 
 FORMAT_VERSION = 1
 _HEADER = "brainlayers"

@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from brainlayers.core.errors import InputError, gather, listing, noting, refuse
-from brainlayers.fmri.beta_settings import BetaSettings
-from brainlayers.fmri.betas import check_repeats
-from brainlayers.fmri.bold_settings import BoldStudy, PreprocessSettings
-from brainlayers.fmri.cleaning import first_volumes
-from brainlayers.fmri.events import SWEEPS
-from brainlayers.fmri.masks import read_masks, read_search_regions, stray_masks
-from brainlayers.fmri.preprocess import brain_grid, refuse_copies
-from brainlayers.fmri.roi_settings import RoiSettings, RoiStudy
-from brainlayers.fmri.rois import NO_RINGS, check_contrasts, sweep_timing
-from brainlayers.fmri.runs import Run, describe_runs
+from brainlayers.fmri.betas.settings import BetaSettings
+from brainlayers.fmri.betas.subject import check_repeats
+from brainlayers.fmri.preprocess.cleaning import first_volumes
+from brainlayers.fmri.preprocess.runs import BoldRun, describe_runs
+from brainlayers.fmri.preprocess.subject import brain_grid, refuse_copies
+from brainlayers.fmri.rois.masks import read_masks, read_search_regions, stray_masks
+from brainlayers.fmri.rois.settings import RoiSettings, RoiStudy
+from brainlayers.fmri.rois.subject import NO_RINGS, check_contrasts, sweep_timing
+from brainlayers.fmri.runs.events import SWEEPS
+from brainlayers.fmri.runs.settings import BoldStudy, PreprocessSettings
 
 _Check = Callable[[], object]
 
@@ -60,7 +60,7 @@ def check_study(
     refuse(dict.fromkeys(problems))
 
 
-def _check_images(runs: list[Run]) -> None:
+def _check_images(runs: list[BoldRun]) -> None:
     problems: list[str] = []
     digests = {}
     for run in runs:
@@ -70,7 +70,7 @@ def _check_images(runs: list[Run]) -> None:
 
 
 def _check_masks(
-    folder: Path, subject: str, runs: list[Run], rois: RoiStudy, settings: PreprocessSettings
+    folder: Path, subject: str, runs: list[BoldRun], rois: RoiStudy, settings: PreprocessSettings
 ) -> None:
     grid = brain_grid(runs[0], first_volumes(runs[0]).volumes.mean(axis=0), settings)
     has_localizer = any(run.role == "localizer" for run in runs)
@@ -89,7 +89,9 @@ def _check_masks(
     refuse(problems)
 
 
-def _mapping_checks(subject: str, runs: list[Run], rois: RoiStudy, settings: RoiSettings) -> Iterator[_Check]:
+def _mapping_checks(
+    subject: str, runs: list[BoldRun], rois: RoiStudy, settings: RoiSettings
+) -> Iterator[_Check]:
     sweeps = [run for run in runs if run.role == "retinotopy"]
     yield from (partial(sweep_timing, run.file.run, run.events, rois) for run in sweeps)
     if settings.max_eccentricity and {SWEEPS[run.events["name"].iloc[0]][0] for run in sweeps} == {"wedge"}:

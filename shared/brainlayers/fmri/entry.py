@@ -10,14 +10,14 @@ import pandas as pd
 
 from brainlayers.core.errors import listing, noting
 from brainlayers.core.params import validate
-from brainlayers.fmri.bold_settings import BoldStudy
-from brainlayers.fmri.events import SETTINGS, find_column, readable_tables, sweep_column
-from brainlayers.fmri.roi_settings import RoiStudy
-from brainlayers.fmri.run_files import BoldFile, all_images, from_source
-from brainlayers.study.events import finer_columns
-from brainlayers.study.layout import NIFTI, fmriprep_folders, part_files
-from brainlayers.study.participants import main_task, tasks_done, who_did
-from brainlayers.study.stimuli import NAMING_COLUMNS, known_stimuli
+from brainlayers.fmri.rois.settings import RoiStudy
+from brainlayers.fmri.runs.events import SETTINGS, find_column, readable_tables, sweep_column
+from brainlayers.fmri.runs.files import BoldFile, all_images, from_source
+from brainlayers.fmri.runs.settings import BoldStudy
+from brainlayers.study.files.stimuli import NAMING_COLUMNS, known_stimuli
+from brainlayers.study.listing.events import finer_columns
+from brainlayers.study.listing.layout import NIFTI, fmriprep_folders, part_files
+from brainlayers.study.listing.participants import main_task, tasks_done, who_did
 
 _LOCALIZER = re.compile(r"(?i)locali[sz]|^f?loc$")
 # What else labs call the conditions of the default contrasts.
@@ -30,7 +30,7 @@ _CONDITIONS = {
 
 
 @dataclass
-class Entry:
+class BoldEntry:
     bold: dict[str, Any]
     rois: dict[str, Any]
     subjects: list[str] = field(default_factory=list)
@@ -41,13 +41,13 @@ class Entry:
 
 def suggest(
     folder: Path, bold: Mapping[str, Any] | None = None, rois: Mapping[str, Any] | None = None
-) -> Entry:
+) -> BoldEntry:
     """Settings for the study in `folder`. Those that it has already are kept, and only blanks are filled.
 
     What the files leave in doubt stays blank, and `check` asks for it.
     """
     given = validate(dict(bold or {}), BoldStudy, Path("params.yaml"), "bold")
-    entry = Entry(given.model_dump(mode="json"), dict(rois or {}))
+    entry = BoldEntry(given.model_dump(mode="json"), dict(rois or {}))
     done = tasks_done(folder, "bold")
     images = {subject: all_images(folder, subject) for subject in done}
     files = [file for own in images.values() for file in own]
@@ -70,7 +70,9 @@ def suggest(
     return entry
 
 
-def _mapping_tasks(entry: Entry, tables: dict[str, dict[Path, pd.DataFrame]], *, is_new: bool) -> list[str]:
+def _mapping_tasks(
+    entry: BoldEntry, tables: dict[str, dict[Path, pd.DataFrame]], *, is_new: bool
+) -> list[str]:
     """The tasks that map the brain, and so are not the experiment. They are entered only in a new study."""
     bold = entry.bold
     others = {task: own for task, own in tables.items() if own and task != bold["task"]}
@@ -88,7 +90,7 @@ def _mapping_tasks(entry: Entry, tables: dict[str, dict[Path, pd.DataFrame]], *,
     return [*sweeps, *localizers, *bold["retinotopy"], *filter(None, [bold["localizer"]])]
 
 
-def _enter_localizer(entry: Entry, task: str, tables: dict[Path, pd.DataFrame]) -> None:
+def _enter_localizer(entry: BoldEntry, task: str, tables: dict[Path, pd.DataFrame]) -> None:
     column = find_column(tables, "localizer", None)
     conditions = sorted(pd.concat(tables.values())[column].dropna().unique())
     if column != "trial_type":
@@ -120,7 +122,7 @@ def _possible_contrasts(conditions: list[str]) -> Iterator[tuple[str, dict[str, 
             yield roi, contrast.model_dump(mode="json") | own
 
 
-def _choose_images(entry: Entry, folder: Path, images: dict[str, list[BoldFile]]) -> None:
+def _choose_images(entry: BoldEntry, folder: Path, images: dict[str, list[BoldFile]]) -> None:
     bold = entry.bold
     preprocessed = any(file.preprocessed for own in images.values() for file in own)
     if not (preprocessed or bold["source"] or bold["fmriprep"]) and (empty := fmriprep_folders(folder)):
@@ -144,7 +146,7 @@ def _choose_images(entry: Entry, folder: Path, images: dict[str, list[BoldFile]]
 
 
 def _choose_stimulus_column(
-    entry: Entry, tables: dict[Path, pd.DataFrame], stimuli: pd.DataFrame | None
+    entry: BoldEntry, tables: dict[Path, pd.DataFrame], stimuli: pd.DataFrame | None
 ) -> None:
     if not tables or entry.bold["stimulus_column"]:
         return

@@ -8,7 +8,7 @@ from scipy.linalg import orth
 
 from brainlayers.core.arrays import Array
 from brainlayers.fmri.bold_store import StoredRun
-from brainlayers.fmri.design import design_matrix, nuisance_basis, project_out
+from brainlayers.numerics.glm.design import design_matrix, nuisance_basis, project_out
 
 _BASELINE = re.compile(r"(?i)(fix(ation)?|rest|blank|null|baseline|iti|isi)\b")
 # The least share of a regressor's variance that the rest of the model must leave unexplained.

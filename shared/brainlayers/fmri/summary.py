@@ -19,13 +19,13 @@ _METRICS = ["reliability", "hrf_delay", "components"]
 
 
 @dataclass(frozen=True)
-class Subject:
+class SubjectStores:
     bold: BoldStore
     rois: RoiStore
     betas: BetaStore
 
 
-def summarise(subjects: list[Subject], store: StoreWriter) -> None:
+def summarise(subjects: list[SubjectStores], store: StoreWriter) -> None:
     """Tables `subjects` (best first), `rois`, `runs`, `motion` and `curves`, and the best one's `maps`."""
     ranking_roi = RANKING_ROI if all(RANKING_ROI in subject.betas.rois for subject in subjects) else None
     tables: dict[str, dict[str, pd.DataFrame]] = {}
@@ -52,7 +52,7 @@ def summarise(subjects: list[Subject], store: StoreWriter) -> None:
     )
 
 
-def _tables(subject: Subject, ranking_roi: str | None) -> dict[str, pd.DataFrame]:
+def _tables(subject: SubjectStores, ranking_roi: str | None) -> dict[str, pd.DataFrame]:
     betas, runs = subject.betas, subject.bold.table("runs")
     reliability = {roi: _reliability(betas.patterns(roi)) for roi in betas.rois}
     ranked_on = reliability[ranking_roi] if ranking_roi else pd.concat(reliability.values())
@@ -92,7 +92,7 @@ def _curves(betas: BetaStore) -> pd.DataFrame:
     return pd.concat(curves, names=["choice", "value"]).rename("r2").reset_index()
 
 
-def _slices(subject: Subject) -> xr.Dataset:
+def _slices(subject: SubjectStores) -> xr.Dataset:
     """map × x × y: the most telling slice of each map, with the mean image there and the map's ROI."""
     grid, masks, maps = subject.bold.grid, subject.rois.masks, subject.rois.maps
     across = int(np.argmin(grid.mask.shape[::-1]))

@@ -10,8 +10,8 @@ from zarr.codecs import BloscCodec
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
-from brainlayers.core.limits import require_memory
 from brainlayers.core.store import Store, StoreWriter
+from brainlayers.runtime.limits import require_memory
 
 KIND = "epochs"
 INFO_FILE = "sensors-info.fif"

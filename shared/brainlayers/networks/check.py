@@ -1,8 +1,8 @@
 """Whether a network can be made and tapped, without training it or fetching its published weights."""
 
+from brainlayers.networks.building.train_settings import SMALLEST_INPUT, TrainSettings
 from brainlayers.networks.model_settings import UNPUBLISHED, ModelSettings, OwnModelSettings
 from brainlayers.networks.timm_names import surely_in_timm
-from brainlayers.networks.train_settings import SMALLEST_INPUT, TrainSettings
 
 
 def check_model(settings: ModelSettings | OwnModelSettings | TrainSettings, place: str) -> None:
@@ -23,10 +23,10 @@ def _surely_sound(settings: ModelSettings | OwnModelSettings | TrainSettings) ->
 
 def _build_and_tap(settings: ModelSettings | OwnModelSettings | TrainSettings, place: str) -> None:
     # torch takes seconds to import.
+    from brainlayers.networks.building.paper_models import build_paper_model, training_recipe
+    from brainlayers.networks.building.taps import layer_shapes
     from brainlayers.networks.named_models import create_model
-    from brainlayers.networks.own_models import create_own_model
-    from brainlayers.networks.paper_models import build_paper_model, training_recipe
-    from brainlayers.networks.taps import layer_shapes
+    from brainlayers.networks.own.models import create_own_model
 
     if isinstance(settings, OwnModelSettings):
         network, recipe = create_own_model(settings, place)

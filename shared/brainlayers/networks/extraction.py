@@ -10,11 +10,11 @@ from PIL import Image, ImageOps
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError, listing
-from brainlayers.core.limits import require_memory
-from brainlayers.core.progress import progress
+from brainlayers.networks.building.taps import tap
 from brainlayers.networks.model_store import Preprocessing
 from brainlayers.networks.models import Network
-from brainlayers.networks.taps import tap
+from brainlayers.runtime.limits import require_memory
+from brainlayers.runtime.progress import progress
 from brainlayers.study.images import MID_GREY, load_image
 
 # In larger batches the outputs pass 32 MB, which the C library takes from the system anew for each of them.

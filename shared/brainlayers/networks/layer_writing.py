@@ -8,12 +8,12 @@ import torch
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
-from brainlayers.core.limits import require_disk
 from brainlayers.core.store import StoreWriter
 from brainlayers.networks.extraction import activations
 from brainlayers.networks.extraction_settings import ExtractionSettings
 from brainlayers.networks.layer_store import LayerWriter
 from brainlayers.networks.models import Network
+from brainlayers.runtime.limits import require_disk
 
 Shape = tuple[int, ...]
 

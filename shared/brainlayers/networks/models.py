@@ -7,12 +7,12 @@ from safetensors.torch import load_file
 from torch import nn
 
 from brainlayers.core.errors import InputError, listing
+from brainlayers.networks.building.paper_models import build_paper_model
+from brainlayers.networks.building.probe import differing, sample
+from brainlayers.networks.building.taps import probe
 from brainlayers.networks.layer_store import Label
 from brainlayers.networks.model_store import ModelStore, Recipe
-from brainlayers.networks.own_models import build_own_model
-from brainlayers.networks.paper_models import build_paper_model
-from brainlayers.networks.probe import differing, sample
-from brainlayers.networks.taps import probe
+from brainlayers.networks.own.models import build_own_model
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def _require_the_same(store: ModelStore, rebuilt: dict[str, torch.Tensor]) -> No
 def _build(recipe: Recipe) -> nn.Module:
     if recipe.source == "timm":
         # timm takes seconds to import.
-        from brainlayers.networks.timm_models import build_timm_model
+        from brainlayers.networks.published.timm_models import build_timm_model
 
         return build_timm_model(recipe)
     return build_own_model(recipe) if recipe.source == "own" else build_paper_model(recipe)

@@ -2,10 +2,10 @@
 
 from torch import nn
 
-from brainlayers.networks.architectures import initialise
+from brainlayers.networks.building.architectures import initialise
+from brainlayers.networks.building.paper_models import build_paper_model, paper_recipe, paper_title
 from brainlayers.networks.model_settings import UNPUBLISHED, ModelSettings
 from brainlayers.networks.model_store import Recipe
-from brainlayers.networks.paper_models import build_paper_model, paper_recipe, paper_title
 
 _PAPER_INPUT_SIZE = 120
 _PIXEL_SCALE = 64
@@ -26,7 +26,7 @@ def create_model(settings: ModelSettings, place: str, fetch: bool = True) -> tup
         return network, recipe, f"{paper_title(recipe)}, {untrained}"
 
     # timm takes seconds to import.
-    from brainlayers.networks.timm_models import create_timm_model
+    from brainlayers.networks.published.timm_models import create_timm_model
 
     network, recipe = create_timm_model(settings, place, fetch)
     if settings.pretrained:

@@ -4,9 +4,9 @@ from safetensors.torch import save
 from torch import nn
 
 from brainlayers.core.store import StoreWriter
+from brainlayers.networks.building.probe import sample
+from brainlayers.networks.building.taps import probe
 from brainlayers.networks.model_store import PROBE_FILE, Recipe, describe_model, weights_name
-from brainlayers.networks.probe import sample
-from brainlayers.networks.taps import probe
 
 
 def write_model(store: StoreWriter, network: nn.Module, recipe: Recipe, description: str, place: str) -> None:

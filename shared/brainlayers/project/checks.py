@@ -4,32 +4,32 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from brainlayers.behaviour.table import read_behaviour
-from brainlayers.categories.samples import read_categories
-from brainlayers.controls.animacy import why_no_animacy
+from brainlayers.analyses.behaviour.table import read_behaviour
+from brainlayers.analyses.categories.samples import read_categories
+from brainlayers.analyses.decoding.check import check_recordings
+from brainlayers.analyses.encoding.check import check_encoding
+from brainlayers.analyses.encoding.sensor_check import check_sensor_encoding
+from brainlayers.analyses.fusion.check import check_fusion, check_time_rdms
+from brainlayers.analyses.searchlight.check import check_searchlight
+from brainlayers.analyses.sources.check import check_sources
+from brainlayers.analyses.virtual_sensors.layers.feature_table import read_features
 from brainlayers.core.errors import InputError, gather, listing, refuse
 from brainlayers.core.params import read_params, user_path, validate
-from brainlayers.decoding.check import check_recordings
-from brainlayers.encoding.check import check_encoding
-from brainlayers.encoding.sensor_check import check_sensor_encoding
+from brainlayers.examples.rendering.fonts.search import font_files
 from brainlayers.fmri.check import check_study
-from brainlayers.fusion.check import check_fusion, check_time_rdms
-from brainlayers.meg.check import check_sources
-from brainlayers.meg.settings import MegStudy
+from brainlayers.matching.unique_check import check_partial_out
+from brainlayers.meg.recordings.settings import MegStudy
 from brainlayers.networks.check import check_model
-from brainlayers.networks.class_folders import find_class_folders
+from brainlayers.networks.controls.animacy import why_no_animacy
+from brainlayers.networks.training.class_folders import find_class_folders
 from brainlayers.project.consistency import inconsistencies
 from brainlayers.project.raw_data import endangered_files
 from brainlayers.project.settings import Parameters
-from brainlayers.rendering.font_search import font_files
-from brainlayers.responses.importing import usable_stimuli
-from brainlayers.rsa.unique_check import check_partial_out
-from brainlayers.searchlight.check import check_searchlight
-from brainlayers.sensors.feature_table import read_features
+from brainlayers.study.files.stimuli import STIMULI_FILE, image_paths, read_stimuli
+from brainlayers.study.given.importing import usable_stimuli
 from brainlayers.study.images import load_image
-from brainlayers.study.layout import find_parts, subjects_with
+from brainlayers.study.listing.layout import find_parts, subjects_with
 from brainlayers.study.roi_table import read_roi_table
-from brainlayers.study.stimuli import STIMULI_FILE, image_paths, read_stimuli
 
 Check = Callable[[], object]
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from brainlayers.core.stage import PARAMS, run_app
+from brainlayers.runtime.stage import PARAMS, run_app
 from brainlayers.core.errors import InputError, listing, refuse
 
 app = typer.Typer(
@@ -75,7 +75,7 @@ def diff(
 ) -> None:
     """Print, in Markdown, the conclusions that changed: a best layer, a significance, a score's interval."""
     from brainlayers.project.experiments import conclusions_since
-    from brainlayers.results.conclusions import as_markdown
+    from brainlayers.report.metrics.conclusions import as_markdown
 
     changes = conclusions_since(_repository(), old, new)
     print(as_markdown(changes))

@@ -9,7 +9,7 @@ from dvc.exceptions import PathMissingError
 from brainlayers.core.atomic import atomic_folder
 from brainlayers.core.errors import InputError, listing
 from brainlayers.project import shell
-from brainlayers.results.conclusions import Change, changed_conclusions
+from brainlayers.report.metrics.conclusions import Change, changed_conclusions
 
 
 def conclusions_since(folder: Path, old: str, new: str | None = None) -> list[Change]:

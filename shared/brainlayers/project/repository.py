@@ -8,15 +8,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from brainlayers.core.errors import InputError
-from brainlayers.core.version import __version__
 from brainlayers.project import params_file
 from brainlayers.project.raw_data import protect_raw_data
 from brainlayers.project.release import LIBRARY, release_files
 from brainlayers.project.shell import dvc, git
+from brainlayers.version import __version__
 
 # The release as it was copied: what `upgrade` compares with, to tell the user's edits from its own.
 PRISTINE = ".brainlayers/release.zip"
-_VERSION_FILE = "shared/brainlayers/core/version.py"
+_VERSION_FILE_OF_0_1 = "shared/brainlayers/core/version.py"
 # The defaults that have changed since. A repository that still has one takes today's.
 _DEFAULTS_OF_0_1 = {"score_models.measure": "unweighted", "fuse_modalities.latency": "distinct"}
 
@@ -71,7 +71,7 @@ def upgrade(folder: Path) -> Upgrade:
     _keep_pristine(folder, new)
     protect_raw_data(folder)
     result.new_parameters = params_file.add_missing(params, params_file.without_studies())
-    if old[_VERSION_FILE] == b'__version__ = "0.1.0"\n':
+    if _VERSION_FILE_OF_0_1 in old:
         result.new_defaults = params_file.renew_defaults(params, _DEFAULTS_OF_0_1)
     if result.new_parameters or result.new_defaults:
         params_file.save(params, folder / "params.yaml")

@@ -12,7 +12,7 @@ import networkx as nx
 from dvc.repo import Repo
 
 from brainlayers.core.errors import InputError
-from brainlayers.core.parallel import WORKERS, spread, workers
+from brainlayers.runtime.parallel import WORKERS, spread, workers
 
 
 def reproduce(folder: Path) -> None:

@@ -1,33 +1,33 @@
 """The whole of params.yaml. Stages validate only their own sections, so that DVC reruns only them."""
 
-from brainlayers.categories.settings import CategorySettings
+from brainlayers.analyses.categories.settings import CategorySettings
+from brainlayers.analyses.checkpoints.settings import CheckpointSettings
+from brainlayers.analyses.decoding.group.settings import SummarySettings
+from brainlayers.analyses.encoding.model.settings import EncodingSettings, SensorEncodingSettings
+from brainlayers.analyses.fusion.matching.settings import FusionSettings
+from brainlayers.analyses.searchlight.settings import SearchlightSettings
+from brainlayers.analyses.sources.settings import LocalizeSources
+from brainlayers.analyses.virtual_sensors.layers.settings import SensorSettings, ToySettings
 from brainlayers.characters.settings import CharacterSettings
-from brainlayers.checkpoints.settings import CheckpointSettings
-from brainlayers.controls.settings import ControlSettings
 from brainlayers.core.params import Name, Settings
-from brainlayers.decoding.settings import DecodeSettings, StudyFeatures
-from brainlayers.decoding.summary_settings import SummarySettings
-from brainlayers.encoding.settings import EncodingSettings, SensorEncodingSettings
-from brainlayers.fmri.beta_settings import BetaSettings
-from brainlayers.fmri.bold_settings import BoldStudy, PreprocessSettings
-from brainlayers.fmri.roi_settings import RoiSettings, RoiStudy
-from brainlayers.fusion.settings import FusionSettings
-from brainlayers.meg.settings import MegStudy, PreprocessMeg
-from brainlayers.meg.source_settings import LocalizeSources
+from brainlayers.examples.characters_sim.settings import SimulateCharacters
+from brainlayers.examples.objects_sim.settings import ObjectStudySettings
+from brainlayers.examples.rendering.fonts.settings import FontSettings
+from brainlayers.examples.rendering.objects.settings import ObjectSettings
+from brainlayers.fmri.betas.settings import BetaSettings
+from brainlayers.fmri.rois.settings import RoiSettings, RoiStudy
+from brainlayers.fmri.runs.settings import BoldStudy, PreprocessSettings
+from brainlayers.fmri.selection.settings import SelectionSettings
+from brainlayers.matching.settings import RsaSettings
+from brainlayers.meg.labels.settings import DecodeSettings, StudyFeatures
+from brainlayers.meg.recordings.settings import MegStudy, PreprocessMeg
+from brainlayers.networks.building.train_settings import TrainSettings
+from brainlayers.networks.controls.settings import ControlSettings
 from brainlayers.networks.extraction_settings import ExtractionSettings
 from brainlayers.networks.model_settings import ModelSettings, OwnModelSettings
-from brainlayers.networks.train_settings import TrainSettings
 from brainlayers.project.raw_data import generated_folders
-from brainlayers.rendering.font_settings import FontSettings
-from brainlayers.rendering.object_settings import ObjectSettings
-from brainlayers.responses.selection_settings import SelectionSettings
-from brainlayers.results.settings import RunSettings
-from brainlayers.rsa.settings import RsaSettings
-from brainlayers.scorecard.settings import ScorecardSettings
-from brainlayers.searchlight.settings import SearchlightSettings
-from brainlayers.sensors.settings import SensorSettings, ToySettings
-from brainlayers.simulate.characters.settings import SimulateCharacters
-from brainlayers.simulate.objects.settings import ObjectStudySettings
+from brainlayers.report.metrics.settings import RunSettings
+from brainlayers.report.scorecard.settings import ScorecardSettings
 
 
 class Study(Settings):

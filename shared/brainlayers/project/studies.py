@@ -7,18 +7,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from brainlayers.analyses.decoding.entry import propose
+from brainlayers.analyses.fusion.check import check_fusion
 from brainlayers.core.errors import InputError, gather, listing, refuse, spelling_hint
 from brainlayers.core.params import NAME_PATTERN, Name, read_settings, validate
-from brainlayers.decoding.entry import propose
-from brainlayers.decoding.settings import StudyFeatures
 from brainlayers.fmri.entry import suggest
-from brainlayers.fusion.check import check_fusion
-from brainlayers.meg.settings import MegStudy
+from brainlayers.meg.labels.settings import StudyFeatures
+from brainlayers.meg.recordings.settings import MegStudy
 from brainlayers.project import params_file
 from brainlayers.project.params_file import on_one_line
 from brainlayers.project.raw_data import endangered_files, generated_folders
 from brainlayers.project.survey import Survey, survey
-from brainlayers.results.settings import RunSettings
+from brainlayers.report.metrics.settings import RunSettings
 
 # A published network, one that is trained here on rendered images, and their untrained twins.
 _DEFAULT_NETWORKS = {

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from brainlayers.categories.samples import has_objects_to_hold_out
+from brainlayers.analyses.categories.samples import has_objects_to_hold_out
 from brainlayers.core.errors import listing
-from brainlayers.study.layout import find_parts, not_subjects, subjects_with
-from brainlayers.study.stimuli import STIMULI_FILE, known_stimuli
+from brainlayers.study.files.stimuli import STIMULI_FILE, known_stimuli
+from brainlayers.study.listing.layout import find_parts, not_subjects, subjects_with
 
 _NEAR_MISSES = {
     STIMULI_FILE: r"stimul(i|us)(\.(tsv|csv|txt))+",

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from brainlayers.core.errors import listing
-from brainlayers.study.tables import NOT_A_NUMBER, column_name
+from brainlayers.study.files.tables import NOT_A_NUMBER, column_name
 
 # These name conditions, even where they do so by trigger codes.
 _CLASSES = ("trial_type", "event", "category", "object")

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 import pandas as pd
 
 from brainlayers.core.errors import listing, refuse, spelling_hint
-from brainlayers.study.tables import read_table
+from brainlayers.study.files.tables import read_table
 
 ROI_TABLE = "rois.tsv"
 

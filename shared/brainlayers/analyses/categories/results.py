@@ -1,0 +1,65 @@
+"""The store of category accuracies, for ROIs and for layers alike."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import pandas as pd
+
+from brainlayers.analyses.categories.decoding import Outcome
+from brainlayers.analyses.categories.inference import MIN_UNITS, infer
+from brainlayers.analyses.categories.settings import Protocol, Units
+from brainlayers.core.errors import listing
+from brainlayers.core.store import StoreWriter
+from brainlayers.numerics.baselines import CONFOUNDED
+
+KIND = "categories"
+
+
+@dataclass
+class Results:
+    source: Literal["ROI", "layer"]
+    units: Units
+    selection: str = ""
+    """How voxels were selected, as a sentence."""
+    notes: list[str] = field(default_factory=list)
+    categories: list[str] = field(default_factory=list)
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    confounded: list[str] = field(default_factory=list)
+    """The ROIs whose runs go with the categories. They get no test."""
+
+
+def write_results(store: StoreWriter, results: Results, protocol: Protocol) -> None:
+    """The tables `scores`, `comparisons` and `by_category`, which are absent if nothing could be decoded."""
+    store.attrs.update(source=results.source, units=results.units, selection=results.selection)
+    store.attrs.update(categories=results.categories, notes=list(results.notes), metrics={}, intervals={})
+    if not results.outcomes:
+        return
+    scores, comparisons = infer(results.outcomes, results.units, protocol)
+    confounded = scores["name"].isin(results.confounded)
+    scores.loc[confounded, ["low", "high", "p"]] = None
+    comparisons = comparisons[~comparisons[["better", "worse"]].isin(results.confounded).any(axis=1)]
+    store.attrs["confounded"] = list(scores["name"][confounded])
+    store.attrs["notes"] += [
+        f"No interval or p-value for {roi}: {CONFOUNDED}." for roi in store.attrs["confounded"]
+    ]
+    store.write_table("scores", scores)
+    store.write_table("comparisons", comparisons)
+    store.write_table("by_category", _by_category(results))
+    for row in scores.itertuples():
+        store.attrs["metrics"][row.name] = {"accuracy": row.accuracy, "p": row.p}
+        if pd.notna(row.low):
+            store.attrs["intervals"][row.name] = {"accuracy": [row.low, row.high]}
+    if len(untested := scores["name"][scores["low"].isna() & ~confounded]):
+        store.attrs["notes"].append(
+            f"No interval or p-value for {listing(untested)}: they need at least {MIN_UNITS[results.units]} "
+            f"{results.units}."
+        )
+
+
+def _by_category(results: Results) -> pd.DataFrame:
+    rows = [
+        (name, category, correct / total)
+        for name, outcome in results.outcomes.items()
+        for category, correct, total in zip(results.categories, *outcome.by_fold.sum(axis=1), strict=True)
+    ]
+    return pd.DataFrame(rows, columns=["name", "category", "accuracy"])

@@ -1,0 +1,146 @@
+"""Fit against accuracy over a network's checkpoints, and what training changed."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from brainlayers.analyses.checkpoints.settings import CheckpointSettings
+from brainlayers.analyses.checkpoints.smoothing import smooth_over_accuracy
+from brainlayers.core.arrays import Array
+from brainlayers.core.errors import InputError
+from brainlayers.core.store import StoreWriter
+from brainlayers.core.trees import Tree
+from brainlayers.matching.brain import Brain, distance_table, size_notes
+from brainlayers.matching.layer_fits import LayerFit, usable_fits
+from brainlayers.matching.settings import RidgeSettings, RsaSettings
+from brainlayers.numerics.rdms.scoring import (
+    MIN_OBJECTS_FITTED,
+    MIN_OBJECTS_FIXED,
+    Fold,
+    bootstrap_fitted_scores,
+    bootstrap_scores,
+    whole,
+)
+from brainlayers.numerics.stats.bootstrap import Scores, object_counts
+from brainlayers.numerics.stats.corrections import holm
+from brainlayers.numerics.weighting.ridge import MIN_OBJECTS_RIDGE
+from brainlayers.runtime.parallel import spread, workers
+
+KIND = "checkpoints"
+_KEYS = ["roi", "measure", "layer"]
+_NEEDS = {
+    "Weighted scores": MIN_OBJECTS_RIDGE,
+    "Intervals and p-values of weighted scores": MIN_OBJECTS_FITTED,
+    "Intervals and p-values of unweighted scores": MIN_OBJECTS_FIXED,
+}
+Place = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Track:
+    scores: pd.DataFrame
+    """For each checkpoint, ROI, measure and layer: `score`, and its interval from `low` to `high`."""
+    gains: pd.DataFrame
+    """For each ROI, measure and layer: the last checkpoint's `gain` over the first, its interval, and `p`."""
+    curves: pd.DataFrame
+    """`scores`, smoothed over accuracy."""
+    rois: pd.DataFrame
+    """What each ROI's RDMs measure."""
+    notes: list[str]
+
+
+def shared_settings(settings: CheckpointSettings, centre: bool, ridge: RidgeSettings) -> RsaSettings:
+    """The settings that each checkpoint is fitted with. `centre` and `ridge` are those of `fit_rsa`."""
+    own = {name: value for name, value in settings if name in RsaSettings.model_fields}
+    # No single checkpoint is tested against zero, so none needs permutations.
+    return RsaSettings(centre=centre, ridge=ridge, **own).model_copy(update={"permutations": 0})
+
+
+@workers()
+def track(
+    checkpoints: pd.DataFrame, fits: Iterable[Sequence[LayerFit]], brain: Brain, settings: CheckpointSettings
+) -> Track:
+    """`fits` holds the layers of each row of `checkpoints`, which has a `step` and an `accuracy`."""
+    n_objects = len(brain.design.objects)
+    counts = object_counts(n_objects, settings.bootstraps, settings.seed)
+    notes, rows = [*brain.notes, *size_notes(brain, _NEEDS)], []
+    first = None
+    for checkpoint, layers in zip(checkpoints.itertuples(), fits, strict=True):
+        last, problems = usable_fits(layers)
+        first = last if first is None else first
+        notes += problems
+        for place, scores in _bootstrapped(last, brain, counts):
+            moment = {"step": checkpoint.step, "accuracy": checkpoint.accuracy}
+            rows.append(_estimates(moment | place, last, scores, "score"))
+    gains = _gains(first or [], last, brain, counts)
+    if not gains:
+        raise InputError("No layer responds to the stimuli both before and after training.", *notes)
+    table, tested = pd.concat(rows, ignore_index=True), pd.concat(gains, ignore_index=True)
+    tested["p"] = tested.groupby("measure")["p_uncorrected"].transform(holm)
+    rois = distance_table(brain.regions).assign(kind=[region.kind for region in brain.regions])
+    return Track(table, tested, _curves(table, settings.smoothing), rois, notes)
+
+
+def write_track(store: StoreWriter, result: Track, model: str, description: str, held_out: str) -> None:
+    store.write_table("scores", result.scores)
+    store.write_table("gains", result.gains)
+    store.write_table("curves", result.curves)
+    store.write_table("rois", result.rois)
+    measure = "weighted" if (result.gains["measure"] == "weighted").any() else "unweighted"
+    metrics: Tree = {}
+    intervals: Tree = {}
+    for row in result.gains[result.gains["measure"] == measure].itertuples():
+        metrics.setdefault(row.roi, {})[row.layer] = {"gain": row.gain, "p": row.p}
+        if pd.notna(row.low):
+            intervals.setdefault(row.roi, {})[row.layer] = {"gain": [row.low, row.high]}
+    store.attrs.update(model=model, description=description, measure=measure, held_out=held_out)
+    store.attrs.update(notes=result.notes, metrics={model: metrics}, intervals={model: intervals})
+
+
+def _bootstrapped(fits: Sequence[LayerFit], brain: Brain, counts: Array) -> list[tuple[Place, Scores]]:
+    """For each ROI and measure, the scores of all of `fits`."""
+    jobs = []
+    for index, region in enumerate(brain.regions if fits else []):
+        if fits[0].folds[index]:
+            jobs.append(({"roi": region.name, "measure": "weighted"}, [fit.folds[index] for fit in fits]))
+        jobs.append(
+            ({"roi": region.name, "measure": "unweighted"}, [whole(f.rdm, region.rdms) for f in fits])
+        )
+    return spread(partial(_bootstrap, counts), jobs, "Resampling")
+
+
+def _bootstrap(counts: Array, job: tuple[Place, list[list[Fold]]]) -> tuple[Place, Scores]:
+    place, folds = job
+    bootstrap = bootstrap_fitted_scores if place["measure"] == "weighted" else bootstrap_scores
+    return place, bootstrap(folds, counts)
+
+
+def _gains(
+    first: Sequence[LayerFit], last: Sequence[LayerFit], brain: Brain, counts: Array
+) -> list[pd.DataFrame]:
+    untrained = {fit.layer: fit for fit in first}
+    trained = [fit for fit in last if fit.layer in untrained]
+    layers = np.arange(len(trained))
+    tables = []
+    for place, scores in _bootstrapped([*trained, *(untrained[fit.layer] for fit in trained)], brain, counts):
+        gains = scores.differences(layers, layers + len(layers))
+        tables.append(_estimates(place, trained, gains, "gain").assign(p_uncorrected=gains.p()))
+    return tables
+
+
+def _estimates(place: dict[str, Any], fits: Sequence[LayerFit], scores: Scores, name: str) -> pd.DataFrame:
+    low, high = scores.interval().T
+    return pd.DataFrame(
+        place | {"layer": [fit.layer for fit in fits], name: scores.mean, "low": low, "high": high}
+    )
+
+
+def _curves(scores: pd.DataFrame, reach: float) -> pd.DataFrame:
+    curves = scores.groupby(_KEYS, sort=False).apply(
+        lambda rows: smooth_over_accuracy(rows["accuracy"].to_numpy(), rows["score"].to_numpy(), reach)
+    )
+    return curves.reset_index(_KEYS)

@@ -1,0 +1,23 @@
+"""What `brainlayers check` can tell of a study under `run.encoding`."""
+
+from pathlib import Path
+
+from brainlayers.analyses.encoding.model.voxels import MIN_OBJECTS, ONLY_RDMS
+from brainlayers.core.errors import InputError
+from brainlayers.study.files.stimuli import STIMULI_FILE, read_stimuli
+from brainlayers.study.given.importing import usable_stimuli
+
+
+def check_encoding(folder: Path, *, given: bool) -> None:
+    """`given` says that the study's responses are not estimated from BOLD."""
+    objects = read_stimuli(folder)["object"]
+    shown = [list(objects.index)]
+    if given:
+        shown = [own for subjects in usable_stimuli(folder).values() for own in subjects.values()]
+    if not shown:
+        raise InputError(f"{folder} {ONLY_RDMS}")
+    if (count := max(objects[own].nunique() for own in shown)) < MIN_OBJECTS:
+        raise InputError(
+            f"Encoding needs at least {MIN_OBJECTS} objects, and {folder} has responses to {count} of "
+            f"{STIMULI_FILE}. Take the study out of run.encoding."
+        )

@@ -1,0 +1,73 @@
+"""From the sensors' scores to each layer's time course, its test, its peak, and each model's best layer."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import ndtri
+
+from brainlayers.analyses.encoding.model.correlation import p_above_zero, resampled
+from brainlayers.analyses.encoding.model.fitting import LayerEncoding
+from brainlayers.analyses.encoding.model.summary import BOOTSTRAPS, INFLATION, rank_layers
+from brainlayers.analyses.encoding.sensors.responses import SensorTargets
+from brainlayers.core.arrays import Array
+from brainlayers.numerics.stats.bootstrap import Scores, object_counts
+from brainlayers.numerics.stats.significance import ALPHA
+
+_BEST = "model best_layer peak_score peak_ms share_of_ceiling p tied_layers"
+_COMPARISONS = "model first second difference p p_these_subjects"
+
+
+def summarise_sensors(
+    sensors: SensorTargets, fits: Sequence[LayerEncoding], seed: int
+) -> tuple[xr.Dataset, dict[str, pd.DataFrame]]:
+    """The `time_courses`, and the tables `peaks`, `best` and `layer_comparisons`, of docs/encoding.md."""
+    targets, shape = sensors.targets, (len(sensors.subjects), len(sensors.times))
+    counts = object_counts(targets.n_objects, BOOTSTRAPS, seed)
+    n_objects = [len(set(targets.object_of[own.rows])) for own in targets.voxels[:: shape[1]]]
+    testable = not any(own.confounded for own in targets.voxels)
+
+    def sample(scores: Array, influences: Array) -> Scores:
+        return resampled(scores, influences, counts, n_objects if testable else [0], INFLATION)
+
+    by_subject = np.array([np.reshape([own.mean() for own in fit.scores], shape).T for fit in fits])
+    influences = [fit.influences.reshape(*shape, -1).swapaxes(0, 1) for fit in fits]
+    intervals, single, largest = [], [], np.full(len(counts), -np.inf)
+    for scores, influence in zip(by_subject, influences, strict=True):
+        over_time = sample(scores, influence).of_these_subjects()
+        intervals.append(over_time.interval().clip(-1, 1))
+        single.append(p_above_zero(over_time))
+        # The samples show how far errors at different times and in different layers go together.
+        errors = influence.mean(axis=1) @ counts.T
+        largest = np.maximum(largest, (errors / np.maximum(errors.std(axis=1), 1e-12)[:, None]).max(axis=0))
+    exceeding = len(largest) - np.searchsorted(np.sort(largest), -ndtri(single))
+    p = np.maximum((exceeding + 1) / (len(largest) + 1), single)
+    low, high = np.array(intervals).transpose(2, 0, 1)
+    curves = {"score": by_subject.mean(axis=2), "low": low, "high": high, "p": p}
+    ceiling = np.maximum(sensors.ceilings.mean(axis=0), 0)
+    names = {"model": [fit.model for fit in fits], "layer": [fit.layer for fit in fits]}
+    courses = xr.Dataset(
+        {name: (("entry", "time"), values) for name, values in curves.items()}
+        | {"by_subject": (("entry", "time", "subject"), by_subject), "ceiling": ("time", ceiling)},
+        {name: ("entry", own) for name, own in names.items()}
+        | {"time": sensors.times, "subject": sensors.subjects},
+    )
+
+    entries, peak = np.arange(len(fits)), curves["score"].argmax(axis=1)
+    peaks = pd.DataFrame(names | {"score": curves["score"][entries, peak], "p": p[entries, peak]})
+    found = ~(peaks["p"] > ALPHA) & testable
+    peaks.insert(3, "peak_ms", np.where(found, (1000 * sensors.times[peak]).round(3), np.nan))
+    peaks.insert(
+        4, "share_of_ceiling", peaks["score"] / np.where(found & (ceiling[peak] > 0), ceiling[peak], np.nan)
+    )
+    at_peaks = sample(by_subject[entries, peak], np.array([influences[e][peak[e]] for e in entries]))
+    best, comparisons = rank_layers(
+        (own, at_peaks) for _, own in peaks.groupby("model", sort=False) if testable
+    )
+    title = {"score": "peak_score"}
+    return courses, {
+        "peaks": peaks.rename(columns=title),
+        "best": pd.DataFrame(best).rename(columns=title).reindex(columns=_BEST.split()),
+        "layer_comparisons": pd.DataFrame(comparisons, columns=_COMPARISONS.split()),
+    }

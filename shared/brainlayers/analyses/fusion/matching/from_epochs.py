@@ -1,0 +1,125 @@
+"""RDMs over time from the subjects' epochs, on the objects and times that all of them have."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from brainlayers.analyses.fusion.matching.distances import rdms_over_time, whitener, without_drift
+from brainlayers.analyses.fusion.matching.settings import FusionSettings
+from brainlayers.analyses.fusion.matching.trial_order import check_drift, constant_neighbours
+from brainlayers.analyses.fusion.recordings import Recordings, relabelled, require_room
+from brainlayers.core.arrays import Array
+from brainlayers.core.errors import InputError, listing
+from brainlayers.meg.epoch_store import EpochStore
+from brainlayers.meg.shown_images import independent_parts, shown_stimuli
+from brainlayers.numerics.rdms.scoring import MIN_OBJECTS_FIXED
+from brainlayers.numerics.stats.latency import shared_times
+from brainlayers.runtime.parallel import spread
+
+
+@dataclass(frozen=True)
+class _Design:
+    """One subject's trials that show an object of the analysis."""
+
+    path: Path
+    trials: Array
+    object_of: Array
+    runs: Array
+    parts: Array
+
+
+def from_epochs(
+    stores: Sequence[EpochStore],
+    stimuli: pd.DataFrame,
+    settings: FusionSettings,
+    *,
+    shuffle: bool = False,
+) -> Recordings:
+    """On the objects that every subject saw twice. `shuffle` relabels each subject's at random."""
+    wanted = sorted(set(stimuli["object"]))
+    tables, kinds, notes = [], [], []
+    for store in stores:
+        table = store.trials()
+        table[["stimulus", "object"]] = shown_stimuli(store.subject, table, store.features(), stimuli)
+        if n_unnamed := table["object"].isna().sum():
+            notes.append(f"{store.subject}: {n_unnamed} trials were left out, because they name no stimulus.")
+        table = table.dropna(subset="object")
+        kind, parts = independent_parts(table, pd.factorize(table["object"])[0])
+        tables.append(table.assign(part=parts))
+        kinds.append(kind)
+    objects = _recurring(wanted, dict(zip([store.subject for store in stores], tables, strict=True)), notes)
+    times = shared_times({s.subject: np.asarray(s.array("stimulus/time")) for s in stores}, stores[0].study)
+    require_room(len(stores), len(times), len(objects))
+    designs, rows = [], []
+    for store, table, kind in zip(stores, tables, kinds, strict=True):
+        table = table[table["object"].isin(objects)]
+        object_of, runs = pd.Index(objects).get_indexer(table["object"]), pd.factorize(table["run"])[0]
+        notes += check_drift(store.subject, table, stimuli, settings.drift_terms)
+        if n_neighbours := constant_neighbours(object_of, runs).sum():
+            notes.append(
+                f"{store.subject}: {n_neighbours} pairs of objects were left out, because one always follows "
+                "the other, and carries the response to it."
+            )
+        if shuffle:
+            object_of = relabelled(object_of, len(objects), store.subject, settings.seed)
+        designs.append(_Design(store.path, table.index.to_numpy(), object_of, runs, table["part"].to_numpy()))
+        rows.append((store.subject, len(table), kind, table["part"].nunique()))
+    # Each half is cross-validated within itself, so it needs two parts of its own.
+    with_halves = len(stores) == 1 and len(np.unique(designs[0].parts)) >= 4
+    measure = partial(_measure, times=times, settings=settings, with_halves=with_halves)
+    rdms = np.array(spread(measure, designs, "RDMs over time"))
+    subjects = pd.DataFrame(rows, columns=["subject", "trials", "cross_validation", "parts"])
+    trials = pd.concat(tables)
+    # A trial that names only its object may have shown any of its images.
+    unnamed = trials["object"][trials["stimulus"].isna()]
+    shown = stimuli["object"][stimuli.index.isin(trials["stimulus"]) | stimuli["object"].isin(unnamed)]
+    shown, halves = shown[shown.isin(objects)].sort_index(), rdms[0, 1:] if with_halves else None
+    steps = list(dict.fromkeys(step for store in stores for step in store.quality.steps))
+    return Recordings(objects, shown, times, rdms[:, 0], halves, subjects, steps, notes)
+
+
+def _measure(design: _Design, times: Array, settings: FusionSettings, with_halves: bool) -> Array:
+    """1 or 3 × times × pairs: from all trials, and then from each half."""
+    epochs = EpochStore(design.path).epochs().sel(trial=design.trials, time=times)
+    data = without_drift(epochs.values, design.runs, settings.drift_terms)
+    white = whitener(data, design.object_of, settings.shrinkage)
+    object_of, parts = design.object_of, design.parts
+    rdms = np.array(
+        [
+            rdms_over_time(
+                data[own], object_of[own], parts[own], white, object_of.max() + 1, settings.distance
+            )
+            for own in ([np.s_[:], parts % 2 == 0, parts % 2 == 1] if with_halves else [np.s_[:]])
+        ]
+    )
+    rdms[..., constant_neighbours(object_of, design.runs)] = np.nan
+    return rdms
+
+
+def _recurring(wanted: Sequence[str], tables: dict[str, pd.DataFrame], notes: list[str]) -> list[str]:
+    lacking = {}
+    for subject, table in tables.items():
+        n_parts = table.groupby("object")["part"].nunique().reindex(wanted, fill_value=0)
+        lacking[subject] = list(n_parts.index[n_parts < 2])
+    reasons = [
+        f"{subject} lacks two independent trials of {listing(names, 5)}."
+        for subject, names in lacking.items()
+        if names
+    ]
+    objects = sorted(set(wanted).difference(*lacking.values()))
+    if len(objects) < MIN_OBJECTS_FIXED:
+        raise InputError(
+            f"Matching over time needs {MIN_OBJECTS_FIXED} objects that every subject saw twice, and there "
+            f"are {len(objects)}. Take subjects out of run.meg, or group the images into objects in "
+            "stimuli.tsv.",
+            *reasons,
+        )
+    if reasons:
+        notes.append(
+            f"{len(wanted) - len(objects)} of {len(wanted)} objects were left out. {' '.join(reasons)}"
+        )
+    return objects

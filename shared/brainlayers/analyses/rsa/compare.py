@@ -1,0 +1,73 @@
+"""Which models and layers differ in their fit."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from brainlayers.analyses.rsa.steiger import steiger_p
+from brainlayers.core.arrays import Array
+from brainlayers.core.errors import InputError
+from brainlayers.numerics.rdms.distances import checked_rdms, count_objects, square
+from brainlayers.numerics.rdms.scoring import Fold, bootstrap_scores, spearman, whole
+from brainlayers.numerics.stats.bootstrap import Scores, generalises_over, object_counts
+
+PairTest = Callable[[Array, Array], Array]
+"""Two-sided, uncorrected p-values for the layers of one index array against those of another."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    scores: Array
+    """models: the mean over subjects of Spearman's r."""
+    intervals: Array
+    """models × 2: the ends of each score's 95% interval."""
+    p_pairwise: Array
+    """models × models: two-sided and uncorrected. It and `intervals` are NaN with fewer than 8 objects."""
+    generalises_over: str
+    """`subjects and objects`, or `objects` for a single subject."""
+
+
+def compare_models(model_rdms: Array, rdms: Array, *, n_bootstrap: int = 1000, seed: int = 0) -> Comparison:
+    """Score fixed `model_rdms`, models × n × n, against `rdms`, subjects × n × n. Missing cells are NaN."""
+    models, brain = checked_rdms(model_rdms, "model_rdms"), checked_rdms(rdms, "rdms")
+    n_objects = count_objects(brain.shape[1])
+    if models.shape[1] != brain.shape[1]:
+        raise InputError(
+            f"model_rdms has {count_objects(models.shape[1])} objects, and rdms has {n_objects}."
+        )
+    if n_bootstrap < 2:
+        raise InputError(f"n_bootstrap is {n_bootstrap}, but a variance needs at least 2 samples.")
+    counts = object_counts(n_objects, n_bootstrap, seed)
+    scores = bootstrap_scores([whole(model, brain) for model in models], counts)
+    p = square(bootstrap_test(scores)(*np.triu_indices(len(models), 1))) + np.eye(len(models))
+    return Comparison(scores.mean, scores.interval().clip(-1, 1), p, generalises_over(len(brain)))
+
+
+def bootstrap_test(scores: Scores) -> PairTest:
+    return lambda first, second: scores.differences(first, second).p()
+
+
+def steiger_test(scores: Array, layers: Sequence[Sequence[Fold]]) -> PairTest:
+    """The paper's test, which counts every entry of a test RDM as an independent observation."""
+    n_entries = float(np.mean([np.isfinite(fold.observed).sum(axis=1) for fold in layers[0]]))
+
+    def between(first: int, second: int) -> float:
+        both = zip(layers[first], layers[second], strict=True)
+        return spearman([Fold(a.pairs, a.predicted, b.predicted) for a, b in both]).mean()
+
+    def test(first: Array, second: Array) -> Array:
+        shared = np.array([between(a, b) for a, b in zip(first, second, strict=True)])
+        return steiger_p(scores[first], scores[second], shared, n_entries)
+
+    return test
+
+
+def best_layers_p(scores: Array, test: PairTest, first: Array, second: Array) -> float:
+    """Whether two models, given as the indices of their layers, differ at their best.
+
+    The winner's best layer must beat every layer of the loser, and pays for having been chosen.
+    """
+    winner, loser = sorted([first, second], key=lambda layers: -scores[layers].max())
+    best = winner[scores[winner].argmax()]
+    return float(np.minimum(1, len(winner) * test(np.full(len(loser), best), loser).max()))

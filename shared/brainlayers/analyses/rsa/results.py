@@ -1,0 +1,143 @@
+"""Writing the result store of `fit_rsa`. docs/rsa.md describes it."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from brainlayers.analyses.rsa.analysis import Analysis
+from brainlayers.analyses.rsa.cka import MIN_OBJECTS_CKA
+from brainlayers.analyses.rsa.unique import enter_variance
+from brainlayers.core.store import Store, StoreWriter
+from brainlayers.core.trees import Tree, branch
+from brainlayers.matching.brain import Brain, ObjectTable, Region, size_notes
+from brainlayers.matching.depth import enter_depths
+from brainlayers.networks.layer_store import SKIPPED_FILE, LayerStore
+from brainlayers.numerics.rdms.distances import square
+from brainlayers.numerics.rdms.scoring import MIN_OBJECTS_FITTED, MIN_OBJECTS_FIXED
+from brainlayers.numerics.weighting.ridge import MIN_OBJECTS_NESTED, MIN_OBJECTS_RIDGE
+
+KIND = "rsa"
+_CHOICES = ("best_layer", "tied_layers", "best_unweighted_layer", "tied_unweighted_layers")
+_NEEDS = {
+    "The weighted fit and the ceiling's test": MIN_OBJECTS_RIDGE,
+    "Intervals and comparisons of unweighted scores": MIN_OBJECTS_FIXED,
+    "Intervals and comparisons of weighted scores": MIN_OBJECTS_FITTED,
+}
+
+
+def write_results(
+    store: StoreWriter, responses: Store, models: Sequence[LayerStore], brain: Brain, analysis: Analysis
+) -> None:
+    for name, table in analysis.tables.items():
+        store.write_table(name, table)
+    for name, samples in analysis.samples.items():
+        store.write(f"samples/{name}", samples)
+    _write_rdms(store, brain, analysis)
+    n_objects = len(brain.design.objects)
+    needs = _NEEDS | ({"Debiased CKA scores": MIN_OBJECTS_CKA} if "cka" in analysis.tables else {})
+    if any(len(model.layer_names) > 1 for model in models):
+        needs["Fits from all layers together"] = MIN_OBJECTS_NESTED
+    too_few = size_notes(brain, needs)
+    metrics, intervals = summarise(analysis.tables)
+    store.attrs.update(
+        metrics=metrics,
+        intervals=intervals,
+        models=[{"model": m.model, "description": m.description, "modules": m.modules} for m in models],
+        selection=responses.attrs.get("methods", ""),
+        notes=[*responses.attrs.get("notes", []), *brain.notes, *analysis.notes, *too_few, *_skipped(models)],
+        n_stimuli=len(brain.design.stimuli),
+        n_objects=n_objects,
+        held_out=analysis.held_out,
+        n_folds=analysis.n_folds,
+    )
+
+
+def summarise(tables: dict[str, pd.DataFrame]) -> tuple[Tree, Tree]:
+    """The metrics, and the intervals of those that have one."""
+    metrics: Tree = {}
+    intervals: Tree = {}
+
+    def enter(path: Sequence[str], score: float, low: float, high: float) -> None:
+        branch(metrics, path[:-1])[path[-1]] = score
+        if np.isfinite(low):
+            branch(intervals, path[:-1])[path[-1]] = [low, high]
+
+    ceilings = tables["ceilings"].query("measure == 'unweighted'")
+    for row in ceilings.merge(tables["rois"]).to_dict("records"):
+        for bound in ("lower", "upper"):
+            enter([row["roi"], f"ceiling_{bound}"], row[bound], row[f"{bound}_low"], row[f"{bound}_high"])
+        metrics[row["roi"]].update(p_ceiling=row["p_ceiling"], models={})
+    for row in tables["scores"].to_dict("records"):
+        model = [row["roi"], "models", row["model"]]
+        branch(metrics, model).update(dict.fromkeys([*_CHOICES, "all_layers"]))
+        layer = [*model, "layers", row["layer"]]
+        branch(metrics, layer).update(weighted=None, p=row["p"], p_within_category=row["p_within_category"])
+        enter([*layer, row["measure"]], row["score"], row["low"], row["high"])
+        if "cka" in row and row["measure"] == "unweighted":
+            branch(metrics, layer).update(cka=row["cka"])
+    # Weighted rows come last. Where there are too few objects for them, the unweighted choice stands.
+    for row in tables["best"].to_dict("records"):
+        entry = metrics[row["roi"]]["models"][row["model"]]
+        entry.update(best_layer=row["best_layer"], tied_layers=row["tied_layers"])
+        if row["measure"] == "unweighted":
+            entry.update(best_unweighted_layer=row["best_layer"], tied_unweighted_layers=row["tied_layers"])
+    for row in tables["all_layers"].to_dict("records"):
+        enter([row["roi"], "models", row["model"], "all_layers"], row["score"], row["low"], row["high"])
+    enter_depths(tables["depth"], metrics, intervals)
+    enter_variance(tables, metrics, intervals)
+    return metrics, intervals
+
+
+def _skipped(models: Sequence[LayerStore]) -> list[str]:
+    """The controls that extraction could not make, which it lists beside the others."""
+    lists = sorted({path for model in models for path in model.path.parent.glob(SKIPPED_FILE)})
+    reasons = [entry for path in lists for entry in json.loads(path.read_text(encoding="utf-8")).items()]
+    return [f"The control {name} was left out: {reason.rstrip('.')}." for name, reason in reasons]
+
+
+def _write_rdms(store: StoreWriter, brain: Brain, analysis: Analysis) -> None:
+    design, fits = brain.design, analysis.fits
+
+    def write(name: str, rdms: Any, **labels: list[str]) -> None:
+        coords: dict[str, Any] = {key: ("rdm", np.array(values, str)) for key, values in labels.items()}
+        coords |= {"object": design.objects, "other_object": design.objects}
+        if design.categories is not None:
+            coords["category"] = ("object", design.categories)
+        values = square(np.array(rdms, np.float32))
+        store.write(name, xr.Dataset({"rdms": (("rdm", "object", "other_object"), values)}, coords))
+
+    rois = [region.name for region in brain.regions for _ in region.subjects]
+    subjects = [subject for region in brain.regions for subject in region.subjects]
+    write("brain_rdms", np.vstack([region.rdms for region in brain.regions]), roi=rois, subject=subjects)
+    if fits:
+        write(
+            "model_rdms", [f.rdm for f in fits], model=[f.model for f in fits], layer=[f.layer for f in fits]
+        )
+    for number, region in enumerate(brain.regions, start=1):
+        # The number keeps apart names that differ only in characters that a file's name cannot hold.
+        name = re.sub(r"[^A-Za-z0-9_-]", "_", region.name)[:100]
+        _write_rsatoolbox(store.file(f"{number:02}_{name}.h5"), region, design)
+
+
+def _write_rsatoolbox(path: Path, region: Region, design: ObjectTable) -> None:
+    """The layout that `rsatoolbox.rdm.load_rdm` reads."""
+    patterns = {"object": design.objects}
+    if design.categories is not None:
+        patterns["category"] = design.categories.tolist()
+    labels = {"rdm_descriptors": {"subject": region.subjects}, "pattern_descriptors": patterns}
+    with h5py.File(path, "w") as file:
+        file["dissimilarities"] = region.rdms
+        file.attrs["dissimilarity_measure"] = region.distance if region.patterns else "unknown"
+        descriptors = {"roi": region.name, "noise_normalisation": region.noise_normalisation}
+        file.create_group("descriptors").attrs.update({k: v for k, v in descriptors.items() if v is not None})
+        for group, columns in labels.items():
+            # As attributes, labels come back as text in any script. Datasets would have to be ASCII.
+            # Tracking their order lifts HDF5's limit on an attribute's size.
+            file.create_group(group, track_order=True).attrs.update(columns)

@@ -1,0 +1,128 @@
+"""The tables and metrics of unique and shared variance. docs/unique_variance.md describes them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from brainlayers.analyses.rsa.unique_nuisance import Nuisance
+from brainlayers.analyses.rsa.unique_variance import (
+    MIN_OBJECTS_UNIQUE,
+    one_sided_p,
+    semipartial_scores,
+    shared_variance,
+)
+from brainlayers.core.arrays import Array
+from brainlayers.core.errors import listing
+from brainlayers.core.trees import Row, Tree, branch
+from brainlayers.matching.brain import Region
+from brainlayers.matching.layer_fits import LayerFit
+from brainlayers.matching.unique_check import DEFAULT_PARTIAL_OUT
+from brainlayers.numerics.rdms.scoring import bootstrap_scores, whole
+from brainlayers.numerics.stats.corrections import holm
+
+_COLUMNS = {
+    "unique": "roi model layer beyond semipartial unique low high p p_uncorrected",
+    "shared": "roi first first_layer second second_layer shared low high only_first only_second p "
+    "p_uncorrected",
+}
+
+
+def variance_tables(
+    regions: Sequence[Region],
+    ranked: Sequence[bool] | pd.Series,
+    fits: Sequence[LayerFit],
+    samples: Mapping[str, xr.Dataset],
+    counts: Array,
+    partial_out: Sequence[str],
+    *,
+    centre: bool = True,
+) -> tuple[dict[str, pd.DataFrame], list[str]]:
+    """The tables `unique` and `shared`, for the ROIs that are `ranked`, and notes on what they lack.
+
+    `samples` is by `<measure>/roi<number>`, on the bootstrap samples of `counts`. `centre` says whether
+    the RDMs are of centred units.
+    """
+    rdms, models = np.array([fit.rdm for fit in fits]), np.array([fit.model for fit in fits], object)
+    beyond = [name for name in dict.fromkeys(partial_out) if name in models]
+    nuisance = {
+        name: Nuisance(rdms[models == name], np.array([f.gram for f in fits if f.model == name]), centre)
+        for name in beyond
+    }
+    rows: dict[str, list[Row]] = {name: [] for name in _COLUMNS}
+    for number in np.flatnonzero(ranked).tolist() if fits else ():
+        region, scores = regions[number], samples[f"unweighted/roi{number}"]["scores"].values.astype(float)
+        rows["unique"] += _unique_rows(region, fits, rdms, models, nuisance, counts)
+        rows["shared"] += _shared_rows(region, fits, rdms, models, scores, counts)
+    tables = {name: pd.DataFrame(rows[name], columns=columns.split()) for name, columns in _COLUMNS.items()}
+    tables = {name: table.assign(p=holm(table["p"])) for name, table in tables.items()}
+    notes = []
+    if absent := [name for name in partial_out if name not in beyond and name not in DEFAULT_PARTIAL_OUT]:
+        notes.append(f"Unique variance is not measured against {listing(absent)}, which this study lacks.")
+    notes += [
+        f"{region.name}: intervals and tests of unique and shared variance need at least "
+        f"{MIN_OBJECTS_UNIQUE} objects, and it has {region.n_objects}."
+        for region in regions
+        if any(rows.values()) and region.n_objects < MIN_OBJECTS_UNIQUE
+    ]
+    return tables, notes
+
+
+def enter_variance(tables: Mapping[str, pd.DataFrame], metrics: Tree, intervals: Tree) -> None:
+    """Add `unique` and `p_unique` to each layer, and `with.<second>` to the first model of each pair."""
+
+    def enter(row: Row, path: list[str], name: str, p_name: str) -> None:
+        branch(metrics, path).update({name: row[name], p_name: row["p"]})
+        if np.isfinite(row["low"]):
+            branch(intervals, path)[name] = [row["low"], row["high"]]
+
+    for row in tables["unique"].to_dict("records"):
+        enter(row, [row["roi"], "models", row["model"], "layers", row["layer"]], "unique", "p_unique")
+    for row in tables["shared"].to_dict("records"):
+        enter(row, [row["roi"], "models", row["first"], "with", row["second"]], "shared", "p")
+
+
+def _unique_rows(
+    region: Region,
+    fits: Sequence[LayerFit],
+    rdms: Array,
+    models: Array,
+    beyond: Mapping[str, Nuisance],
+    counts: Array,
+) -> Iterator[Row]:
+    entries = np.flatnonzero(~np.isin(models, list(beyond)))
+    if not beyond or not len(entries):
+        return
+    scores = semipartial_scores(rdms[entries], list(beyond.values()), region.rdms, counts, region.n_objects)
+    r = np.column_stack([scores.mean, scores.interval().clip(-1, 1)])
+    # The sign stays, or a layer that predicts the reverse of the brain would seem to explain it.
+    for entry, own, (unique, low, high), p in zip(
+        entries.tolist(), scores.mean, r * np.abs(r), one_sided_p(scores), strict=True
+    ):
+        names = {"roi": region.name, "model": models[entry], "layer": fits[entry].layer}
+        values = {"semipartial": own, "unique": unique, "low": low, "high": high}
+        yield names | {"beyond": ", ".join(beyond)} | values | {"p": p, "p_uncorrected": p}
+
+
+def _shared_rows(
+    region: Region, fits: Sequence[LayerFit], rdms: Array, models: Array, scores: Array, counts: Array
+) -> Iterator[Row]:
+    """Each two models at their best layers. `scores` is layers × subjects × (1 + samples)."""
+    layers = [np.flatnonzero(models == model) for model in dict.fromkeys(models)]
+    best = [own[scores[own, :, 0].mean(axis=1).argmax()] for own in layers]
+    if len(best) < 2:
+        return
+    chosen = np.where(np.isfinite(region.rdms).any(axis=0), rdms[best], np.nan)
+    matched = bootstrap_scores([whole(rdm, chosen[1:]) for rdm in chosen[:-1]], counts)
+    between = np.dstack([matched.by_subject, matched.resampled])
+    for a, b in combinations(range(len(best)), 2):
+        found = shared_variance(scores[[best[a], best[b]]], between[a, b - 1], region.n_objects)
+        first, second = fits[best[a]], fits[best[b]]
+        names = {"first": first.model, "first_layer": first.layer}
+        names |= {"second": second.model, "second_layer": second.layer}
+        # Any two of their layers could have come out best.
+        p = np.minimum(found.p * len(layers[a]) * len(layers[b]), 1)
+        yield {"roi": region.name} | names | asdict(found) | {"p": p, "p_uncorrected": found.p}

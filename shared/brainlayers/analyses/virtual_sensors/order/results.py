@@ -1,0 +1,101 @@
+"""Joining a brain's decoding results to each model's, by feature name, and scoring their order."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from brainlayers.analyses.virtual_sensors.features import RANDOM_LABEL
+from brainlayers.analyses.virtual_sensors.order.persistence import write_persistence
+from brainlayers.analyses.virtual_sensors.order.score import MIN_FEATURES, MIN_FEATURES_FOR_P, score_order
+from brainlayers.core.errors import listing
+from brainlayers.core.store import Store, StoreWriter
+from brainlayers.meg.decoding_store import DecodingStore
+from brainlayers.numerics.stats.corrections import holm
+from brainlayers.numerics.stats.latency import peak_samples
+from brainlayers.numerics.stats.significance import ALPHA, MIN_SUBJECTS
+from brainlayers.study.files.tables import column_name
+
+_SCORES = ["model", "n_features", "n_subjects", "score", "low", "high", "p", "p_two_sided", "n_arrived"]
+_ARRIVALS = ["model", "feature", "peak_ms", "first_layer", "depth", "n_layers"]
+
+
+def subject_peaks(brain: DecodingStore) -> pd.DataFrame:
+    """subject × feature: the ms from the stimulus to the best score, for features shown to be decodable."""
+    decodable = [name for name in brain.features if (p := brain.p(name)) is not None and p <= ALPHA]
+    peaks = {}
+    for name in decodable:
+        if name != RANDOM_LABEL:
+            curves = brain.effects(name).to_pandas()
+            times = curves.columns.to_numpy()
+            peaks[column_name(name)] = pd.Series(
+                1000 * times[peak_samples(curves.to_numpy(), times)], curves.index
+            )
+    return pd.DataFrame(peaks)
+
+
+def write_order(store: StoreWriter, brain: DecodingStore, models: Sequence[Store]) -> None:
+    peaks = subject_peaks(brain)
+    scores, arrivals, notes = [], [], []
+    if undecoded := [name for name in brain.features if column_name(name) not in [*peaks, RANDOM_LABEL]]:
+        notes.append(f"Left out, as not shown to be decodable from the brain: {listing(undecoded)}.")
+    for model in models:
+        score, rows = _compare(peaks, model)
+        scores.append(score)
+        arrivals += rows
+        notes += _notes(score)
+    table = pd.DataFrame(scores, columns=_SCORES)
+    table = table.assign(p=holm(table["p"]), p_uncorrected=table["p"])
+    store.write_table("scores", table)
+    compared = pd.DataFrame(arrivals, columns=_ARRIVALS)
+    store.write_table("arrivals", compared)
+    lasting = write_persistence(store, brain, models, compared)
+    rows = table.to_dict("records")
+    store.attrs.update(
+        notes=notes,
+        metrics={
+            row["model"]: {"score": row["score"], "p": row["p"], **lasting.get(row["model"], {})}
+            for row in rows
+        },
+        intervals={
+            row["model"]: {"score": [row["low"], row["high"]]} for row in rows if np.isfinite(row["low"])
+        },
+    )
+
+
+def _compare(peaks: pd.DataFrame, model: Store) -> tuple[dict[str, Any], list[Any]]:
+    name, margins = model.attrs["model"], model.read("layers")["margin"].dropna("feature")
+    layers = [*margins["layer"].values, None]
+    shared = [feature for feature in margins["feature"].values if feature in peaks]
+    features = [feature for feature in shared if model.attrs["duplicates"].get(feature) not in shared]
+    times = peaks[features].dropna()
+    depths = np.array([layers.index(model.attrs["first_layers"][feature]) for feature in features])
+    score = score_order(times.to_numpy(), depths, margins.sel(feature=features).values)
+    arrivals = [
+        (name, feature, times[feature].median(), layers[depth], depth, len(layers) - 1)
+        for feature, depth in zip(features, depths, strict=True)
+    ]
+    counts = {
+        "n_features": len(features),
+        "n_subjects": len(times),
+        "n_arrived": sum(depths < len(layers) - 1),
+    }
+    return {"model": name, **counts, **asdict(score)}, arrivals
+
+
+def _notes(score: dict[str, Any]) -> list[str]:
+    model, n_features = score["model"], score["n_features"]
+    shared = f"features that it shares with the brain, and there are {n_features}"
+    if n_features < MIN_FEATURES:
+        return [f"{model} has no score: that needs {MIN_FEATURES} {shared}."]
+    notes = []
+    if np.isnan(score["p"]):
+        notes.append(
+            f"{model} has no p-value: that needs {MIN_FEATURES_FOR_P} features that both it and the brain "
+            f"decode, and there are {score['n_arrived']}."
+        )
+    if np.isnan(score["low"]):
+        notes.append(f"{model} has no interval: that needs {MIN_SUBJECTS} subjects with all the features.")
+    return notes

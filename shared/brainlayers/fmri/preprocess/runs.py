@@ -1,0 +1,89 @@
+"""What the headers, sidecars and tables say about a subject's runs. No image data are read."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+
+from brainlayers.core.errors import InputError, listing, noting, refuse
+from brainlayers.fmri.preprocess.confounds import Confounds, read_confounds
+from brainlayers.fmri.preprocess.physio import PhysioFile, find_physio
+from brainlayers.fmri.preprocess.timing import Timing, read_timing
+from brainlayers.fmri.runs.events import EventReader
+from brainlayers.fmri.runs.files import BoldFile, find_runs
+from brainlayers.fmri.runs.nifti import reading_nifti
+from brainlayers.fmri.runs.settings import BoldStudy, PreprocessSettings
+from brainlayers.study.files.stimuli import known_stimuli
+
+_MIN_VOLUMES = 10
+
+
+@dataclass(frozen=True)
+class BoldRun:
+    file: BoldFile
+    role: str
+    image: nib.Nifti1Image
+    timing: Timing
+    events: pd.DataFrame
+    other_events: pd.DataFrame
+    """Catch trials, and other rows that name no image or condition."""
+    physio: list[PhysioFile]
+    confounds: Confounds | None
+    """fMRIPrep's; None for a raw run."""
+    notes: list[str]
+
+
+def describe_runs(
+    folder: Path, subject: str, study: BoldStudy, settings: PreprocessSettings
+) -> list[BoldRun]:
+    """The subject's runs, the main experiment's first, or an error with the problems of them all."""
+    files, lacking = find_runs(folder, subject, study)
+    reader = EventReader(files, known_stimuli(folder), study)
+    runs = []
+    problems: list[str] = []
+    for file, role in files.items():
+        with noting(problems):
+            runs.append(_describe(file, role, reader, settings))
+    refuse(dict.fromkeys(problems))
+    first = runs[0]
+    if lacking:
+        first.notes.append(
+            f"fMRIPrep's output lacks these raw runs, which were left out: {listing(lacking)}."
+        )
+    if first.file.preprocessed or not settings.motion_correction:
+        refuse(
+            f"{run.file.path} is on another grid than {first.file.path.name}. Switch on motion_correction "
+            "for raw runs, or choose an anatomical `bold.space` of fMRIPrep."
+            for run in runs
+            if run.image.shape[:3] != first.image.shape[:3]
+            or not np.allclose(run.image.affine, first.image.affine, atol=1e-3)
+        )
+    return runs
+
+
+def _describe(file: BoldFile, role: str, reader: EventReader, settings: PreprocessSettings) -> BoldRun:
+    with reading_nifti(file.path):
+        image = nib.load(file.path)
+    if image.ndim != 4 or image.shape[3] < _MIN_VOLUMES:
+        raise InputError(
+            f"{file.path} has shape {image.shape}, but a run is 4-D with at least {_MIN_VOLUMES} volumes. "
+            "Move it out of the study."
+        )
+    timing, notes = read_timing(file, image)
+    if settings.notch and not file.preprocessed and not timing.even:
+        raise InputError(f"{file.path} has uneven VolumeTiming. Switch off `preprocess_fmri.notch`.")
+    events, others, event_notes = reader.read(file, role, timing.end)
+    confounds = None
+    if file.preprocessed:
+        if not (table := file.nearest("timeseries", ".tsv", desc="confounds")):
+            raise InputError(
+                f"{file.path} has no {file.run}_desc-confounds_timeseries.tsv. Add it, or move the run out "
+                "of the study."
+            )
+        confounds = read_confounds(table, settings.confounds, image.shape[3])
+        if confounds.n_filled:
+            notes.append(f"Missing confound values were set to their column's mean: {confounds.n_filled}.")
+    physio = find_physio(file) if settings.retroicor and not file.preprocessed else []
+    return BoldRun(file, role, image, timing, events, others, physio, confounds, notes + event_notes)

@@ -1,0 +1,78 @@
+"""The `fit_rsa` section of params.yaml."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from brainlayers.core.params import Name, Settings
+from brainlayers.matching.unique_check import DEFAULT_PARTIAL_OUT
+
+Distance = Literal["correlation", "crossnobis"]
+Normalisation = Literal["multivariate", "univariate", "none"]
+
+
+class RidgeSettings(Settings):
+    folds: int = Field(default=5, ge=3, le=10)
+    """Folds of objects; fewer are used where a fold would hold under 4 objects."""
+    repeats: int = Field(default=5, ge=1, le=50)
+    """How many times the objects are divided into folds."""
+    whole_layer: bool = True
+    """Add the whole layer's correlation RDMs, centred and not, as unpenalised predictors. Without them the
+    fit has the channels' Euclidean RDMs alone, and can score below the unweighted layer."""
+
+
+class LbfgsSettings(Settings):
+    features: int = Field(default=1000, ge=2)
+    """How many of a layer's units each draw reweights."""
+    draws: int = Field(default=100, ge=1, le=1000)
+    """Draws of units and of a training set: the paper's bootstraps."""
+    iterations: int = Field(default=1, ge=1, le=1000)
+    """Iterations of L-BFGS-B."""
+    train: int = Field(default=15, ge=1)
+    """With `test`, the proportion in which images or objects are divided."""
+    test: int = Field(default=12, ge=1)
+    """With `train`, the proportion in which images or objects are divided."""
+    hold_out: Literal["objects", "images"] = "objects"
+    """The paper tests on other `images` of the training objects, where even an unrelated model scores above
+    zero. Objects are held out all the same where the study gives RDMs, or an object has a single image."""
+
+
+class BrainSettings(Settings):
+    """How responses become RDMs."""
+
+    distance: Distance = "correlation"
+    """Between the brain's patterns. `crossnobis` is cross-validated over runs; an ROI without repeats keeps
+    `correlation`, given RDMs stay as they are, and the report says so."""
+    noise_normalisation: Normalisation = "multivariate"
+    """Used when `distance` is `crossnobis`: divide by the noise's shrunken covariance, by each unit's
+    variance (`univariate`), or by nothing. It needs three runs, and is left out with two."""
+    pool_subjects: bool = False
+    """Join all subjects' voxels into one RDM, as the paper does, so that results hold for them alone."""
+
+
+class RsaSettings(BrainSettings):
+    centre: bool = True
+    """Remove each unit's mean over the objects before correlating patterns, in layers and in voxels. The
+    papers do not. Given RDMs stay as they are. `track_checkpoints` follows this too."""
+    partial_out: tuple[Name, ...] = DEFAULT_PARTIAL_OUT
+    """The models that a layer's unique variance is measured against. A study that lacks one goes without."""
+    cka: bool = False
+    """Add debiased linear CKA between each layer and each subject's patterns. Given RDMs have none."""
+    fit: Literal["ridge", "lbfgs"] = "ridge"
+    """The weighted fit: `ridge` over one RDM per channel, or the paper's `lbfgs` step on random units."""
+    ridge: RidgeSettings = RidgeSettings()
+    """Used when `fit` is `ridge`, here and in `track_checkpoints`."""
+    lbfgs: LbfgsSettings = LbfgsSettings()
+    """Used when `fit` is `lbfgs`."""
+    comparison: Literal["bootstrap", "steiger"] = "bootstrap"
+    """The test between layers and models. The paper's `steiger` is uncorrected, and far too liberal."""
+    kendall_tau: bool = False
+    """Add Kendall's tau-a to the table of scores, as the paper's check on models with tied ranks."""
+    spearman_brown: bool = True
+    """Step the split-half ceiling up to the whole data before computing percent explained."""
+    bootstraps: int = Field(default=1000, ge=100, le=100_000)
+    """Bootstrap samples of objects, for intervals and comparisons."""
+    permutations: int = Field(default=1000, ge=99, le=100_000)
+    """Permutations of objects, for the weighted scores' p-values and the ceilings' verdict."""
+    seed: int = Field(default=0, ge=0)
+    """Seeds folds, draws, bootstrap samples, permutations and the shuffling under `shuffle_labels`."""

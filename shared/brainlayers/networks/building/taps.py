@@ -1,0 +1,131 @@
+"""Reading what a network's named modules put out."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from contextlib import ExitStack
+from functools import partial
+
+import torch
+from torch import nn
+
+from brainlayers.core.errors import InputError, listing, refuse, spelling_hint
+from brainlayers.networks.building.channel_axes import ChannelTracker
+from brainlayers.networks.building.probe import probe_images
+from brainlayers.networks.layer_store import Label, name_clashes
+from brainlayers.networks.model_store import Recipe
+
+_STATED_AXES = {"first": 1, "last": -1}
+
+
+@torch.inference_mode()
+def tap(network: nn.Module, recipe: Recipe, images: torch.Tensor) -> dict[Label, torch.Tensor]:
+    """Each layer's images × channels × …, in the order in which the network computes them.
+
+    Calls of a module that give the same units, those of the same weights and shape, are its time steps. A
+    module without weights, such as a ReLU, passes on the units of the weights that ran last.
+    """
+    calls: list[tuple[str, Hashable]] = []
+    outputs: list[torch.Tensor] = []
+    last_weights: nn.Module | None = None
+    tracker = ChannelTracker(images)
+
+    def note(module: nn.Module, _inputs: object, _output: object) -> None:
+        nonlocal last_weights
+        last_weights = module
+
+    def keep(layer: str, module: nn.Module, _inputs: object, output: object) -> None:
+        responses = _responses(layer, output, len(images))
+        axis = _STATED_AXES[recipe.channels[layer]] if layer in recipe.channels else tracker.axis(responses)
+        responses = responses.movedim(axis, 1)
+        calls.append(
+            (layer, (module if _has_weights(module, or_within=True) else last_weights, responses.shape))
+        )
+        # A copy, because a later in-place ReLU would overwrite the original.
+        outputs.append(responses.to(torch.float32, memory_format=torch.contiguous_format, copy=True))
+
+    with ExitStack() as hooks:
+        for module in network.modules():
+            # Compiled modules take no hooks.
+            if _has_weights(module, or_within=False) and not isinstance(module, torch.jit.ScriptModule):
+                hooks.enter_context(module.register_forward_hook(note))
+        for layer in dict.fromkeys(recipe.layers):
+            hooks.enter_context(network.get_submodule(layer).register_forward_hook(partial(keep, layer)))
+        with tracker:
+            network(images)
+    refuse(
+        f"The layer '{layer}' never runs when the network sees an image. Choose another."
+        for layer in recipe.layers
+        if all(layer != called for called, _ in calls)
+    )
+    return dict(zip(_labels(calls), outputs, strict=True))
+
+
+def layer_shapes(network: nn.Module, recipe: Recipe, place: str) -> dict[Label, tuple[int, ...]]:
+    """Each layer's shape for one image, or an error at `place` if the network cannot be tapped so."""
+    return {label: tuple(values.shape[1:]) for label, values in probe(network, recipe, place).items()}
+
+
+def probe(network: nn.Module, recipe: Recipe, place: str) -> dict[Label, torch.Tensor]:
+    """The responses to `probe_images`, or an error at `place` if the network cannot be tapped so."""
+    known = sorted((name for name, _ in network.named_modules() if name), key=lambda name: name.count("."))
+    refuse(
+        f"{place}: there is no layer '{layer}'.{spelling_hint(layer, known)} The layers are "
+        f"{listing(known, 300)}."
+        for layer in recipe.layers
+        if layer not in known
+    )
+    refuse(
+        f"{place}.channels: '{layer}' is not among the layers, {listing(recipe.layers)}. Correct it."
+        for layer in recipe.channels
+        if layer not in recipe.layers
+    )
+    size = recipe.preprocessing.size
+    device = next(network.parameters(), torch.empty(0)).device
+    try:
+        # Some networks add noise to their responses.
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)
+            return tap(network.eval(), recipe, probe_images(size).to(device))
+    except InputError as error:
+        raise InputError(*(f"{place}: {problem}" for problem in error.problems)) from error
+    except (RuntimeError, AssertionError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{place}: the network fails on RGB images of {size} × {size} pixels ({error}). Check input_size."
+        ) from error
+
+
+def _responses(layer: str, output: object, n_images: int) -> torch.Tensor:
+    """Of several outputs, the first with a row for each image. Any state comes after it."""
+    members = output if isinstance(output, tuple | list) and output else [output]
+    for member in members:
+        if isinstance(member, torch.Tensor) and member.shape[:1] == (n_images,):
+            return member[:, None] if member.ndim == 1 else member
+    first = members[0]
+    found = f"shape {tuple(first.shape)}" if isinstance(first, torch.Tensor) else type(first).__name__
+    raise InputError(f"The layer '{layer}' gives {found}, not one row for each of {n_images} images.")
+
+
+def _has_weights(module: nn.Module, or_within: bool) -> bool:
+    # Gains and offsets, which some recurrent networks keep apart for each step, make no new units.
+    return any(parameter.ndim > 1 for parameter in module.parameters(recurse=or_within))
+
+
+def _labels(calls: Sequence[tuple[str, Hashable]]) -> list[Label]:
+    """For each call, given as its module's name and what identifies its units."""
+    uses = list(dict.fromkeys(calls))
+    modules = dict(zip(uses, _numbered([layer for layer, _ in uses], "use"), strict=True))
+    names = _numbered([modules[call] for call in calls], "t")
+    refuse(
+        f"Two layers would both be named '{name}'. Rename that module, or leave it out of layers."
+        for name, count in (Counter(names) | Counter(modules.values())).items()
+        if count > 1
+    )
+    refuse(name_clashes(names))
+    return [Label(names[n], modules[call], calls[: n + 1].count(call)) for n, call in enumerate(calls)]
+
+
+def _numbered(names: Sequence[str], mark: str) -> list[str]:
+    return [
+        f"{name}_{mark}{names[: place + 1].count(name)}" if names.count(name) > 1 else name
+        for place, name in enumerate(names)
+    ]

@@ -1,0 +1,200 @@
+"""The one decoder, for the time samples of a brain and the layers of a network alike."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from brainlayers.core.arrays import Array
+from brainlayers.core.errors import InputError
+from brainlayers.numerics.decoder.ranks import rank_scores
+from brainlayers.numerics.decoder.samples import Samples, Scaler
+from brainlayers.numerics.decoder.solvers import fit_linear
+from brainlayers.runtime.limits import require_memory
+from brainlayers.runtime.threads import in_threads
+
+Folds = Sequence[tuple[Array, Array]]
+Scorer = Callable[[Array, Array, Array], Array]
+
+# Time samples are fitted in blocks of about this many values, which stay in the processor's cache.
+_BLOCK_VALUES = 1_000_000
+# With fewer predictions than this, the processor has finished before torch could be imported.
+_GPU_PREDICTIONS = 1_000_000_000
+
+
+def temporal_generalization(
+    data: Array, targets: Mapping[str, Array], folds: Folds, *, alpha: float = 1.0, c: float = 1.0
+) -> dict[str, Array]:
+    """Train a decoder at each time and test it at every time.
+
+    `data` is trials × sensors × times, and `folds` holds (train, test) trial indices. Sensors are z-scored
+    on each fold's training trials. A boolean target gets logistic regression (inverse penalty `c`) and
+    AUC; text, the mean AUC of each class against the rest; a float, ridge regression (penalty `alpha`)
+    and Spearman's r, on the trials where it is not NaN.
+
+    Returns name → train times × test times, the mean over the folds in which the target varies.
+    """
+    scores: dict[str, Array] = {}
+    for decoders in _fit_by_known_trials(data, targets, folds, alpha, c):
+        scores |= decoders.generalization()
+    return {name: scores[name] for name in targets}
+
+
+class Decoders:
+    """A fitted decoder for each fold, target and time. Trials that are in no fold are never read."""
+
+    def __init__(
+        self, data: Array, targets: Mapping[str, Array], folds: Folds, *, alpha: float = 1.0, c: float = 1.0
+    ) -> None:
+        self._data, self._folds = data, folds
+        n_trials, n_sensors, n_times = data.shape
+        self._used = np.unique(np.concatenate([trials for fold in folds for trials in fold]))
+        contrasts = [
+            (name, row) for name, values in targets.items() for row in _contrasts(values, self._used)
+        ]
+        self._truths = [truth for _, truth in contrasts]
+        self._rows = {name: [row for row, (of, _) in enumerate(contrasts) if of == name] for name in targets}
+        self._usable = {name: self._usable_folds(name) for name in targets}
+        n_results = len(folds) * len(contrasts) * n_times * (n_sensors + 2 * n_times)
+        require_memory(
+            1.25 * data.nbytes + 8 * n_results + 100 * n_sensors * (n_sensors + n_trials),
+            f"Decoding {n_trials} trials × {n_sensors} sensors × {n_times} times",
+            "Resample the epochs, shorten them, or decode fewer features.",
+        )
+        size = max(1, _BLOCK_VALUES // (max(n_trials, n_sensors) * n_sensors))
+        self._blocks = [slice(start, start + size) for start in range(0, n_times, size)]
+        fits = in_threads(lambda block: self._fit(block, alpha, c), self._blocks)
+        # Both are folds × contrasts × times (× sensors), and apply to the data as they came.
+        self._weights = np.concatenate([weights for weights, _ in fits], axis=2)
+        self._intercepts = np.concatenate([intercepts for _, intercepts in fits], axis=2)
+
+    def generalization(self) -> dict[str, Array]:
+        """name → train times × test times, the mean over folds."""
+        return {name: scores.mean(axis=0) for name, scores in self.generalization_by_fold().items()}
+
+    def generalization_by_fold(self) -> dict[str, Array]:
+        """name → folds × train times × test times, for the folds in which the target varies."""
+        return {name: scores.mT for name, scores in self._scores(generalize=True).items()}
+
+    def scores_by_fold(self) -> dict[str, Array]:
+        """name → folds × times, the diagonals of `generalization_by_fold`."""
+        return {name: scores[..., 0] for name, scores in self._scores(generalize=False).items()}
+
+    def predictions(self, name: str) -> Array:
+        """Held-out predictions, trials × times: log-odds for a boolean target. NaN for untested trials."""
+        (row,) = self._rows[name]
+        predictions = np.full(self._data.shape[::2], np.nan)
+        for fold in self._usable[name]:
+            test = self._folds[fold][1]
+            weighted = np.einsum("nst,ts->nt", self._data[test], self._weights[fold, row], dtype=float)
+            predictions[test] = weighted + self._intercepts[fold, row]
+        return predictions
+
+    def _usable_folds(self, name: str) -> list[int]:
+        usable = [
+            number
+            for number, fold in enumerate(self._folds)
+            if all(len(np.unique(self._truths[row][part])) > 1 for row in self._rows[name] for part in fold)
+        ]
+        if not usable:
+            raise InputError(
+                f"'{name}' cannot be decoded: no fold has all its classes, or two of its values, among both "
+                "the training and the test trials."
+            )
+        return usable
+
+    def _names_in(self, fold: int) -> list[str]:
+        return [name for name, usable in self._usable.items() if fold in usable]
+
+    def _read(self, block: slice) -> Array:
+        """times × trials × sensors."""
+        return np.ascontiguousarray(self._data[:, :, block].transpose(2, 0, 1))
+
+    def _fit(self, block: slice, alpha: float, c: float) -> tuple[Array, Array]:
+        if not np.isfinite(used := self._read(block).take(self._used, axis=1)).all():
+            raise InputError("The data hold NaN or infinite values. Drop those trials or sensors first.")
+        samples = Samples(used)
+        shape = (len(self._folds), len(self._truths), len(used))
+        weights, intercepts = np.zeros((*shape, used.shape[2]), np.float32), np.zeros(shape)
+        for fold, (train, _) in enumerate(self._folds):
+            if rows := [row for name in self._names_in(fold) for row in self._rows[name]]:
+                scaler = Scaler(samples, places := np.searchsorted(self._used, train))
+                fit = fit_linear(
+                    scaler.z_scores(places), [self._truths[row][train] for row in rows], alpha, c
+                )
+                slopes, offsets = scaler.to_sensors(*fit)
+                weights[fold, rows], intercepts[fold, rows] = slopes.swapaxes(0, 1), offsets[..., 0].T
+        return weights, intercepts
+
+    def _scores(self, generalize: bool) -> dict[str, Array]:
+        """name → folds × test times × train times, which are all times or just the test time."""
+        n_predictions = len(self._truths) * len(self._used) * self._data.shape[2] ** 2
+        score = _scorer(n_predictions if generalize else 0)
+        blocks = in_threads(lambda block: self._test(block, generalize, score), self._blocks)
+        return {name: np.concatenate([block[name] for block in blocks], axis=1) for name in self._rows}
+
+    def _test(self, block: slice, generalize: bool, score: Scorer) -> dict[str, list[Array]]:
+        samples = self._read(block)
+        scores: dict[str, list[Array]] = {name: [] for name in self._rows}
+        for fold, (_, test) in enumerate(self._folds):
+            if not (names := self._names_in(fold)):
+                continue
+            # Offsets change no rank, and would use up the precision.
+            tested = samples[:, test]
+            centred = (tested - tested.mean(axis=1, keepdims=True, dtype=float)).astype(np.float32).mT
+            weights = self._weights[fold] if generalize else self._weights[fold, :, block, None]
+            for name in names:
+                by_class = [score(weights[r], centred, self._truths[r][test]) for r in self._rows[name]]
+                scores[name].append(np.mean(by_class, axis=0))
+        return scores
+
+
+def _scorer(n_predictions: int) -> Scorer:
+    if n_predictions >= _GPU_PREDICTIONS:
+        from brainlayers.numerics.decoder import gpu
+
+        if device := gpu.find_gpu():
+            return partial(gpu.prediction_scores, device=device)
+    return lambda weights, samples, truth: rank_scores(weights @ samples, truth)
+
+
+def _contrasts(values: Array, used: Array) -> list[Array]:
+    """What is fitted for a target: itself, or each of its classes against the rest."""
+    if values.dtype.kind in "bf":
+        return [values]
+    classes = np.unique(values[used])
+    return [values == label for label in (classes[1:] if len(classes) == 2 else classes)]
+
+
+def _fit_by_known_trials(
+    data: Array, targets: Mapping[str, Array], folds: Folds, alpha: float, c: float
+) -> Iterator[Decoders]:
+    """Decoders for each set of targets that are known on the same trials."""
+    data = np.asarray(data)
+    if data.ndim != 3 or not data.size:
+        raise InputError(f"The data have shape {data.shape}, but should be trials × sensors × times.")
+    trials = np.arange(len(data))
+    folds = [(trials[train], trials[test]) for train, test in folds]
+    if not folds or any(np.intersect1d(train, test).size for train, test in folds):
+        raise InputError("folds should be a list of (train, test) indices, with no trial in both.")
+    groups: dict[bytes, dict[str, Array]] = {}
+    for name, target in targets.items():
+        values = _checked_target(name, np.asarray(target), len(data))
+        known = np.isfinite(values) if values.dtype.kind == "f" else np.ones(len(data), bool)
+        groups.setdefault(known.tobytes(), {})[name] = values
+    for key, group in groups.items():
+        known = np.frombuffer(key, bool)
+        yield Decoders(data, group, [(a[known[a]], b[known[b]]) for a, b in folds], alpha=alpha, c=c)
+
+
+def _checked_target(name: str, values: Array, n_trials: int) -> Array:
+    if values.shape != (n_trials,):
+        raise InputError(
+            f"'{name}' has shape {values.shape}, but should have one value for each of {n_trials} trials."
+        )
+    if values.dtype.kind not in "bf" and not all(isinstance(value, str) for value in values):
+        raise InputError(
+            f"'{name}' holds {values.dtype}, which could mean classes or amounts. Give booleans or text for "
+            "classes, and floats for amounts."
+        )
+    return values

@@ -1,0 +1,27 @@
+"""Testing every decoder at every time with torch. That work grows as times², so it is what a GPU is for."""
+
+import numpy as np
+import torch
+
+from brainlayers.core.arrays import Array
+from brainlayers.numerics.decoder.ranks import centred_ranks
+
+
+def find_gpu() -> str | None:
+    return "cuda" if torch.cuda.is_available() else None
+
+
+def prediction_scores(weights: Array, samples: Array, truth: Array, device: str) -> Array:
+    """`rank_scores(weights @ samples, truth)`: train times × sensors, and test times × sensors × trials."""
+    predictions = torch.as_tensor(weights, device=device) @ torch.as_tensor(samples, device=device)
+    ordered, trials = predictions.sort(dim=-1)
+    # Ties share the mean of their first and last places.
+    first, after_last = (torch.searchsorted(ordered, ordered, right=right) for right in (False, True))
+    ranks = (first + after_last - len(truth)).double() / 2
+    if truth.dtype == bool:
+        rank_sums = (ranks * torch.as_tensor(truth, device=device)[trials]).sum(dim=-1)
+        return 0.5 + rank_sums.cpu().numpy() / (truth.sum() * (~truth).sum())
+    true_ranks = centred_ranks(truth)
+    products = (ranks * torch.as_tensor(true_ranks, device=device)[trials]).sum(dim=-1).cpu().numpy()
+    squares = ranks.square().sum(dim=-1).cpu().numpy()
+    return products / np.sqrt(np.maximum(squares, 0.5) * (true_ranks @ true_ranks))

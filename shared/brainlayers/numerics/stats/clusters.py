@@ -1,0 +1,153 @@
+"""The group cluster-mass test of Maris and Oostenveld (2007), by flipping the signs of subjects."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+from scipy import ndimage
+from scipy.special import stdtrit
+
+from brainlayers.core.arrays import Array
+from brainlayers.core.errors import InputError
+from brainlayers.numerics.stats.significance import MIN_SUBJECTS
+from brainlayers.runtime.limits import require_memory
+from brainlayers.runtime.threads import in_threads
+
+_BLOCK_VALUES, _FLIPS_AT_ONCE = 250_000, 64
+
+
+@dataclass(frozen=True)
+class MaxTest:
+    """A statistic at each point, and the distribution of its maximum over the points under the null."""
+
+    observed: Array
+    null: Array
+    """One value for each permutation, the first being the data as they are."""
+
+
+def cluster_test(effects: Array, n_permutations: int = 10_000, seed: int = 0) -> Array:
+    """Where is the mean of subjects × times [× times] `effects` above zero? Returns a p-value per point.
+
+    Clusters are neighbouring points with one-sided p < 0.05 by a t-test, and their mass is the sum of t.
+    Each point gets its cluster's p-value, or 1 outside clusters. The test is exact if there are no more
+    patterns of signs than `n_permutations`. With fewer than 5 subjects there is no test, and all is NaN.
+    """
+    effects = np.asarray(effects, float)
+    if effects.ndim not in (2, 3) or not np.isfinite(effects).all():
+        raise InputError(
+            f"The effects have shape {effects.shape}, but should be subjects × times [× times], without NaN."
+        )
+    if len(effects) < MIN_SUBJECTS:
+        return np.full(effects.shape[1:], np.nan)
+    return step_down([cluster_masses(effects, sign_flips(len(effects), n_permutations, seed))])[0]
+
+
+def sign_flips(n_subjects: int, n_permutations: int, seed: int) -> Array:
+    """permutations × subjects of ±1: all patterns if they are few enough. The first flips no one."""
+    if 2**n_subjects <= n_permutations:
+        flipped = (np.arange(2**n_subjects)[:, None] >> np.arange(n_subjects)) & 1
+    else:
+        flipped = np.random.default_rng(seed).integers(2, size=(n_permutations, n_subjects))
+        flipped[0] = 0
+    return (1 - 2 * flipped).astype(np.float32)
+
+
+def cluster_masses(effects: Array, flips: Array) -> MaxTest:
+    """The mass of each point's cluster (0 outside clusters), and the largest mass under each of `flips`."""
+    n = len(effects)
+    require_memory(
+        effects.nbytes + 24 * effects.size + flips.nbytes,
+        f"A cluster test of {' × '.join(map(str, effects.shape))} scores",
+        "Resample the epochs, or shorten them.",
+    )
+    # Flips leave the sum of squares as it is, so t rises with the sum of the effects scaled to unit length.
+    length = np.linalg.norm(effects, axis=0)
+    unit = (effects / np.where(length > 0, length, 1)).reshape(n, -1, effects.shape[-1]).astype(np.float32)
+    t = stdtrit(n - 1, 0.95)
+    threshold = np.float32(t * np.sqrt(n / (n - 1 + t**2)))
+    rows = np.ascontiguousarray(unit.swapaxes(0, 1))
+    size = _FLIPS_AT_ONCE * max(1, _BLOCK_VALUES // (_FLIPS_AT_ONCE * length.size))
+    blocks = [np.ascontiguousarray(flips[i : i + size], np.float32) for i in range(0, len(flips), size)]
+    null = np.concatenate(in_threads(lambda block: _largest_masses(block, rows, threshold), blocks))
+
+    sums = unit.sum(axis=0)
+    labels = ndimage.label(sums > threshold)[0]
+    t_values = t_value(sums.astype(float), n) * (labels > 0)
+    masses = np.bincount(labels.ravel(), t_values.ravel())[labels]
+    null[(flips > 0).all(axis=1)] = masses.max()
+    return MaxTest(masses.reshape(effects.shape[1:]), null)
+
+
+def step_down(tests: Sequence[MaxTest]) -> list[Array]:
+    """Each test's p-value per point, corrected over points and tests (Westfall and Young 1993).
+
+    The tests share their permutations. The strongest is held against the maximum of all, the next against
+    the maximum of the rest, and so on. Unlike Holm's method, this can pass many tests with few subjects.
+    """
+    order = sorted(range(len(tests)), key=lambda number: -tests[number].observed.max())
+    p_values, floor = {}, 0.0
+    for place, number in enumerate(order):
+        null = np.sort(np.max([tests[rest].null for rest in order[place:]], axis=0))
+        observed = tests[number].observed
+        # Permutations that equal the data up to rounding count against them.
+        p = (len(null) - np.searchsorted(null, observed - 1e-5 * np.abs(observed))) / len(null)
+        p_values[number] = np.maximum(p, floor)
+        floor = p_values[number].min()
+    return [p_values[number] for number in range(len(tests))]
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _largest_masses(flips: Array, rows: Array, threshold: float) -> Array:
+    """The largest cluster mass under each of `flips`. `rows` is rows × subjects × columns.
+
+    One row at a time stays in the processor's cache. Each stretch of it above the threshold takes over
+    the clusters that it touches in the row before.
+    """
+    n_rows, n, width = rows.shape
+    largest = np.zeros(len(flips))
+    # Stretches are numbered as they are found, so those of the row before are the ones from `recent` on.
+    most = len(flips) * n_rows * (width // 2 + 1)
+    heir, masses, found = np.empty(most, np.uint32), np.empty(most), 1
+    above, recent = np.zeros((len(flips), width), np.uint32), np.ones(len(flips), np.uint32)
+    # Read as words, the flags let the search pass over eight points at once.
+    words = np.zeros(width // 8 + 1, np.uint64)
+    inside = words.view(np.uint8)
+    for row in range(n_rows):
+        all_sums = flips @ rows[row]
+        for flip in range(len(flips)):
+            sums, first = all_sums[flip], found
+            for each in range(width):
+                inside[each] = sums[each] > threshold
+            for word in range(len(words)):
+                while words[word]:
+                    # Unsigned indices spare numba's check for negative ones.
+                    column = np.uint32(8 * word)
+                    while not inside[column]:
+                        column = np.uint32(column + 1)
+                    heir[found], mass, last = found, 0.0, np.uint32(0)
+                    while inside[column]:
+                        mass += _t_value(np.float64(sums[column]), n)
+                        touched = above[flip, column]
+                        if touched != last and touched >= recent[flip]:
+                            last = touched
+                            while touched != found:
+                                if heir[touched] == touched:
+                                    mass += masses[touched]
+                                    heir[touched] = found
+                                heir[touched], touched = found, heir[touched]
+                        above[flip, column], inside[column] = found, 0
+                        column = np.uint32(column + 1)
+                    masses[found], largest[flip] = mass, max(largest[flip], mass)
+                    found += 1
+            recent[flip] = first
+    return largest
+
+
+def t_value(unit_sum: Array, n: int) -> Array:
+    """Student's t of `n` values, from their sum once they are scaled to unit length."""
+    # The floor keeps t finite where all subjects have the same score, as at an AUC of 1.
+    return unit_sum * np.sqrt((n - 1) / np.maximum(n - unit_sum**2, 1e-4 * n))
+
+
+_t_value = numba.njit(cache=True, nogil=True, error_model="numpy")(t_value)

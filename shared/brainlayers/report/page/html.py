@@ -1,0 +1,100 @@
+"""The report's folder: index.html, which needs no other file, and its figures, tables and findings."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from pathlib import Path
+from textwrap import fill
+from typing import Any
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure as Canvas
+
+from brainlayers.core.atomic import atomic_folder
+from brainlayers.report.page.chapters import Chapter
+from brainlayers.report.page.parts import Figure, Table
+from brainlayers.report.page.references import cited
+from brainlayers.report.page.style import RC
+from brainlayers.report.page.tables import cells, write_tsv
+from brainlayers.version import __version__
+
+SHUFFLED = "Null check: the labels were shuffled, so nothing below is a finding about the data."
+_LEADING_FINDINGS = 2
+_SHOWN_ROWS = 300
+_PIXELS_PER_INCH = 110
+
+
+def write_report(chapters: Sequence[Chapter], out: Path, *, shuffled: bool = False) -> None:
+    template = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    ).get_template("page.html")
+    with atomic_folder(out) as folder:
+        (folder / "figures").mkdir()
+        (folder / "tables").mkdir()
+        blocks = {
+            name: [_export(block, name, chapter.simulated, folder) for block in section.blocks]
+            for chapter in chapters
+            for name, section in chapter.sections.items()
+        }
+        methods = " ".join(s.methods for chapter in chapters for s in chapter.sections.values())
+        page = template.render(
+            chapters=chapters,
+            blocks=blocks,
+            references=cited(methods),
+            leading=_LEADING_FINDINGS,
+            warning=SHUFFLED if shuffled else "",
+            release=__version__,
+        )
+        (folder / "index.html").write_text(page, encoding="utf-8")
+        (folder / "findings.txt").write_text(_findings(chapters, shuffled), encoding="utf-8")
+
+
+def _export(block: str | Figure | Table, section: str, simulated: bool, folder: Path) -> dict[str, Any]:
+    """Save a block's file, and return what the page shows of it."""
+    if isinstance(block, str):
+        return {"kind": "text", "text": block}
+    name = f"{section}-{''.join(c if c.isalnum() else '_' for c in block.name)}"
+    if isinstance(block, Table):
+        file = f"tables/{name}.tsv"
+        write_tsv(block.rows.assign(simulated=True) if simulated else block.rows, folder / file)
+        shown = {
+            "titles": list(block.rows),
+            "rows": cells(block.rows[:_SHOWN_ROWS]),
+            "total": len(block.rows),
+        }
+        return {"kind": "table", "caption": block.caption, "file": file, **shown}
+    file = f"figures/{name}.svg"
+    _save(block.canvas, simulated, folder / file)
+    return {
+        "kind": "figure",
+        "caption": block.caption,
+        "file": file,
+        "svg": b64encode((folder / file).read_bytes()).decode(),
+        "width": round(block.canvas.get_figwidth() * _PIXELS_PER_INCH),
+    }
+
+
+@matplotlib.rc_context(RC)
+def _save(canvas: Canvas, simulated: bool, path: Path) -> None:
+    if simulated:
+        canvas.text(1, 0, "simulated data", ha="right", va="top", color="0.35", style="italic")
+    # Left to lay the figure out and crop it, savefig would draw it twice.
+    if engine := canvas.get_layout_engine():
+        engine.execute(canvas)
+    canvas.set_layout_engine(None)
+    canvas.savefig(path, dpi=150, bbox_inches=canvas.get_tightbbox().padded(0.1), metadata={"Date": None})
+
+
+def _findings(chapters: Sequence[Chapter], shuffled: bool) -> str:
+    lines = [SHUFFLED] if shuffled else []
+    for chapter in chapters:
+        lines += ["", chapter.title]
+        for section in chapter.sections.values():
+            lines += [
+                fill(s, 110, initial_indent="  - ", subsequent_indent="    ") for s in section.findings[:1]
+            ]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,141 @@
+"""The methods paragraph of the RSA section, built from the settings that ran."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from brainlayers.core.store import Store
+from brainlayers.numerics.stats.bootstrap import generalises_over
+from brainlayers.report.page.style import in_words
+
+_NOISE = {
+    "multivariate": "normalised by the shrunken noise covariance of the other runs",
+    "univariate": "normalised by each unit's noise variance in the other runs",
+    "none": "without noise normalisation",
+}
+
+
+def methods(store: Store, rois: pd.DataFrame, scores: pd.DataFrame) -> str:
+    settings = store.settings["fit_rsa"]
+    sentences = [
+        store.attrs["selection"],
+        _data(store),
+        *distances(rois, settings["pool_subjects"]),
+        *centring(settings.get("centre", False), rois, len(scores) > 0),
+        *_ceilings(store, rois),
+    ]
+    if len(scores):
+        sentences.append(
+            "A layer's RDM was one minus the correlation between its mean responses to two objects, and its "
+            "unweighted score the mean over subjects of Spearman's r with the ROI's RDM."
+        )
+        if (scores["measure"] == "weighted").any():
+            sentences += _ridge(store, scores) if settings["fit"] == "ridge" else _lbfgs(store)
+        sentences += _inference(store, rois)
+    if "cka" in scores and scores["cka_biased"].notna().any():
+        sentences.append(
+            "Linear centred kernel alignment (CKA; Kornblith et al. 2019) compared each layer with each "
+            "subject's object-averaged patterns, by the unbiased estimator of Song et al. (2012)."
+        )
+    return " ".join(filter(None, sentences))
+
+
+def distances(rois: pd.DataFrame, pooled: bool) -> Iterator[str]:
+    """A sentence for each distance that was computed, which names its ROIs if there are others."""
+    for (distance, noise), own in rois.fillna({"noise_normalisation": ""}).groupby(
+        ["distance", "noise_normalisation"], sort=False
+    ):
+        where = "" if len(own) == len(rois) else f" in {in_words(list(own['roi']))}"
+        patterns = f"between object-averaged patterns{', pooled over subjects' * pooled}"
+        if distance == "correlation":
+            yield f"Brain RDMs{where} were one minus the correlation {patterns}."
+        elif distance == "crossnobis":
+            yield (
+                f"Brain RDMs{where} were crossnobis distances (Walther et al. 2016) {patterns}, "
+                f"cross-validated by leaving out each run, and {_NOISE[str(noise)]}."
+            )
+
+
+def centring(centred: bool, rois: pd.DataFrame, has_layers: bool) -> Iterator[str]:
+    """Given RDMs and crossnobis distances have no patterns to centre."""
+    sides = ["layers"] * has_layers + ["the brain's responses"] * bool(
+        (rois["distance"] == "correlation").any()
+    )
+    if centred and sides:
+        yield f"In {in_words(sides)}, each unit's mean over the objects was removed before any correlation."
+
+
+def _data(store: Store) -> str:
+    attrs = store.attrs
+    views = f", shown in {attrs['n_stimuli']} images" if attrs["n_stimuli"] > attrs["n_objects"] else ""
+    return (
+        "Representational dissimilarity matrices (RDMs; Kriegeskorte et al. 2008) covered "
+        f"{attrs['n_objects']} objects{views}."
+    )
+
+
+def _ceilings(store: Store, rois: pd.DataFrame) -> list[str]:
+    sentences = []
+    if (rois["subjects"] > 1).any():
+        sentences.append(
+            "Noise ceilings compared each subject with the mean ranks of the others, and of all (Nili et "
+            "al. 2014)."
+        )
+    if ((rois["subjects"] == 1) & rois["split_half"].notna()).any():
+        sentences.append(
+            "A single RDM's noise ceilings came from the correlation between halves of its data."
+        )
+    if rois["p_ceiling"].notna().any():
+        use = "Models were ranked only where the ceiling was above zero"
+        sentences.append(
+            f"{use if store.attrs['models'] else 'Ceilings were tested against zero'} "
+            f"({store.settings['fit_rsa']['permutations']} permutations of objects, Holm-corrected over "
+            "ROIs)."
+        )
+    return sentences
+
+
+def _ridge(store: Store, scores: pd.DataFrame) -> list[str]:
+    settings = store.settings["fit_rsa"]
+    within = ", both freely and within categories" if scores["p_within_category"].notna().any() else ""
+    whole = " and, unpenalised, the whole layer's correlation RDMs with and without centring"
+    whole *= settings["ridge"].get("whole_layer", False)
+    together = "all_layers" in store and (store.table("all_layers")["layers"] > 1).any()
+    return [
+        f"For the weighted score, ridge regression combined one Euclidean RDM per channel{whole}, with its "
+        "penalty chosen on inner folds. It was tested on held-out objects "
+        f"({settings['ridge']['repeats']} repeats "
+        f"of {store.attrs['n_folds'] // settings['ridge']['repeats']} folds) and, where there were several, "
+        "on each subject left out in turn.",
+        f"Its p-value came from refitting to {settings['permutations']} permutations of the objects{within}, "
+        "corrected over all layers and ROIs by the largest statistic.",
+        "A model's layers were combined by non-negative least squares on their inner folds' predictions."
+        * bool(together),
+    ]
+
+
+def _lbfgs(store: Store) -> list[str]:
+    fit = store.settings["fit_rsa"]["lbfgs"]
+    return [
+        f"For the weighted score, up to {fit['features']} random units were reweighted by L-BFGS-B "
+        f"(iterations: {fit['iterations']}; Seibert et al.), in {fit['draws']} draws that divided the "
+        f"{store.attrs['held_out']} {fit['train']}:{fit['test']} into a training and a test set."
+    ]
+
+
+def _inference(store: Store, rois: pd.DataFrame) -> list[str]:
+    settings = store.settings["fit_rsa"]
+    over = generalises_over(rois["subjects"].max())
+    test = (
+        "Layers and models were compared by the test of Steiger (1980) on RDM entries, uncorrected."
+        if settings["comparison"] == "steiger"
+        else "The same samples compared layers and models, two-sided, with Holm's correction within each ROI "
+        "over a model's pairs of layers, and over the pairs of models."
+    )
+    return [
+        f"95% intervals came from {settings['bootstraps']} bootstrap samples over {over} (Schütt et al. "
+        "2023).",
+        "For weighted scores they allowed for each object's influence on the fit, as well as on its test."
+        * ("all_layers" in store and settings["fit"] == "ridge" and store.attrs["n_folds"] > 0),
+        test,
+    ]

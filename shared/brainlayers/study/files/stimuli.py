@@ -1,0 +1,142 @@
+"""A study's stimuli.tsv, and finding the stimulus that an event names."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from brainlayers.core.errors import InputError, listing, refuse
+from brainlayers.study.files.bids import fetched
+from brainlayers.study.files.tables import read_table
+
+STIMULI_FILE = "stimuli.tsv"
+NAMING_COLUMNS = ("stimulus_id", "stim_file", "trial_type")
+IMAGE_FILE = re.compile(r"(?i)\.(?:jpe?g|png|bmp|gif|tiff?|webp|p[gpb]m)$")
+
+
+def read_stimuli(folder: Path) -> pd.DataFrame:
+    """stimuli.tsv as text, indexed by `stimulus_id`, in the file's order.
+
+    `object` is always there: a stimulus without one is its own object. `stim_file`, relative to `folder`,
+    is there if the study has images, and then every file exists.
+    """
+    table = _read_rows(folder)
+    refuse(_problems(table, folder))
+    return _by_id(table)
+
+
+def known_stimuli(folder: Path) -> pd.DataFrame | None:
+    """The stimuli that events may name, or None without a table.
+
+    The table's own faults are left to `read_stimuli`, so that they do not hide those of the events.
+    """
+    if not fetched(folder / STIMULI_FILE).exists():
+        return None
+    return _by_id(_read_rows(folder).dropna(subset="stimulus_id").drop_duplicates("stimulus_id"))
+
+
+def require_listed(shown: Iterable[str], listed: pd.Index) -> None:
+    """Refuse brain data about stimuli that the table does not list."""
+    if unknown := sorted(set(shown) - set(listed)):
+        raise InputError(
+            f"The brain data name {listing(unknown)}, which {STIMULI_FILE} lacks. Add them there."
+        )
+
+
+def image_paths(stimuli: pd.DataFrame, folder: Path) -> list[Path]:
+    if "stim_file" not in stimuli:
+        raise InputError(f"{folder / STIMULI_FILE} has no stim_file column, so there are no images to show.")
+    return [folder / file for file in stimuli["stim_file"]]
+
+
+def event_stimuli(
+    events: pd.DataFrame, stimuli: pd.DataFrame | None, path: Path, column: str | None = None
+) -> pd.Series:
+    """The stimulus ID of each row of the events table read from `path`; missing where it names none.
+
+    Events name their image in `column`, or else in the first of `NAMING_COLUMNS` that is filled in. Without a
+    stimulus table, each distinct name is a stimulus.
+    """
+    column = column or next(
+        (name for name in NAMING_COLUMNS if name in events.dropna(axis=1, how="all")), None
+    )
+    if column is None:
+        raise InputError(f"{path} names no stimuli. Fill in one of the columns {listing(NAMING_COLUMNS)}.")
+    names = events[column].str.replace("\\", "/")
+    if stimuli is None:
+        return names
+    found = names.map(identify(names.dropna().unique(), stimuli))
+    unknown = names[names.notna() & found.isna()]
+    if len(unknown):
+        raise InputError(
+            f"{path}, {events.index.name or 'row'} {listing(unknown.index)}: {STIMULI_FILE} has no "
+            f"{listing(unknown.unique())}. Add the stimuli there, or write n/a under {column} for events "
+            "that show none."
+        )
+    return found.astype("str")
+
+
+def identify(names: Iterable[str], stimuli: pd.DataFrame) -> dict[str, str]:
+    """The stimulus ID of those `names` that have one.
+
+    A name is an ID, or an image's path. A path may start further up or down than the table's, as long as it
+    fits one image only. Where the table has no images, a file's name without its extension may be the ID.
+    """
+    files = stimuli["stim_file"].dropna() if "stim_file" in stimuli else {}
+    whole, tails = defaultdict(list), defaultdict(list)
+    for stimulus, file in files.items():
+        first, *others = _tails(file)
+        # BIDS gives stim_file relative to the folder `stimuli`.
+        for alias in {first, first.removeprefix("stimuli/")}:
+            whole[alias].append(stimulus)
+        for alias in others:
+            tails[alias].append(stimulus)
+    ids, found = set(stimuli.index), {}
+    for name in names:
+        # A column of whole numbers is often saved with decimals, if it has a missing cell.
+        spellings = [name, re.sub(r"^(\d+)\.0$", r"\1", name)]
+        own = _tails(name.replace("\\", "/"))
+        if not whole and IMAGE_FILE.search(name):
+            spellings += [tail.rpartition(".")[0] for tail in own] + own
+        choices: list[list[str] | None] = [[spelling] for spelling in spellings if spelling in ids]
+        choices += [whole.get(own[0]), tails.get(own[0]), *map(whole.get, own[1:])]
+        if len(matches := next(filter(None, choices), [])) == 1:
+            found[name] = matches[0]
+    return found
+
+
+def _tails(path: str) -> list[str]:
+    """`a/b/c`, `b/c` and `c`."""
+    parts = [part for part in path.split("/") if part not in ("", ".")] or [path]
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def _read_rows(folder: Path) -> pd.DataFrame:
+    table = read_table(fetched(folder / STIMULI_FILE), required=["stimulus_id"])
+    if "stim_file" in table:
+        table["stim_file"] = table["stim_file"].str.replace("\\", "/")
+    return table
+
+
+def _by_id(table: pd.DataFrame) -> pd.DataFrame:
+    ids = table["stimulus_id"]
+    return table.assign(object=table.get("object", ids).fillna(ids)).set_index("stimulus_id")
+
+
+def _problems(table: pd.DataFrame, folder: Path) -> list[str]:
+    path = folder / STIMULI_FILE
+    ids = table["stimulus_id"]
+    problems = [f"{path}, line {line}: stimulus_id is empty." for line in ids.index[ids.isna()]]
+    if table.empty:
+        problems.append(f"{path} lists no stimuli.")
+    for stimulus, rows in ids[ids.duplicated(keep=False)].groupby(ids):
+        problems.append(f"{path}, lines {listing(rows.index)}: '{stimulus}' is listed twice. Keep one row.")
+    for line, file in table.get("stim_file", {}).items():
+        if pd.isna(file):
+            problems.append(f"{path}, line {line}: stim_file is empty.")
+        elif not (folder / file).is_file():
+            remedy = " It is a link to nothing: fetch it with `datalad get`." * (folder / file).is_symlink()
+            problems.append(f"{path}, line {line}: there is no image '{file}' under {folder}.{remedy}")
+    return problems

@@ -1,0 +1,232 @@
+"""Which files of a study folder make up each part, such as one subject's BOLD.
+
+`part_files` is the one list of a part: `index_study` hashes it, and readers find their files in it. It holds
+what some setting could make a stage read, and nothing else.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from brainlayers.core.errors import InputError, listing
+from brainlayers.study.files.bids import SUBJECT, Listing, fetched, parse_name
+from brainlayers.study.files.folders import files_under
+from brainlayers.study.files.stimuli import STIMULI_FILE, known_stimuli
+
+EMPTY_ROOM = "sub-emptyroom"
+NIFTI = (".nii", ".nii.gz")
+# The files and folders at the top of a study that make up each part of the whole study.
+_WHOLE_STUDY = {
+    "stimuli": [STIMULI_FILE],
+    "given": ["rdms", "responses"],
+    "time_rdms": [f"time_rdms.{extension}" for extension in ("npz", "mat", "h5", "hdf5")],
+    "behaviour": ["behaviour.tsv"],
+    "roi_table": ["rois.tsv"],
+}
+# What a part's readers open besides. These alone do not make the part.
+_ALSO_READ = {
+    "given": [STIMULI_FILE, "rois.tsv"],
+    "time_rdms": [STIMULI_FILE],
+    "bold": [STIMULI_FILE],
+    "meg": [STIMULI_FILE],
+}
+# Stages depend on these in every study, so they are indexed even when they are empty.
+_ALWAYS = ("stimuli", "roi_table")
+_DATATYPES = {"bold": ("func",), "meg": ("meg", "eeg")}
+# The suffixes that recordings inherit, with their extensions. Any will do where none is given.
+_INHERITED: dict[str, dict[str, tuple[str, ...]]] = {
+    "bold": {"bold": (".json",), "events": (".tsv",), "physio": (".json", ".tsv.gz")},
+    "meg": {"meg": (".json",), "eeg": (".json",), "events": (".tsv",), "channels": (".tsv",)}
+    | {"coordsystem": (".json",), "electrodes": (".tsv",), "markers": (), "headshape": ()},
+}
+
+
+def files_read(folder: Path) -> dict[str, list[Path]]:
+    """The files that the stages read for each part, relative to the study. An image may lie outside it."""
+    own = find_parts(folder)
+    parts = dict.fromkeys([*_ALWAYS, *own, *(f"{subject}/rois" for subject in subjects_with("bold", own))])
+    return {part: _with_shared(folder, part, own.get(part, [])) for part in parts}
+
+
+def part_files(folder: Path, part: str) -> Listing:
+    """The files of one part, such as `given`, `sub-01/bold`, `sub-01/rois` or `sub-01/meg`."""
+    return Listing(folder, _with_shared(folder, part, _own_files(folder, part)))
+
+
+def find_parts(folder: Path) -> dict[str, list[Path]]:
+    """Each part that the study has, with the files that make it one. The empty room is no subject."""
+    subjects = [name for name in _subject_names(folder) if SUBJECT.fullmatch(name) and name != EMPTY_ROOM]
+    parts = [*_WHOLE_STUDY, "anatomy", *(f"{name}/{kind}" for name in subjects for kind in _DATATYPES)]
+    return {part: files for part in parts if (files := _own_files(folder, part))}
+
+
+def subjects_with(kind: str, parts: Iterable[str]) -> list[str]:
+    """The subjects that have a part of this kind, `bold` or `meg`."""
+    return sorted(part.partition("/")[0] for part in parts if part.endswith(f"/{kind}"))
+
+
+def not_subjects(folder: Path) -> list[str]:
+    """A sentence for each folder that is named like a subject's, and is not read as one."""
+    return [
+        f"{name} is left out: it is not a participant."
+        if name == EMPTY_ROOM
+        else f"{name} is left out: a subject's label holds only letters, digits and '+'. Rename it to use it."
+        for name in _subject_names(folder)
+        if name == EMPTY_ROOM or not SUBJECT.fullmatch(name)
+    ]
+
+
+def fmriprep_folders(folder: Path) -> list[Path]:
+    """Where fMRIPrep's output may lie, relative to the study: `derivatives/fmriprep-23.2.0`, and the like.
+
+    It may also have been written straight to `derivatives`, or one level down as older versions do.
+    """
+    named = _derivatives(folder, "fmriprep")
+    places = [Path("derivatives"), *named, *(place / "fmriprep" for place in named)]
+    return [place for place in places if any(map(SUBJECT.fullmatch, _subfolders(folder, place)))]
+
+
+def freesurfer_folder(folder: Path) -> Path:
+    """FreeSurfer's subjects folder, relative to the study. One without a version comes before any other."""
+    plain, found = Path("derivatives/freesurfer"), _derivatives(folder, "freesurfer")
+    if len(found) > 1 and plain not in found:
+        raise InputError(f"{folder} has {listing(found)}. Link the one to use as {plain}.")
+    return found[0] if len(found) == 1 else plain
+
+
+def _own_files(folder: Path, part: str) -> list[Path]:
+    subject, _, kind = part.rpartition("/")
+    match kind:
+        case "bold":
+            roots = [Path(), *fmriprep_folders(folder)]
+            files = [file for root in roots for file in _in_datatypes(folder, root / subject, kind)]
+            files = [file for file in files if _is_read_with_bold(file)]
+            return files if any(map(_is_bold, files)) else []
+        case "meg":
+            ready = re.compile(rf"{re.escape(subject)}[-_]epo(-\d+)?\.fif(\.gz)?")
+            files = _in_datatypes(folder, Path(subject), kind)
+            files = [
+                file for file in files if parse_name(file.name).suffix not in ("photo", "physio", "stim")
+            ]
+            if all(file.suffix in (".json", ".tsv") for file in files):
+                files = []
+            return files + _named(folder, Path("epochs"), ready.fullmatch)
+        case "anatomy":
+            return [file for place in _derivatives(folder, "freesurfer") for file in _tree(folder, place)]
+        case "rois":
+            return []
+    return [file for name in _WHOLE_STUDY[part] for file in _tree(folder, Path(name))]
+
+
+def _with_shared(folder: Path, part: str, own: list[Path]) -> list[Path]:
+    subject, _, kind = part.rpartition("/")
+    files = own + [file for name in _ALSO_READ.get(kind, []) for file in _tree(folder, Path(name))]
+    if kind == "stimuli" and (stimuli := known_stimuli(folder)) is not None and "stim_file" in stimuli:
+        files += map(Path, stimuli["stim_file"].dropna())
+    elif kind == "rois":
+        for place in ("rois", "rois/search", f"rois/{subject}", f"rois/{subject}/search"):
+            endings = (".tsv",) if place == "rois" else (".tsv", *NIFTI)
+            files += [file for file in _named(folder, Path(place), bool) if file.name.endswith(endings)]
+    elif kind in _DATATYPES:
+        parents = {file.parent for file in own}
+        # fMRIPrep's runs inherit from the raw folders too, which need hold no image.
+        parents |= {
+            Path(*parent.parts[parent.parts.index(subject) :]) for parent in parents if kind == "bold"
+        }
+        levels = {level for parent in parents if subject in parent.parts for level in parent.parents}
+        for level in sorted(levels - parents):
+            files += _named(folder, level, lambda name: _is_inherited(name, kind, subject))
+    return list(dict.fromkeys(files))
+
+
+def _in_datatypes(folder: Path, subject: Path, kind: str) -> list[Path]:
+    """The files in a subject's `func` folders, or `meg` and `eeg`, with or without sessions."""
+    datatypes = _DATATYPES[kind]
+    sessions = [Path(), *(Path(name) for name in _subfolders(folder, subject) if name not in datatypes)]
+    places = [subject / session / name for session in sessions for name in _names(folder, subject / session)]
+    return [
+        file
+        for place in places
+        if place.name in datatypes and fetched(folder / place).is_dir()
+        # Only MEG has recordings that are folders.
+        for file in (_tree(folder, place) if kind == "meg" else _named(folder, place, bool))
+    ]
+
+
+def _is_bold(file: Path) -> bool:
+    """Whether it is a raw or a preprocessed run, and not a surface, a phase or a further derivative."""
+    labels, suffix, extension = parse_name(file.name)
+    derived = file.parts[0] == "derivatives"
+    return (
+        suffix == "bold"
+        and extension in NIFTI
+        and labels.get("part") in (None, "mag")
+        and (labels.get("desc") == "preproc" or not derived)
+    )
+
+
+def _is_read_with_bold(file: Path) -> bool:
+    labels, suffix, extension = parse_name(file.name)
+    match labels.get("desc"), suffix:
+        case "brain", "mask":
+            return extension in NIFTI
+        case "confounds", "timeseries":
+            return extension == ".tsv"
+    on_surface = "hemi" in labels or "den" in labels
+    return _is_bold(file) or (extension in _INHERITED["bold"].get(suffix, ()) and not on_surface)
+
+
+def _is_inherited(name: str, kind: str, subject: str) -> bool:
+    labels, suffix, extension = parse_name(name)
+    if (extensions := _INHERITED[kind].get(suffix)) is None:
+        return False
+    return (extension in extensions or not extensions) and labels.get("sub") in (None, subject[4:])
+
+
+def _subject_names(folder: Path) -> list[str]:
+    if not folder.is_dir():
+        raise InputError(f"There is no study folder at {folder}.")
+    names = {name for root in [Path(), *fmriprep_folders(folder)] for name in _subfolders(folder, root)}
+    ready = (re.match(r"(sub-.+)[-_]epo\.fif", name) for name in _names(folder, Path("epochs")))
+    return sorted(
+        {name for name in names if name.startswith("sub-")} | {found[1] for found in ready if found}
+    )
+
+
+def _derivatives(folder: Path, pipeline: str) -> list[Path]:
+    place = Path("derivatives")
+    found = [place / name for name in _subfolders(folder, place) if pipeline in name.lower()]
+    return [path for path in found if fetched(folder / path).is_dir()]
+
+
+def _tree(folder: Path, place: Path) -> list[Path]:
+    """The file at `place`, or all files under it."""
+    if (path := folder / place).is_dir():
+        return [place / name for name in files_under(path)]
+    return [place] if path.is_symlink() or path.exists() else []
+
+
+def _named(folder: Path, place: Path, wanted: Callable[[str], object]) -> list[Path]:
+    names = filter(wanted, _names(folder, place))
+    return [place / name for name in names if not (folder / place / name).is_dir()]
+
+
+def _subfolders(folder: Path, place: Path) -> list[str]:
+    """With the broken links that are named like folders, so that a lost session is not passed over."""
+    paths = [folder / place / name for name in _names(folder, place)]
+    lost = re.compile(r"(sub|ses)-[^._]+|.*(fmriprep|freesurfer)[-\w.]*\d|fmriprep|freesurfer", re.IGNORECASE)
+    return [
+        path.name
+        for path in paths
+        if (path.is_dir() and not path.parent.resolve().is_relative_to(path.resolve()))
+        or (not path.exists() and lost.fullmatch(path.name))
+    ]
+
+
+def _names(folder: Path, place: Path) -> list[str]:
+    if not fetched(path := folder / place).is_dir():
+        return []
+    try:
+        return sorted(entry.name for entry in path.iterdir() if not entry.name.startswith("."))
+    except OSError as error:
+        raise InputError(f"{path} cannot be listed: {error.strerror}.") from error

@@ -1,0 +1,49 @@
+"""Hashing the files that stages read. It happens on every run, so an unchanged file is not read again."""
+
+import hashlib
+import json
+import os
+import time
+from collections.abc import Collection
+from pathlib import Path
+
+from brainlayers.core.errors import InputError
+from brainlayers.runtime.progress import progress
+
+# Some file systems keep times in steps of 2 s, so a file this young could change and keep its time.
+_SETTLED_NS = 2 * 10**9
+
+
+def fingerprints(files: Collection[Path], owner: str) -> dict[Path, str | None]:
+    """Each file's SHA-256, through any links; None for one that is absent, as before `datalad get`.
+
+    Under DVC the hashes are remembered under the name `owner`, with each file's size, inode and times.
+    """
+    memory = Path(os.environ.get("DVC_ROOT", "."), ".dvc/tmp/brainlayers", f"{owner}.json")
+    known = json.loads(memory.read_text(encoding="utf-8")) if memory.exists() else {}
+    hashes: dict[Path, str | None] = {}
+    settled = {}
+    for file in progress(files, f"Hashing {owner}", len(files)):
+        try:
+            info = file.stat()
+            state = str([file.absolute(), info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns])
+            is_settled = time.time_ns() - info.st_ctime_ns > _SETTLED_NS
+            hashes[file] = known.get(state) or _sha256(file)
+        except FileNotFoundError:
+            hashes[file] = None
+            continue
+        except OSError as error:
+            raise InputError(f"{file} cannot be read: {error.strerror}.") from error
+        if is_settled:
+            settled[state] = hashes[file]
+    if "DVC_ROOT" in os.environ and settled != known:
+        memory.parent.mkdir(parents=True, exist_ok=True)
+        draft = memory.with_suffix(f".{os.getpid()}")
+        draft.write_text(json.dumps(settled), encoding="utf-8")
+        draft.replace(memory)
+    return hashes
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
