@@ -1,4 +1,4 @@
-"""The preferred depth of each model in each ROI, as a table and as metrics."""
+"""The preferred depth of each model in each ROI."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from brainlayers.core.trees import Tree, branch
 from brainlayers.numerics.depth.places import layer_places
 from brainlayers.numerics.depth.preferred import Depth, preferred_depth
 from brainlayers.numerics.stats.bootstrap import generalises_over
@@ -35,14 +34,3 @@ def depth_table(samples: Mapping[str, xr.Dataset], rois: pd.DataFrame, modules: 
     ]
     table = pd.DataFrame(rows, columns=["roi", "model", "depth", "low", "high", "interval_over"])
     return table.astype(dict.fromkeys(["depth", "low", "high"], np.float64))
-
-
-def enter_depths(table: pd.DataFrame, metrics: Tree, intervals: Tree) -> None:
-    """Give each `<ROI>.models.<model>` of `metrics` its `depth`, which is None where the table has none."""
-    for roi in metrics.values():
-        for model in roi["models"].values():
-            model["depth"] = None
-    for row in table.to_dict("records"):
-        path = [row["roi"], "models", row["model"]]
-        branch(metrics, path)["depth"] = row["depth"]
-        branch(intervals, path)["depth"] = [row["low"], row["high"]]

@@ -10,6 +10,7 @@ from brainlayers.analyses.behaviour import measures
 from brainlayers.analyses.behaviour.table import ANSWERS, unused_columns
 from brainlayers.core.arrays import Array
 from brainlayers.core.store import StoreWriter
+from brainlayers.core.trees import Metrics, with_interval
 from brainlayers.numerics.stats.corrections import holm
 from brainlayers.numerics.stats.significance import MIN_SUBJECTS
 
@@ -93,14 +94,10 @@ def write_behaviour(store: StoreWriter, all_trials: pd.DataFrame) -> None:
     store.write_table("effects", effects)
     store.write_table("curves", curves(trials))
     store.write_table("reports", report_shares(trials))
-    rows = {MEASURES[row["measure"]]: row for row in effects.to_dict("records")}
+    metrics = Metrics(store.attrs)
+    for row in effects.to_dict("records"):
+        metrics.enter([MEASURES[row["measure"]]], **{row["measure"]: with_interval(row, "mean")}, p=row["p"])
     store.attrs.update(
-        metrics={answer: {row["measure"]: row["mean"], "p": row["p"]} for answer, row in rows.items()},
-        intervals={
-            answer: {row["measure"]: [row["low"], row["high"]]}
-            for answer, row in rows.items()
-            if np.isfinite(row["low"])
-        },
         min_subjects=MIN_SUBJECTS,
         notes=[*_notes(trials, subjects, len(all_trials) - len(trials)), *_unused(all_trials, paused.sum())],
     )

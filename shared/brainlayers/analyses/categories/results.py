@@ -10,6 +10,7 @@ from brainlayers.analyses.categories.inference import MIN_UNITS, infer
 from brainlayers.analyses.categories.settings import Protocol, Units
 from brainlayers.core.errors import listing
 from brainlayers.core.store import StoreWriter
+from brainlayers.core.trees import Metrics, with_interval
 from brainlayers.numerics.baselines import CONFOUNDED
 
 KIND = "categories"
@@ -31,7 +32,8 @@ class Results:
 def write_results(store: StoreWriter, results: Results, protocol: Protocol) -> None:
     """The tables `scores`, `comparisons` and `by_category`, which are absent if nothing could be decoded."""
     store.attrs.update(source=results.source, units=results.units, selection=results.selection)
-    store.attrs.update(categories=results.categories, notes=list(results.notes), metrics={}, intervals={})
+    store.attrs.update(categories=results.categories, notes=list(results.notes))
+    metrics = Metrics(store.attrs)
     if not results.outcomes:
         return
     scores, comparisons = infer(results.outcomes, results.units, protocol)
@@ -45,10 +47,8 @@ def write_results(store: StoreWriter, results: Results, protocol: Protocol) -> N
     store.write_table("scores", scores)
     store.write_table("comparisons", comparisons)
     store.write_table("by_category", _by_category(results))
-    for row in scores.itertuples():
-        store.attrs["metrics"][row.name] = {"accuracy": row.accuracy, "p": row.p}
-        if pd.notna(row.low):
-            store.attrs["intervals"][row.name] = {"accuracy": [row.low, row.high]}
+    for row in scores.to_dict("records"):
+        metrics.enter([row["name"]], accuracy=with_interval(row, "accuracy"), p=row["p"])
     if len(untested := scores["name"][scores["low"].isna() & ~confounded]):
         store.attrs["notes"].append(
             f"No interval or p-value for {listing(untested)}: they need at least {MIN_UNITS[results.units]} "

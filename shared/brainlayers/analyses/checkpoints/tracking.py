@@ -13,7 +13,7 @@ from brainlayers.analyses.checkpoints.smoothing import smooth_over_accuracy
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import StoreWriter
-from brainlayers.core.trees import Tree
+from brainlayers.core.trees import Metrics, with_interval
 from brainlayers.matching.brain import Brain, distance_table, size_notes
 from brainlayers.matching.layer_fits import LayerFit, usable_fits
 from brainlayers.matching.settings import RidgeSettings, RsaSettings
@@ -91,14 +91,11 @@ def write_track(store: StoreWriter, result: Track, model: str, description: str,
     store.write_table("curves", result.curves)
     store.write_table("rois", result.rois)
     measure = "weighted" if (result.gains["measure"] == "weighted").any() else "unweighted"
-    metrics: Tree = {}
-    intervals: Tree = {}
-    for row in result.gains[result.gains["measure"] == measure].itertuples():
-        metrics.setdefault(row.roi, {})[row.layer] = {"gain": row.gain, "p": row.p}
-        if pd.notna(row.low):
-            intervals.setdefault(row.roi, {})[row.layer] = {"gain": [row.low, row.high]}
+    metrics = Metrics(store.attrs)
+    for row in result.gains[result.gains["measure"] == measure].to_dict("records"):
+        metrics.enter([model, row["roi"], row["layer"]], gain=with_interval(row, "gain"), p=row["p"])
     store.attrs.update(model=model, description=description, measure=measure, held_out=held_out)
-    store.attrs.update(notes=result.notes, metrics={model: metrics}, intervals={model: intervals})
+    store.attrs.update(notes=result.notes)
 
 
 def _bootstrapped(fits: Sequence[LayerFit], brain: Brain, counts: Array) -> list[tuple[Place, Scores]]:

@@ -13,7 +13,7 @@ from brainlayers.analyses.encoding.model.summary import summarise
 from brainlayers.analyses.encoding.model.voxels import Targets
 from brainlayers.core.errors import listing
 from brainlayers.core.store import StoreWriter
-from brainlayers.core.trees import Tree, branch
+from brainlayers.core.trees import Metrics, with_interval
 from brainlayers.networks.layer_store import LayerStore
 from brainlayers.numerics.baselines import CONFOUNDED
 
@@ -28,10 +28,8 @@ def write_encoding(
     for name, table in tables.items():
         store.write_table(name, table)
     store.write("voxels", _voxels(targets, fits))
-    metrics, intervals = _metrics(tables)
+    _enter_metrics(Metrics(store.attrs), tables)
     store.attrs.update(
-        metrics=metrics,
-        intervals=intervals,
         notes=[*targets.notes, *notes, *_gaps(tables)],
         n_stimuli=len(targets.stimuli),
         n_objects=targets.n_objects,
@@ -60,23 +58,17 @@ def _voxels(targets: Targets, fits: Sequence[LayerEncoding]) -> xr.Dataset:
     )
 
 
-def _metrics(tables: dict[str, pd.DataFrame]) -> tuple[Tree, Tree]:
-    metrics: Tree = {
-        row["roi"]: {"ceiling": row["ceiling"], "p_ceiling": row["p_ceiling"], "models": {}}
-        for row in tables["rois"].to_dict("records")
-    }
-    intervals: Tree = {}
+def _enter_metrics(metrics: Metrics, tables: dict[str, pd.DataFrame]) -> None:
+    for row in tables["rois"].to_dict("records"):
+        metrics.enter([row["roi"]], ceiling=row["ceiling"], p_ceiling=row["p_ceiling"], models={})
     for row in tables["scores"].to_dict("records"):
-        roi, model, layer = row["roi"], row["model"], row["layer"]
-        empty: Tree = {"best_layer": None, "tied_layers": None, "layers": {}}
-        layers = metrics[roi]["models"].setdefault(model, empty)["layers"]
-        layers[layer] = {name: row[name] for name in ("score", "share_of_ceiling", "p")}
-        if np.isfinite(row["low"]):
-            branch(intervals, [roi, "models", model, "layers", layer])["score"] = [row["low"], row["high"]]
+        model, score = [row["roi"], "models", row["model"]], with_interval(row, "score")
+        metrics.enter(model, best_layer=None, tied_layers=None)
+        layer = [*model, "layers", row["layer"]]
+        metrics.enter(layer, score=score, share_of_ceiling=row["share_of_ceiling"], p=row["p"])
     for row in tables["best"].to_dict("records"):
-        entry = metrics[row["roi"]]["models"][row["model"]]
-        entry.update(best_layer=row["best_layer"], tied_layers=row["tied_layers"])
-    return metrics, intervals
+        model = [row["roi"], "models", row["model"]]
+        metrics.enter(model, best_layer=row["best_layer"], tied_layers=row["tied_layers"])
 
 
 def _gaps(tables: dict[str, pd.DataFrame]) -> list[str]:

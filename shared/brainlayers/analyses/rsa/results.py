@@ -13,11 +13,9 @@ import xarray as xr
 
 from brainlayers.analyses.rsa.analysis import Analysis
 from brainlayers.analyses.rsa.cka import MIN_OBJECTS_CKA
-from brainlayers.analyses.rsa.unique import enter_variance
 from brainlayers.core.store import Store, StoreWriter
-from brainlayers.core.trees import Tree, branch
+from brainlayers.core.trees import Metrics, Row, with_interval
 from brainlayers.matching.brain import Brain, ObjectTable, Region, size_notes
-from brainlayers.matching.depth import enter_depths
 from brainlayers.networks.layer_store import SKIPPED_FILE, LayerStore
 from brainlayers.numerics.rdms.distances import square
 from brainlayers.numerics.rdms.scoring import MIN_OBJECTS_FITTED, MIN_OBJECTS_FIXED
@@ -45,10 +43,8 @@ def write_results(
     if any(len(model.layer_names) > 1 for model in models):
         needs["Fits from all layers together"] = MIN_OBJECTS_NESTED
     too_few = size_notes(brain, needs)
-    metrics, intervals = summarise(analysis.tables)
+    _enter_metrics(Metrics(store.attrs), analysis.tables)
     store.attrs.update(
-        metrics=metrics,
-        intervals=intervals,
         models=[{"model": m.model, "description": m.description, "modules": m.modules} for m in models],
         selection=responses.attrs.get("methods", ""),
         notes=[*responses.attrs.get("notes", []), *brain.notes, *analysis.notes, *too_few, *_skipped(models)],
@@ -59,40 +55,39 @@ def write_results(
     )
 
 
-def summarise(tables: dict[str, pd.DataFrame]) -> tuple[Tree, Tree]:
-    """The metrics, and the intervals of those that have one."""
-    metrics: Tree = {}
-    intervals: Tree = {}
-
-    def enter(path: Sequence[str], score: float, low: float, high: float) -> None:
-        branch(metrics, path[:-1])[path[-1]] = score
-        if np.isfinite(low):
-            branch(intervals, path[:-1])[path[-1]] = [low, high]
+def _enter_metrics(metrics: Metrics, tables: dict[str, pd.DataFrame]) -> None:
+    def by_model(table: str) -> list[tuple[list[str], Row]]:
+        return [([row["roi"], "models", row["model"]], row) for row in tables[table].to_dict("records")]
 
     ceilings = tables["ceilings"].query("measure == 'unweighted'")
     for row in ceilings.merge(tables["rois"]).to_dict("records"):
-        for bound in ("lower", "upper"):
-            enter([row["roi"], f"ceiling_{bound}"], row[bound], row[f"{bound}_low"], row[f"{bound}_high"])
-        metrics[row["roi"]].update(p_ceiling=row["p_ceiling"], models={})
-    for row in tables["scores"].to_dict("records"):
-        model = [row["roi"], "models", row["model"]]
-        branch(metrics, model).update(dict.fromkeys([*_CHOICES, "all_layers"]))
+        bounds = {f"ceiling_{b}": (row[b], row[f"{b}_low"], row[f"{b}_high"]) for b in ("lower", "upper")}
+        metrics.enter([row["roi"]], **bounds, p_ceiling=row["p_ceiling"], models={})
+    for model, row in by_model("scores"):
+        metrics.enter(model, **dict.fromkeys([*_CHOICES, "all_layers"]))
         layer = [*model, "layers", row["layer"]]
-        branch(metrics, layer).update(weighted=None, p=row["p"], p_within_category=row["p_within_category"])
-        enter([*layer, row["measure"]], row["score"], row["low"], row["high"])
+        metrics.enter(layer, weighted=None, p=row["p"], p_within_category=row["p_within_category"])
+        metrics.enter(layer, **{row["measure"]: with_interval(row, "score")})
         if "cka" in row and row["measure"] == "unweighted":
-            branch(metrics, layer).update(cka=row["cka"])
+            metrics.enter(layer, cka=row["cka"])
+        metrics.enter(model, depth=None)
     # Weighted rows come last. Where there are too few objects for them, the unweighted choice stands.
-    for row in tables["best"].to_dict("records"):
-        entry = metrics[row["roi"]]["models"][row["model"]]
-        entry.update(best_layer=row["best_layer"], tied_layers=row["tied_layers"])
+    for model, row in by_model("best"):
+        best, tied = row["best_layer"], row["tied_layers"]
+        metrics.enter(model, best_layer=best, tied_layers=tied)
         if row["measure"] == "unweighted":
-            entry.update(best_unweighted_layer=row["best_layer"], tied_unweighted_layers=row["tied_layers"])
-    for row in tables["all_layers"].to_dict("records"):
-        enter([row["roi"], "models", row["model"], "all_layers"], row["score"], row["low"], row["high"])
-    enter_depths(tables["depth"], metrics, intervals)
-    enter_variance(tables, metrics, intervals)
-    return metrics, intervals
+            metrics.enter(model, best_unweighted_layer=best, tied_unweighted_layers=tied)
+    for model, row in by_model("all_layers"):
+        metrics.enter(model, all_layers=with_interval(row, "score"))
+    for model, row in by_model("depth"):
+        metrics.enter(model, depth=with_interval(row, "depth"))
+    for model, row in by_model("unique"):
+        metrics.enter(
+            [*model, "layers", row["layer"]], unique=with_interval(row, "unique"), p_unique=row["p"]
+        )
+    for row in tables["shared"].to_dict("records"):
+        pair = [row["roi"], "models", row["first"], "with", row["second"]]
+        metrics.enter(pair, shared=with_interval(row, "shared"), p=row["p"])
 
 
 def _skipped(models: Sequence[LayerStore]) -> list[str]:

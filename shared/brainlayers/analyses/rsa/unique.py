@@ -1,4 +1,4 @@
-"""The tables and metrics of unique and shared variance. docs/unique_variance.md describes them."""
+"""The tables of unique and shared variance. docs/unique_variance.md describes them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
@@ -17,7 +17,7 @@ from brainlayers.analyses.rsa.unique_variance import (
 )
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import listing
-from brainlayers.core.trees import Row, Tree, branch
+from brainlayers.core.trees import Row
 from brainlayers.matching.brain import Region
 from brainlayers.matching.layer_fits import LayerFit
 from brainlayers.matching.unique_check import DEFAULT_PARTIAL_OUT
@@ -69,20 +69,6 @@ def variance_tables(
         if any(rows.values()) and region.n_objects < MIN_OBJECTS_UNIQUE
     ]
     return tables, notes
-
-
-def enter_variance(tables: Mapping[str, pd.DataFrame], metrics: Tree, intervals: Tree) -> None:
-    """Add `unique` and `p_unique` to each layer, and `with.<second>` to the first model of each pair."""
-
-    def enter(row: Row, path: list[str], name: str, p_name: str) -> None:
-        branch(metrics, path).update({name: row[name], p_name: row["p"]})
-        if np.isfinite(row["low"]):
-            branch(intervals, path)[name] = [row["low"], row["high"]]
-
-    for row in tables["unique"].to_dict("records"):
-        enter(row, [row["roi"], "models", row["model"], "layers", row["layer"]], "unique", "p_unique")
-    for row in tables["shared"].to_dict("records"):
-        enter(row, [row["roi"], "models", row["first"], "with", row["second"]], "shared", "p")
 
 
 def _unique_rows(

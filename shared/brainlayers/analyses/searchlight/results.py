@@ -15,7 +15,7 @@ from brainlayers.analyses.searchlight.subject import SubjectVolume
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import StoreWriter
-from brainlayers.core.trees import Row, Tree
+from brainlayers.core.trees import Metrics, Row
 from brainlayers.fmri.grid import transformed
 from brainlayers.numerics.stats.significance import ALPHA
 
@@ -36,9 +36,8 @@ def write_searchlight(
     for table, own in rows.items():
         store.write_table(table, pd.DataFrame(own))
     notes = [note for own in subjects for note in own.notes]
-    store.attrs.update(
-        metrics=_metrics(rows), notes=notes, p=any_subject_p([r["p"] for r in rows["subjects"]])
-    )
+    store.attrs.update(notes=notes, p=any_subject_p([row["p"] for row in rows["subjects"]]))
+    _enter_metrics(Metrics(store.attrs), rows)
 
 
 def any_subject_p(p: Sequence[float]) -> float:
@@ -104,12 +103,13 @@ def _vote(best: Array, layers: pd.DataFrame) -> Row:
     }
 
 
-def _metrics(rows: dict[str, list[Row]]) -> Tree:
-    metrics = {row["subject"]: {"threshold": row["threshold"], "models": {}} for row in rows["subjects"]}
+def _enter_metrics(metrics: Metrics, rows: dict[str, list[Row]]) -> None:
+    for row in rows["subjects"]:
+        metrics.enter([row["subject"]], threshold=row["threshold"], models={})
     for row in rows["layers"]:
-        model = metrics[row["subject"]]["models"].setdefault(row["model"], {"layers": {}, "rois": {}})
-        model["layers"][row["layer"]] = {name: row[name] for name in ("peak_r", "p", "significant")}
+        model = [row["subject"], "models", row["model"]]
+        metrics.enter([*model, "layers", row["layer"]], **{n: row[n] for n in ("peak_r", "p", "significant")})
+        metrics.enter(model, rois={})
     for row in rows["rois"]:
-        rois = metrics[row["subject"]]["models"][row["model"]]["rois"]
-        rois[row["roi"]] = {name: row[name] for name in ("best_layer", "share_significant")}
-    return metrics
+        roi = [row["subject"], "models", row["model"], "rois", row["roi"]]
+        metrics.enter(roi, best_layer=row["best_layer"], share_significant=row["share_significant"])

@@ -16,6 +16,7 @@ from brainlayers.characters.segments import edges_by_side
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError, listing
 from brainlayers.core.store import StoreWriter
+from brainlayers.core.trees import Metrics
 from brainlayers.networks.layer_store import Layer
 from brainlayers.numerics.courses.dynamics import linear_and_categorical, squareness
 from brainlayers.numerics.decoder.folds import stratified_splits
@@ -74,7 +75,8 @@ def write_toys(
     for name, toy in toys.items():
         runs = toy[["squareness", "categorical_gain"]].to_dataframe()
         margins = stdtrit(len(runs) - 1, 0.975) * runs.sem()
-        store.attrs["metrics"][name] = runs.mean().to_dict()
-        store.attrs["intervals"][name] = {
-            key: [mean - margins[key], mean + margins[key]] for key, mean in runs.mean().items()
+        found = {
+            key: (mean, mean - margins[key], mean + margins[key])
+            for key, mean in runs.mean().to_dict().items()
         }
+        Metrics(store.attrs).enter([name], **found)

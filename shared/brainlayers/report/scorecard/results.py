@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from brainlayers.core.store import Store, StoreWriter
-from brainlayers.core.trees import Row, Tree
+from brainlayers.core.trees import Metrics, Row
 from brainlayers.report.scorecard.estimates import ModelScore
 from brainlayers.report.scorecard.families import Family, NetworkSettings, find_families
 from brainlayers.report.scorecard.settings import ScorecardSettings
@@ -55,8 +55,8 @@ def write_scorecard(
     table = table.astype(dict.fromkeys(["score", "low", "high", "p"], float))
     table["rank"] = _ranks(table)
     store.write_table("scores", table)
-    metrics, intervals = _summarise(table)
-    store.attrs.update(studies=facts, metrics=metrics, intervals=intervals)
+    store.attrs["studies"] = facts
+    _enter_metrics(Metrics(store.attrs), table)
 
 
 def _time_source(results: Mapping[str, Store]) -> TimeDepths | FeatureLatencies | None:
@@ -80,21 +80,15 @@ def _row(family: Family, measure: str, estimate: ModelScore) -> Row:
     return names | {"score": estimate.score, "low": low, "high": high, "p": estimate.p, "interval_over": over}
 
 
-def _summarise(table: pd.DataFrame) -> tuple[Tree, Tree]:
-    """The metrics, and the intervals by the metrics' dotted keys, for `brainlayers diff`."""
-    metrics: Tree = {}
-    intervals: Tree = {}
+def _enter_metrics(metrics: Metrics, table: pd.DataFrame) -> None:
     for row in table.to_dict("records"):
-        study = metrics.setdefault(row["study"], {"simulated": True} if row["simulated"] else {})
-        model = study.setdefault("models", {}).setdefault(row["model"], {"seeds": row["seeds"]})
-        if pd.notna(row["twin"]):
-            model["twin"] = row["twin"]
+        model = [row["study"], "models", row["model"]]
+        if row["simulated"]:
+            metrics.enter([row["study"]], simulated=True)
+        metrics.enter(model, seeds=row["seeds"], **({"twin": row["twin"]} if pd.notna(row["twin"]) else {}))
         keys = ["score", "low", "high", *(["p"] if row["measure"] in ORDERS else [])]
         rank = int(row["rank"]) if pd.notna(row["rank"]) else None
-        model[row["measure"]] = {key: row[key] for key in keys} | {"rank": rank}
+        metrics.enter([*model, row["measure"]], **{key: row[key] for key in keys}, rank=rank)
+        # This store keeps its intervals flat, by dotted key and in the table's order.
         if np.isfinite(row["low"]):
-            intervals[f"{row['study']}.models.{row['model']}.{row['measure']}.score"] = [
-                row["low"],
-                row["high"],
-            ]
-    return metrics, intervals
+            metrics.intervals[".".join([*model, row["measure"], "score"])] = [row["low"], row["high"]]

@@ -22,6 +22,7 @@ from brainlayers.analyses.decoding.signals import Signal
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import listing
 from brainlayers.core.store import StoreWriter
+from brainlayers.core.trees import Metrics
 from brainlayers.meg.epoch_store import EpochStore
 from brainlayers.numerics.courses.estimates import (
     MIN_FOLDS,
@@ -71,15 +72,10 @@ def summarise(
         decode_meg=scores[0].settings["decode_meg"],
         preprocessing=list(dict.fromkeys(step for each in epochs for step in each.quality.steps)),
         exclusions=exclusions(scores, features),
-        metrics={
-            name: {key: each.value for key, each in found.items()} | {"p": p_after[name]}
-            for name, found in estimates.items()
-        },
-        intervals={
-            name: {key: [each.low, each.high] for key, each in found.items() if np.isfinite(each.low)}
-            for name, found in estimates.items()
-        },
     )
+    metrics = Metrics(store.attrs)
+    for name, each in estimates.items():
+        metrics.enter([name], **{key: (e.value, e.low, e.high) for key, e in each.items()}, p=p_after[name])
     if regression := group_arrays.regression(features, p_images, settings):
         store.write("regression", regression)
 

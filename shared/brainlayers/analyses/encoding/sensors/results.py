@@ -13,7 +13,7 @@ from brainlayers.analyses.encoding.sensors.responses import SensorTargets
 from brainlayers.analyses.encoding.sensors.summary import summarise_sensors
 from brainlayers.core.errors import listing
 from brainlayers.core.store import StoreWriter
-from brainlayers.core.trees import Tree
+from brainlayers.core.trees import Metrics
 from brainlayers.networks.layer_store import LayerStore
 from brainlayers.numerics.baselines import CONFOUNDED
 from brainlayers.numerics.stats.significance import ALPHA
@@ -31,9 +31,8 @@ def write_sensor_encoding(
     for name, table in tables.items():
         store.write_table(name, table)
     confounded = list(dict.fromkeys(own.subject for own in targets.voxels if own.confounded))
+    _enter_metrics(Metrics(store.attrs), courses, tables)
     store.attrs.update(
-        metrics=_metrics(courses, tables),
-        intervals={},
         notes=[*targets.notes, *notes, *_gaps(courses, confounded)],
         confounded=bool(confounded),
         n_stimuli=len(targets.stimuli),
@@ -42,17 +41,15 @@ def write_sensor_encoding(
     )
 
 
-def _metrics(courses: xr.Dataset, tables: dict[str, pd.DataFrame]) -> Tree:
-    models: Tree = {}
+def _enter_metrics(metrics: Metrics, courses: xr.Dataset, tables: dict[str, pd.DataFrame]) -> None:
+    metrics.enter([], peak_ceiling=courses["ceiling"].values.max(), models={})
     headline = ("best_layer", "tied_layers", "peak_score", "peak_ms")
     for row in tables["peaks"].to_dict("records"):
-        layers = models.setdefault(row["model"], dict.fromkeys(headline) | {"layers": {}})["layers"]
-        layers[row["layer"]] = {
-            name: row[name] for name in ("peak_score", "peak_ms", "share_of_ceiling", "p")
-        }
+        metrics.enter(["models", row["model"]], **dict.fromkeys(headline))
+        peak = {name: row[name] for name in ("peak_score", "peak_ms", "share_of_ceiling", "p")}
+        metrics.enter(["models", row["model"], "layers", row["layer"]], **peak)
     for row in tables["best"].to_dict("records"):
-        models[row["model"]].update({name: row[name] for name in headline})
-    return {"peak_ceiling": courses["ceiling"].values.max(), "models": models}
+        metrics.enter(["models", row["model"]], **{name: row[name] for name in headline})
 
 
 def _gaps(courses: xr.Dataset, confounded: list[str]) -> Iterator[str]:

@@ -16,13 +16,13 @@ from brainlayers.analyses.fusion.matching.latencies import subject_peaks
 from brainlayers.analyses.fusion.matching.matches import Match, Matcher
 from brainlayers.analyses.fusion.matching.ranks import unit_ranks
 from brainlayers.analyses.fusion.matching.settings import FusionSettings
-from brainlayers.analyses.fusion.matching.summary import cluster_table, match_row, summarise
+from brainlayers.analyses.fusion.matching.summary import cluster_table, enter_matches, match_row
 from brainlayers.analyses.fusion.matching.targets import MatchTarget, stored_layers, stored_rois
 from brainlayers.analyses.fusion.recordings import Recordings
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, StoreWriter
-from brainlayers.core.trees import Row
+from brainlayers.core.trees import Metrics, Row
 from brainlayers.matching.settings import RidgeSettings
 from brainlayers.networks.layer_store import LayerStore
 from brainlayers.numerics.rdms.distances import square
@@ -69,10 +69,8 @@ def fuse(
     if n_rois:
         _write_shared(store, matcher, targets, parts, p, times)
     _write_rdms(store, recordings)
-    metrics, intervals = summarise(plain_rows, weighted_rows)
+    enter_matches(Metrics(store.attrs), plain_rows, weighted_rows)
     store.attrs.update(
-        metrics=metrics,
-        intervals=intervals,
         models=described,
         centred=centre if models or not rsa else rsa.settings.get("fit_rsa", {}).get("centre", False),
         steps=recordings.steps,

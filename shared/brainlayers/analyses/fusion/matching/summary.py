@@ -9,7 +9,7 @@ from brainlayers.analyses.fusion.matching.courses import Course
 from brainlayers.analyses.fusion.matching.latencies import onset_time, peak_score, peak_time
 from brainlayers.analyses.fusion.matching.targets import MatchTarget
 from brainlayers.core.arrays import Array
-from brainlayers.core.trees import Row, Tree, branch
+from brainlayers.core.trees import Metrics, Row
 from brainlayers.numerics.stats.latency import after_event
 from brainlayers.numerics.stats.significance import ALPHA
 
@@ -69,18 +69,14 @@ def cluster_table(measures: Mapping[str, tuple[Sequence[MatchTarget], Array]], t
     return pd.DataFrame(rows, columns=["roi", "model", "layer", "measure", "from_ms", "to_ms", "p"])
 
 
-def summarise(plain: Sequence[Row], weighted: Sequence[Row]) -> tuple[Tree, Tree]:
-    """The metrics, and the intervals of those that have one."""
-    metrics: Tree = {}
-    intervals: Tree = {}
+def enter_matches(metrics: Metrics, plain: Sequence[Row], weighted: Sequence[Row]) -> None:
     for rows, below in ((plain, []), (weighted, ["weighted"])):
         for row in rows:
             path = ["rois", row["roi"]] if row["roi"] else ["models", row["model"], row["layer"], *below]
-            branch(metrics, path).update({name: row[name] for name in (*_ENDS, "p") if name in row})
-            for name, (low, high) in _ENDS.items():
-                if np.isfinite(row.get(low, np.nan)):
-                    branch(intervals, path)[name] = [row[low], row[high]]
-    return metrics, intervals
+            found = {
+                name: (row[name], row[low], row[high]) for name, (low, high) in _ENDS.items() if name in row
+            }
+            metrics.enter(path, **found, p=row["p"])
 
 
 def _names(target: MatchTarget) -> Row:

@@ -14,7 +14,7 @@ from brainlayers.analyses.virtual_sensors.layers.groups import GroupedLayers, re
 from brainlayers.analyses.virtual_sensors.layers.readout import readout_accuracy
 from brainlayers.analyses.virtual_sensors.layers.settings import ProjectionSettings
 from brainlayers.core.store import StoreWriter
-from brainlayers.core.trees import Tree
+from brainlayers.core.trees import Metrics
 from brainlayers.networks.layer_store import Layer
 from brainlayers.numerics.courses.dynamics import squareness
 from brainlayers.numerics.stats.significance import ALPHA
@@ -38,10 +38,11 @@ def write_sensors(
     results = decode_layers(network, features, settings)
     first = first_true(results["p_above_floor"].values <= ALPHA)
     first_layers = dict(zip(results["feature"].values, np.array([*network.names, None])[first], strict=True))
-    metrics, intervals = _metrics(results, first_layers)
+    metrics = Metrics(store.attrs)
+    for name, first_layer in first_layers.items():
+        _enter_feature(metrics, [model, name], results.sel(feature=name), first_layer)
     if readout := _readout(network, features, task):
-        metrics[task]["readout_accuracy"] = readout["accuracy"]
-        intervals[task]["readout_accuracy"] = readout["interval"]
+        metrics.enter([model, task], readout_accuracy=(readout["accuracy"], *readout["interval"]))
     else:
         notes.append(f"No read-out was refitted: there is no decodable feature '{task}' with classes.")
     store.write("layers", results)
@@ -54,8 +55,6 @@ def write_sensors(
         duplicates=duplicates(features),
         readout=readout,
         notes=[*notes, *_left_out(layers, results)],
-        metrics={model: metrics},
-        intervals={model: intervals},
     )
 
 
@@ -83,15 +82,14 @@ def _readout(network: GroupedLayers, features: Sequence[StimulusFeature], task: 
     }
 
 
-def _metrics(results: xr.Dataset, first_layers: dict[str, str | None]) -> tuple[Tree, Tree]:
-    metrics, intervals = {}, {}
-    for name, first_layer in first_layers.items():
-        rows = results[["score", "low", "high"]].sel(feature=name, drop=True).to_dataframe()
-        metrics[name] = {"first_layer": first_layer, "layers": rows["score"].to_dict()}
-        if results.sizes["time"] > 1:
-            metrics[name]["squareness"] = _squareness(results.sel(feature=name))
-        intervals[name] = {"layers": dict(zip(rows.index, rows[["low", "high"]].to_numpy(), strict=True))}
-    return metrics, intervals
+def _enter_feature(metrics: Metrics, path: list[str], feature: xr.Dataset, first_layer: str | None) -> None:
+    metrics.enter(path, first_layer=first_layer)
+    for layer, *score in zip(
+        *(feature[name].values for name in ("layer", "score", "low", "high")), strict=True
+    ):
+        metrics.enter([*path, "layers"], **{str(layer): tuple(score)})
+    if feature.sizes["time"] > 1:
+        metrics.enter(path, squareness=_squareness(feature))
 
 
 def _squareness(feature: xr.Dataset) -> float:

@@ -12,6 +12,7 @@ from brainlayers.analyses.virtual_sensors.order.persistence import write_persist
 from brainlayers.analyses.virtual_sensors.order.score import MIN_FEATURES, MIN_FEATURES_FOR_P, score_order
 from brainlayers.core.errors import listing
 from brainlayers.core.store import Store, StoreWriter
+from brainlayers.core.trees import Metrics, with_interval
 from brainlayers.meg.decoding_store import DecodingStore
 from brainlayers.numerics.stats.corrections import holm
 from brainlayers.numerics.stats.latency import peak_samples
@@ -52,17 +53,11 @@ def write_order(store: StoreWriter, brain: DecodingStore, models: Sequence[Store
     compared = pd.DataFrame(arrivals, columns=_ARRIVALS)
     store.write_table("arrivals", compared)
     lasting = write_persistence(store, brain, models, compared)
-    rows = table.to_dict("records")
-    store.attrs.update(
-        notes=notes,
-        metrics={
-            row["model"]: {"score": row["score"], "p": row["p"], **lasting.get(row["model"], {})}
-            for row in rows
-        },
-        intervals={
-            row["model"]: {"score": [row["low"], row["high"]]} for row in rows if np.isfinite(row["low"])
-        },
-    )
+    store.attrs["notes"] = notes
+    metrics = Metrics(store.attrs)
+    for row in table.to_dict("records"):
+        name = row["model"]
+        metrics.enter([name], score=with_interval(row, "score"), p=row["p"], **lasting.get(name, {}))
 
 
 def _compare(peaks: pd.DataFrame, model: Store) -> tuple[dict[str, Any], list[Any]]:
