@@ -5,16 +5,18 @@ vars:
   - derived: data/derived
   - index: data/derived/index_study
   - made: data/derived/made
+  - subjects: data/derived/subjects
   - watched: data/derived/watch_inputs
   - results: data/results
 
 stages:
   prepare_run:
     cmd: >-
-      ${python} stages/prepare_run.py --results ${results} --out ${made}/studies/.ready
-      --out ${made}/images/.ready
+      ${python} stages/prepare_run.py --results ${results} --subjects ${subjects}
+      --out ${made}/studies/.ready --out ${made}/images/.ready
     always_changed: true
     outs:
+      - ${subjects}
       - ${made}/studies/.ready
       - ${made}/images/.ready
 
@@ -410,6 +412,7 @@ stages:
         - ${derived}/preprocess_fmri/${item}
         - ${derived}/define_rois/${item}
         - ${derived}/estimate_betas/${item}
+        - ${subjects}/${item}/bold.json
         - stages/summarise_fmri.py
         - shared/brainlayers/core
         - shared/brainlayers/fmri/beta_store.py
@@ -417,8 +420,6 @@ stages:
         - shared/brainlayers/fmri/grid.py
         - shared/brainlayers/fmri/roi_store.py
         - shared/brainlayers/fmri/summary.py
-      params:
-        - run.bold
       outs:
         - ${results}/${item}/fmri.zarr
 
@@ -433,6 +434,7 @@ stages:
         - ${derived}/estimate_betas/${item}
         - ${index}/${item}/roi_table.json
         - ${index}/${item}/stimuli.json
+        - ${subjects}/${item}/bold.json
         - stages/select_voxels.py
         - shared/brainlayers/core
         - shared/brainlayers/fmri/beta_store.py
@@ -445,7 +447,6 @@ stages:
         - shared/brainlayers/study/response_store.py
         - shared/brainlayers/study/roi_table.py
       params:
-        - run.bold
         - select_voxels
       outs:
         - ${derived}/responses/${item}.zarr
@@ -568,6 +569,7 @@ stages:
         - ${derived}/responses/${item}.zarr
         - ${results}/${item}/rsa.zarr
         - ${index}/${item}/stimuli.json
+        - ${subjects}/${item}/bold.json
         - stages/run_searchlight.py
         - shared/brainlayers/analyses/searchlight
         - shared/brainlayers/core
@@ -583,7 +585,6 @@ stages:
         - shared/brainlayers/study/response_store.py
         - shared/brainlayers/study/roi_table.py
       params:
-        - run.bold
         - run_searchlight
         - shuffle_labels
       outs:
@@ -742,6 +743,7 @@ stages:
       deps:
         - ${derived}/decode_meg/${item}
         - ${derived}/preprocess_meg/${item}
+        - ${subjects}/${item}/meg.json
         - stages/summarise_decoding.py
         - shared/brainlayers/analyses/decoding
         - shared/brainlayers/core
@@ -758,7 +760,6 @@ stages:
         - shared/brainlayers/study/files/tables.py
       params:
         - summarise_decoding
-        - run.meg
       outs:
         - ${results}/${item}/decoding.zarr
 
@@ -773,6 +774,7 @@ stages:
         - ${index}/${item}/anatomy.json
         - ${derived}/preprocess_meg/${item}
         - ${results}/${item}/decoding.zarr
+        - ${subjects}/${item}/meg.json
         - stages/localize_sources.py
         - shared/brainlayers/analyses/sources
         - shared/brainlayers/core
@@ -788,7 +790,6 @@ stages:
         - shared/brainlayers/study/listing/layout.py
       params:
         - localize_sources
-        - run.meg
         - shuffle_labels
       outs:
         - ${results}/${item}/sources.zarr
@@ -1021,6 +1022,7 @@ stages:
         - ${derived}/preprocess_meg/${item}
         - ${derived}/extract_layers/${item}
         - ${index}/${item}/stimuli.json
+        - ${subjects}/${item}/meg.json
         - stages/fuse_modalities.py
         - shared/brainlayers/analyses/fusion
         - shared/brainlayers/core
@@ -1039,8 +1041,6 @@ stages:
         - fuse_modalities
         - fit_rsa.centre
         - fit_rsa.ridge
-        - run.meg
-        - run.time_rdms
         - run.rsa_models
         - shuffle_labels
       outs:
@@ -1057,6 +1057,7 @@ stages:
         - ${derived}/preprocess_meg/${item}
         - ${derived}/extract_layers/${item}
         - ${index}/${item}/stimuli.json
+        - ${subjects}/${item}/meg.json
         - stages/encode_sensors.py
         - shared/brainlayers/analyses/encoding
         - shared/brainlayers/core
@@ -1073,7 +1074,6 @@ stages:
         - shared/brainlayers/study/roi_table.py
       params:
         - encode_sensors
-        - run.meg
         - run.rsa_models
         - shuffle_labels
       outs:
@@ -1093,6 +1093,7 @@ stages:
         - ${derived}/preprocess_meg/${item}
         - ${derived}/extract_layers/${item}
         - ${index}/${item}/stimuli.json
+        - ${subjects}/${item}/meg.json
         - stages/fuse_modalities.py
         - shared/brainlayers/analyses/fusion
         - shared/brainlayers/core
@@ -1111,8 +1112,6 @@ stages:
         - fuse_modalities
         - fit_rsa.centre
         - fit_rsa.ridge
-        - run.meg
-        - run.time_rdms
         - run.rsa_models
         - shuffle_labels
       outs:
@@ -1136,8 +1135,7 @@ stages:
       - shared/brainlayers/numerics/stats/bootstrap.py
       - shared/brainlayers/numerics/stats/moments.py
       - shared/brainlayers/numerics/stats/significance.py
-      - shared/brainlayers/report/metrics/planned.py
-      - shared/brainlayers/report/metrics/settings.py
+      - shared/brainlayers/plan
       - shared/brainlayers/report/scorecard
     params:
       - score_models
@@ -1156,7 +1154,8 @@ stages:
       - data/scorecard.zarr
       - stages/collect_metrics.py
       - shared/brainlayers/core
-      - shared/brainlayers/report/metrics
+      - shared/brainlayers/plan
+      - shared/brainlayers/report/metrics/files.py
     params:
       - run
     outs:
@@ -1182,6 +1181,7 @@ stages:
       - shared/brainlayers/numerics/stats/latency.py
       - shared/brainlayers/numerics/stats/moments.py
       - shared/brainlayers/numerics/stats/significance.py
+      - shared/brainlayers/plan
       - shared/brainlayers/report
     params:
       - run

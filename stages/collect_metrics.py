@@ -4,11 +4,9 @@ from typing import Annotated
 import typer
 
 from brainlayers.runtime.stage import PARAMS, Out, Params, run
-from brainlayers.core.params import read_settings
 from brainlayers.core.store import Store
+from brainlayers.plan.run import open_results, read_run
 from brainlayers.report.metrics.files import write_metrics
-from brainlayers.report.metrics.planned import open_results
-from brainlayers.report.metrics.settings import RunSettings
 
 
 def main(
@@ -19,7 +17,7 @@ def main(
     params: Params = PARAMS,
 ) -> None:
     """Write the results' headline numbers as JSON, for git and `dvc metrics diff`."""
-    stores = open_results(results, read_settings(params, "run", RunSettings))
+    stores = open_results(results, read_run(params))
     write_metrics(stores, Store(scorecard), out, intervals)
 
 

@@ -1,17 +1,40 @@
+import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from brainlayers.runtime.stage import run
+from brainlayers.runtime.stage import PARAMS, Params, run
+from brainlayers.core.atomic import atomic_folder
+from brainlayers.core.errors import refuse
+from brainlayers.core.params import read_params, validate
+from brainlayers.plan.run import subjects_of
+from brainlayers.project.consistency import inconsistencies
 from brainlayers.project.dropped import DROPPED, set_aside_dropped
+from brainlayers.project.settings import Parameters
 
 
 def main(
     results: Annotated[Path, typer.Option(help="The folder of results, which a clone may lack.")],
+    subjects: Annotated[
+        Path, typer.Option(help="Where to list each study's subjects, for its group stages.")
+    ],
     out: Annotated[list[Path], typer.Option(help="A file to write, for later stages to wait for.")],
+    params: Params = PARAMS,
 ) -> None:
-    """Set aside the stores that `run` no longer lists, so that a clone hashes the same files as you do."""
+    """Refuse a plan that cannot run, list each study's subjects, and set aside unplanned stores."""
+    # Stages of the user's own may have sections too.
+    ours = {name: section for name, section in read_params(params).items() if name in Parameters.model_fields}
+    settings = validate(ours, Parameters, params)
+    refuse(f"{params}: {problem}" for problem in inconsistencies(settings))
+    plan = settings.run.model_dump()
+    with atomic_folder(subjects) as folder:
+        for study in settings.studies:
+            (folder / study).mkdir()
+            lists = {kind: subjects_of(plan, kind, study) for kind in ("bold", "meg")}
+            lists["meg"] += ["time_rdms"] * (study in plan["time_rdms"])
+            for kind, names in lists.items():
+                (folder / study / f"{kind}.json").write_text(json.dumps(names), encoding="utf-8")
     for path in set_aside_dropped():
         print(f"Moved {path} to {DROPPED}, since no stage makes it any more.")
     results.mkdir(parents=True, exist_ok=True)

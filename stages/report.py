@@ -4,11 +4,9 @@ from typing import Annotated
 import typer
 
 from brainlayers.runtime.stage import PARAMS, Out, Params, run
-from brainlayers.core.params import read_settings
 from brainlayers.core.plan import shuffles_labels
 from brainlayers.core.store import Store
-from brainlayers.report.metrics.planned import open_results
-from brainlayers.report.metrics.settings import RunSettings
+from brainlayers.plan.run import open_results, read_run
 from brainlayers.report.page.chapters import build_chapters
 from brainlayers.report.page.html import write_report
 
@@ -20,7 +18,7 @@ def main(
     params: Params = PARAMS,
 ) -> None:
     """Write one self-contained HTML page, with its figures and tables as files beside it."""
-    stores = open_results(results, read_settings(params, "run", RunSettings))
+    stores = open_results(results, read_run(params))
     write_report(build_chapters(stores, Store(scorecard)), out, shuffled=shuffles_labels(params))
 
 

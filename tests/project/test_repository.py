@@ -127,7 +127,7 @@ def test_a_misnamed_table_is_pointed_out(repo, tmp_path):
 def test_a_section_left_blank_is_explained(repo, tmp_path):
     path = repo / "params.yaml"
     path.write_text(path.read_text().replace("order: {}", "order:").replace("given: []", "given:"))
-    with pytest.raises(InputError, match=r"(?s)run\.given is blank.*\[\].*run\.order is blank.*\{\}"):
+    with pytest.raises(InputError, match=r"(?s)run\.order is blank.*\{\}.*run\.given is blank.*\[\]"):
         add_study(repo, "mine", study(tmp_path / "study", "behaviour.tsv"))
 
 

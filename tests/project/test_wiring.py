@@ -7,7 +7,10 @@ import pytest
 from dvc.utils.hydra import apply_overrides
 from pydantic import BaseModel, TypeAdapter
 
+from brainlayers.core.errors import gather
 from brainlayers.core.params import read_params, validate
+from brainlayers.plan.catalogue import ANALYSES
+from brainlayers.plan.declaration import PlannedStudy, load
 from brainlayers.project.checks import find_problems
 from brainlayers.project.experiments import read_preset
 from brainlayers.project.params_file import NAMED_SECTIONS
@@ -29,6 +32,7 @@ def sections_read(script):
     text = script.read_text()
     sections = re.findall(r'read_settings\(\s*params, f?"([^"]+)"', text)
     sections += [f"run.{kind}" for kind in re.findall(r'planned_\w+\(params, "(\w+)"', text)]
+    sections += ["run"] * ("read_run(params)" in text)
     sections += ["shuffle_labels"] * ("shuffles_labels(params)" in text)
     return {re.sub(r"\{.*?\}", "*", section) for section in sections}
 
@@ -41,9 +45,12 @@ def test_library_deps_are_what_each_script_imports():
 @pytest.mark.parametrize("name", [name for name, stage in STAGES.items() if not stage.get("always_changed")])
 def test_a_stage_declares_what_it_reads(name):
     stage, script = STAGES[name], script_of(STAGES[name])
-    assert {re.sub(r"\$\{.*?\}", "*", section) for section in stage.get("params", [])} == sections_read(
-        script
-    )
+    declared = {re.sub(r"\$\{.*?\}", "*", section) for section in stage.get("params", [])}
+    # A study's own share of these keys reaches its stages through prepare_run's lists.
+    for kind, keys in {"bold": {"run.bold"}, "meg": {"run.meg", "run.time_rdms"}}.items():
+        if f"${{subjects}}/${{item}}/{kind}.json" in stage["deps"]:
+            declared |= {f"run.{kind}"} | (keys & sections_read(script))
+    assert declared == sections_read(script)
     deps = [ROOT / dep for dep in stage["deps"]]
     assert all(any(map(file.is_relative_to, deps)) for file in [script, *tracked_files(script)])
 
@@ -113,3 +120,28 @@ def test_a_subject_that_is_not_simulated_is_refused(tmp_path):
 
 def test_packages_hold_no_code_that_deps_would_miss():
     assert [path for path in (ROOT / "shared").rglob("__init__.py") if path.read_text()] == []
+
+
+def test_the_catalogue_and_the_pipeline_name_the_same_results():
+    written = set()
+    for name, entry in read_params(ROOT / "dvc.yaml")["stages"].items():
+        key = re.search(r"\$\{run\.(\w+)", str(entry.get("foreach") or entry.get("matrix")))
+        for out in STAGES[name].get("outs", []):
+            if found := re.fullmatch(r"\$\{results\}/.*?/(.*)\.zarr", str(out)):
+                written.add((key[1], re.sub(r"\$\{.*?\}", "*", found[1])))
+    assert written == {(a.key, a.result.format(model="*", partner="*")) for a in ANALYSES if a.result}
+
+
+@pytest.mark.parametrize("analysis", ANALYSES, ids=lambda analysis: analysis.key)
+def test_an_analysis_names_checks_and_a_section_that_exist(analysis, tmp_path):
+    params = validate(read_params(ROOT / "params.yaml"), Parameters, ROOT)
+    study = PlannedStudy("any", tmp_path, [], ["sub-01"], params.studies["objects_sim"], params)
+    gather(analysis.checks(study))  # A wrong name or signature raises something other than InputError.
+    assert not analysis.section or callable(load(f"report.page.sections.{analysis.section}:build"))
+
+
+def test_one_message_says_all_that_a_study_under_one_key_needs(tmp_path):
+    params = tmp_path / "params.yaml"
+    params.write_text((ROOT / "params.yaml").read_text().replace(" encoding: []", " encoding: [mine]"))
+    (problem,) = find_problems(params)
+    assert "under: studies; run.rsa (with run.fmri (with run.bold) or run.given)." in problem

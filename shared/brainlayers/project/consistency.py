@@ -2,76 +2,83 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from typing import Any
 
 from brainlayers.core.errors import listing, spelling_hint
-from brainlayers.project.settings import Parameters
+from brainlayers.plan.catalogue import ANALYSES, BY_KEY
+from brainlayers.plan.run import Run, pairs, studies_under, subjects_of
+
+_ANY_MODEL = "models, own_models or train_cnn"
 
 
-def inconsistencies(params: Parameters) -> Iterator[str]:
-    run = params.run
-    with_bold = [entry.study for entry in run.bold.values()]
-    with_meg = [entry.study for entry in run.meg.values()]
-    with_responses = run.fmri + run.given
-    any_model = "models, own_models or train_cnn"
-    for place, used, source, defined in [
-        ("run.bold", with_bold, "studies", params.studies),
-        ("run.meg", with_meg, "studies", params.studies),
-        ("run.given", run.given, "studies", params.studies),
-        ("run.behaviour", run.behaviour, "studies", params.studies),
-        ("run.sensors", run.sensors, "studies", params.studies),
-        ("run.toy_models", run.toy_models, "studies", params.studies),
-        ("run.fmri", run.fmri, "run.bold", with_bold),
-        ("run.rsa", run.rsa, "run.fmri or run.given", with_responses),
-        ("run.ceilings", run.ceilings, "run.fmri or run.given", with_responses),
-        ("run.categories", run.categories, "run.fmri or run.given", with_responses),
-        ("run.encoding", run.encoding, "run.rsa", run.rsa),
-        ("run.searchlight", run.searchlight, "run.rsa", run.rsa),
-        ("run.searchlight", run.searchlight, "run.fmri", run.fmri),
-        ("run.fusion", run.fusion, "run.rsa", run.rsa),
-        ("run.time_rdms", run.time_rdms, "studies", params.studies),
-        ("run.fusion", run.fusion, "run.meg or run.time_rdms", with_meg + run.time_rdms),
-        ("run.time_rsa", run.time_rsa, "run.meg or run.time_rdms", with_meg + run.time_rdms),
-        ("run.sensor_encoding", run.sensor_encoding, "run.meg", with_meg),
-        ("run.sensor_encoding", run.sensor_encoding, "run.rsa or run.time_rsa", run.rsa + run.time_rsa),
-        ("run.layer_categories", run.layer_categories, "run.rsa", run.rsa),
-        ("run.checkpoints", [pair.study for pair in run.checkpoints.values()], "run.rsa", run.rsa),
-        ("run.checkpoints", [pair.model for pair in run.checkpoints.values()], "train_cnn", params.train_cnn),
-        ("run.decoding", run.decoding, "run.meg", with_meg),
-        ("run.sources", run.sources, "run.decoding", run.decoding),
-        ("run.order", run.order, "run.decoding", run.decoding),
-        ("run.order", run.order.values(), "run.sensors", run.sensors),
-        ("run.rsa_models", run.rsa_models, any_model, params.model_names),
-        ("run.sensor_models", run.sensor_models, any_model, params.model_names),
-        ("score_models", params.score_models.own_names, "own_models", params.own_models),
-        (
-            "simulate_objects",
-            [s.model for s in params.simulate_objects.values()],
-            any_model,
-            params.model_names,
-        ),
-    ]:
-        yield from _undefined(place, used, source, defined)
-    for name, kind, count in [
+def inconsistencies(params: Any) -> Iterator[str]:
+    """For valid `Parameters`."""
+    run = params.run.model_dump()
+    for key in ["bold", "meg", *BY_KEY]:
+        for study in studies_under(run, key):
+            if missing := _missing(run, key, study):
+                known = [] if study in params.studies else ["studies"]
+                yield (
+                    f"run.{key} names '{study}', which must also be under: {'; '.join(known + missing)}."
+                    f"{spelling_hint(study, params.studies) if known else ''} "
+                    f"`brainlayers add {study} FOLDER` enters those that apply."
+                )
+            else:
+                yield from _undefined(f"run.{key}", [study], "studies", params.studies)
+    for analysis in (analysis for analysis in ANALYSES if analysis.partners):
+        section, _, key = analysis.partners.partition(".")
+        partners = [partner for _, partner in pairs(run, analysis.key).values()]
+        defined = run[key] if key else getattr(params, section)
+        yield from _undefined(f"run.{analysis.key}", partners, analysis.partners, defined)
+    yield from _unknown_models(params)
+    yield from _unknown_subjects(params, run)
+    # Two analyses that write one store cannot share a study.
+    for keys in [("fmri", "given"), ("rsa", "ceilings", "time_rsa")]:
+        yield from _repeated(
+            " or ".join(f"run.{key}" for key in keys), [n for key in keys for n in set(run[key])]
+        )
+    for key in (key for key, entries in run.items() if isinstance(entries, list)):
+        yield from _repeated(f"run.{key}", run[key])
+    for key, sections in {"bold": ("bold", "rois"), "meg": ("meg", "decode")}.items():
+        for name in sorted(params.studies.keys() & studies_under(run, key)):
+            for section in sections:
+                if getattr(params.studies[name], section) is None:
+                    yield f"studies.{name}.{section} is missing. Write `{section}: {{}}` for the defaults."
+
+
+def _missing(run: Run, key: str, study: str) -> list[str]:
+    """What `study` lacks for `run[key]`, each with all that it needs in turn."""
+
+    def with_its_needs(other: str) -> str:
+        further = _missing(run, other, study)
+        return f"run.{other}" + (f" (with {' and '.join(further)})" if further else "")
+
+    needs = [need.split("|") for need in BY_KEY[key].needs] if key in BY_KEY else []
+    unmet = [keys for keys in needs if not any(study in studies_under(run, other) for other in keys)]
+    return [" or ".join(map(with_its_needs, keys)) for keys in unmet]
+
+
+def _unknown_models(params: Any) -> Iterator[str]:
+    defined = params.model_names
+    yield from _undefined("run.rsa_models", params.run.rsa_models, _ANY_MODEL, defined)
+    yield from _undefined("run.sensor_models", params.run.sensor_models, _ANY_MODEL, defined)
+    yield from _undefined(
+        "simulate_objects", [s.model for s in params.simulate_objects.values()], _ANY_MODEL, defined
+    )
+    yield from _undefined("score_models", params.score_models.own_names, "own_models", params.own_models)
+    yield from _repeated(_ANY_MODEL, defined)
+
+
+def _unknown_subjects(params: Any, run: Run) -> Iterator[str]:
+    for name, key, count in [
         *((name, "bold", s.subjects) for name, s in params.simulate_objects.items()),
         *((name, "meg", s.eeg_subjects) for name, s in params.simulate_objects.items()),
         *((name, "meg", s.n_subjects) for name, s in params.simulate_characters.items()),
     ]:
-        used = [entry.subject for entry in getattr(run, kind).values() if entry.study == name]
         made = [f"sub-{number:02}" for number in range(1, count + 1)]
-        yield from _undefined(f"run.{kind}", used, f"the simulated subjects of {name}", made)
-    yield from _repeated(any_model, params.model_names)
-    yield from _repeated("run.fmri or run.given", with_responses)
-    yield from _repeated("run.rsa or run.ceilings", run.rsa + run.ceilings)
-    for name in sorted({*run.rsa, *run.ceilings} & {*run.time_rsa}):
-        yield f"'{name}' has ROIs, so move it from run.time_rsa to run.fusion."
-    for key, entries in run:
-        if isinstance(entries, list) and key not in ("fmri", "given", "rsa", "ceilings"):
-            yield from _repeated(f"run.{key}", entries)
-    for studies, sections in [(with_bold, ("bold", "rois")), (with_meg, ("meg", "decode"))]:
-        for name in sorted(params.studies.keys() & studies):
-            for section in sections:
-                if getattr(params.studies[name], section) is None:
-                    yield f"studies.{name}.{section} is missing. Write `{section}: {{}}` for the defaults."
+        yield from _undefined(
+            f"run.{key}", subjects_of(run, key, name), f"the simulated subjects of {name}", made
+        )
 
 
 def _undefined(place: str, used: Iterable[str], source: str, defined: Collection[str]) -> Iterator[str]:

@@ -1,13 +1,9 @@
 """The whole of params.yaml. Stages validate only their own sections, so that DVC reruns only them."""
 
-from brainlayers.analyses.categories.settings import CategorySettings
-from brainlayers.analyses.checkpoints.settings import CheckpointSettings
-from brainlayers.analyses.decoding.group.settings import SummarySettings
-from brainlayers.analyses.encoding.model.settings import EncodingSettings, SensorEncodingSettings
-from brainlayers.analyses.fusion.matching.settings import FusionSettings
-from brainlayers.analyses.searchlight.settings import SearchlightSettings
-from brainlayers.analyses.sources.settings import LocalizeSources
-from brainlayers.analyses.virtual_sensors.layers.settings import SensorSettings, ToySettings
+from typing import Any
+
+from pydantic import Field, create_model
+
 from brainlayers.characters.settings import CharacterSettings
 from brainlayers.core.params import Name, Settings
 from brainlayers.examples.characters_sim.settings import SimulateCharacters
@@ -17,16 +13,16 @@ from brainlayers.examples.rendering.objects.settings import ObjectSettings
 from brainlayers.fmri.betas.settings import BetaSettings
 from brainlayers.fmri.rois.settings import RoiSettings, RoiStudy
 from brainlayers.fmri.runs.settings import BoldStudy, PreprocessSettings
-from brainlayers.fmri.selection.settings import SelectionSettings
-from brainlayers.matching.settings import RsaSettings
 from brainlayers.meg.labels.settings import DecodeSettings, StudyFeatures
 from brainlayers.meg.recordings.settings import MegStudy, PreprocessMeg
 from brainlayers.networks.building.train_settings import TrainSettings
 from brainlayers.networks.controls.settings import ControlSettings
 from brainlayers.networks.extraction_settings import ExtractionSettings
 from brainlayers.networks.model_settings import ModelSettings, OwnModelSettings
+from brainlayers.plan.catalogue import ANALYSES
+from brainlayers.plan.declaration import load
+from brainlayers.plan.run import RunSettings
 from brainlayers.project.raw_data import generated_folders
-from brainlayers.report.metrics.settings import RunSettings
 from brainlayers.report.scorecard.settings import ScorecardSettings
 
 
@@ -43,7 +39,9 @@ class Study(Settings):
     """For a study with MEG or EEG: what to decode."""
 
 
-class Parameters(Settings):
+class _Inputs(Settings):
+    """The sections that are no one analysis's."""
+
     studies: dict[Name, Study]
     """Where each study is, and the facts about it that its files do not give."""
     run: RunSettings
@@ -66,34 +64,10 @@ class Parameters(Settings):
     """Retinotopy and the localizer."""
     estimate_betas: BetaSettings
     """GLMdenoise."""
-    select_voxels: SelectionSettings
-    """Keeping reliable voxels."""
-    fit_rsa: RsaSettings
-    """Unweighted and weighted RSA, and their tests."""
-    fit_encoding: EncodingSettings
-    """Ridge encoding of single voxels."""
-    encode_sensors: SensorEncodingSettings
-    """Ridge encoding of MEG or EEG sensors over time."""
-    run_searchlight: SearchlightSettings
-    """Searchlight RSA."""
-    track_checkpoints: CheckpointSettings
-    """Fit against accuracy over training."""
-    decode_categories: CategorySettings
-    """The category SVMs, for ROIs and layers."""
     preprocess_meg: PreprocessMeg
     """From raw recordings to epochs. Ready epochs are used as they are."""
     decode_meg: DecodeSettings
     """Each subject's decoding."""
-    summarise_decoding: SummarySettings
-    """The group's tests and latencies."""
-    localize_sources: LocalizeSources
-    """dSPM."""
-    project_sensors: SensorSettings
-    """Decoding from layers, through virtual sensors."""
-    run_toy_models: ToySettings
-    """The single-layer, recurrent and deep toys, and the 14-edge model."""
-    fuse_modalities: FusionSettings
-    """RDMs over time, against ROIs and layers."""
     score_models: ScorecardSettings
     """The scorecard."""
     render_objects: dict[Name, ObjectSettings]
@@ -123,3 +97,11 @@ class Parameters(Settings):
     @property
     def generated_folders(self) -> set[str]:
         return generated_folders(self.model_dump())
+
+
+_SECTIONS: dict[str, Any] = {
+    section: (load(kind), Field(description=meaning))
+    for analysis in ANALYSES
+    for section, (kind, meaning) in analysis.settings.items()
+}
+Parameters: Any = create_model("Parameters", __base__=_Inputs, **_SECTIONS)

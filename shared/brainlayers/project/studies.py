@@ -1,7 +1,6 @@
 """Entering a study in params.yaml, with the stages that follow from what its folder holds."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,11 +13,13 @@ from brainlayers.core.params import NAME_PATTERN, Name, read_settings, validate
 from brainlayers.fmri.entry import suggest
 from brainlayers.meg.labels.settings import StudyFeatures
 from brainlayers.meg.recordings.settings import MegStudy
+from brainlayers.plan.catalogue import ANALYSES, BY_KEY
+from brainlayers.plan.declaration import Holdings
+from brainlayers.plan.run import pairs, read_run, studies_under
 from brainlayers.project import params_file
 from brainlayers.project.params_file import on_one_line
 from brainlayers.project.raw_data import endangered_files, generated_folders
-from brainlayers.project.survey import Survey, survey
-from brainlayers.report.metrics.settings import RunSettings
+from brainlayers.project.survey import describe, hints, survey
 
 # A published network, one that is trained here on rendered images, and their untrained twins.
 _DEFAULT_NETWORKS = {
@@ -36,24 +37,17 @@ def add_study(repository: Path, name: str, folder: Path) -> list[str]:
     params = _load(repository / "params.yaml")
     entry = params["studies"].setdefault(name, {})
     entry["folder"] = _enter_folder(repository, folder)
-    found, remarks = _enter_recordings(entry, found, repository / "params.yaml")
-    obstacles = _timing_obstacles(found, entry, repository / "params.yaml")
-    _plan(params["run"], name, found, trials_name_images=bool(found.meg) and not obstacles)
-    for analysis, models in {
-        "rsa": "rsa_models",
-        "time_rsa": "rsa_models",
-        "sensors": "sensor_models",
-    }.items():
-        if name in params["run"][analysis] and not params["run"][models]:
-            params["run"][models] = on_one_line(_networks(params))
+    found, remarks = _enter_recordings(entry, folder, found, repository / "params.yaml")
+    if not _plan(params["run"], name, found):
+        raise InputError(
+            f"No analysis applies to {folder}. docs/study.md lists what a study can hold.", *hints(folder)
+        )
+    for analysis in ANALYSES:
+        if analysis.models and name in params["run"][analysis.key] and not params["run"][analysis.models]:
+            params["run"][analysis.models] = on_one_line(_networks(params))
     refuse(endangered_files(repository, [folder.absolute()], generated_folders(params)))
     params_file.save(params, repository / "params.yaml")
-    return [
-        f"Entered {name}, with:",
-        *(f"  {line}" for line in found.describe()),
-        *remarks,
-        *(f"Not {'fused' if found.has_responses else 'matched with layers'}: {why}" for why in obstacles[:1]),
-    ]
+    return [f"Entered {name}, with:", *(f"  {line}" for line in [*describe(found), *hints(folder)]), *remarks]
 
 
 def remove_study(repository: Path, name: str) -> None:
@@ -64,103 +58,79 @@ def remove_study(repository: Path, name: str) -> None:
         )
     for section in ("studies", "render_characters", "simulate_objects", "simulate_characters"):
         params[section].pop(name, None)
-    for key, entries in params["run"].items():
-        if isinstance(entries, dict):
-            for label in list(_entries_of(name, entries)):
-                del entries[label]
-        elif name in entries and key not in ("rsa_models", "sensor_models"):
-            entries.remove(name)
+    for key in ["examples", "bold", "meg", *BY_KEY]:
+        partners_are_studies = key in BY_KEY and BY_KEY[key].partners.startswith("run.")
+        _drop(params["run"], key, name, as_partner=partners_are_studies)
     params_file.save(params, repository / "params.yaml")
 
 
 def _load(path: Path) -> Any:
     """The parameters to edit, if the sections that name studies are sound."""
-    read_settings(path, "run", RunSettings)
+    read_run(path)
     for section in params_file.NAMED_SECTIONS:
         read_settings(path, section, dict[Name, dict[str, Any]])
     return params_file.load(path)
 
 
-def _enter_recordings(entry: Any, found: Survey, params: Path) -> tuple[Survey, list[str]]:
-    """Fill in the settings that the study's files show. Returns who did its task, and remarks."""
+def _enter_recordings(entry: Any, folder: Path, found: Holdings, params: Path) -> tuple[Holdings, list[str]]:
+    """Fill in the settings that the study's files show. Returns what it holds under them, and remarks."""
     remarks = []
     if found.bold:
-        fmri = suggest(found.folder, entry.get("bold"), entry.get("rois"))
+        fmri = suggest(folder, entry.get("bold"), entry.get("rois"))
         params_file.update(entry, {"bold": fmri.bold, "rois": fmri.rois})
         found = replace(found, bold=fmri.subjects)
         remarks += fmri.lines
     if found.meg:
         study = validate(entry.get("meg") or {}, MegStudy, params)
-        meg = propose(
-            found.folder, found.meg, study, validate(entry.get("decode") or {}, StudyFeatures, params)
-        )
+        meg = propose(folder, found.meg, study, validate(entry.get("decode") or {}, StudyFeatures, params))
         settings = {"meg": meg.meg.model_dump(mode="json"), "decode": meg.decode.model_dump(mode="json")}
         params_file.update(entry, settings)
         found = replace(found, meg=list(meg.subjects))
         remarks += meg.lines
+        if found.n_images and not found.time_rdms:
+            obstacles = gather(partial(check_fusion, folder, subject, meg.meg) for subject in found.meg)
+            found = replace(found, trials_name_images=not obstacles)
+            remarks += [
+                f"Not {'fused' if found.responses else 'matched with layers'}: {o}" for o in obstacles[:1]
+            ]
     return found, remarks
 
 
-def _timing_obstacles(found: Survey, entry: Any, params: Path) -> list[str]:
-    """Why the recordings give no RDMs over time, in a study with images that does not bring its own."""
-    if not (found.meg and found.n_images) or found.has_time_rdms:
-        return []
-    study = validate(entry["meg"], MegStudy, params)
-    return gather(partial(check_fusion, found.folder, subject, study) for subject in found.meg)
+def _plan(run: Any, name: str, has: Holdings) -> bool:
+    """Put the study under just the keys of `run` that apply, and return whether there are any."""
+    for key, subjects in {"bold": has.bold, "meg": has.meg}.items():
+        _drop(run, key, name)
+        run[key] = {
+            **run[key],
+            **{f"{name}-{s}": on_one_line({"study": name, "subject": s}) for s in subjects},
+        }
 
-
-def _plan(run: Any, name: str, found: Survey, *, trials_name_images: bool) -> None:
-    responses = found.has_responses
-    # Without brain data to compare them with, images are there to be decoded from the networks.
-    sensors = bool(found.n_images and found.features) and (
-        bool(found.meg) or not (responses or found.has_time_rdms)
-    )
-    rsa = responses and found.n_images > 0
-    timed = found.n_images > 0 and (found.has_time_rdms or trials_name_images)
-    # Trials that only name their image are there for their RDMs, and have nothing to decode.
-    decoding = bool(found.meg) and (
-        bool(found.features) or not timed or found.has_time_rdms or name in run["decoding"]
-    )
-    applies = {
-        "fmri": bool(found.bold),
-        "given": bool(found.given) and not found.bold,
-        "rsa": rsa,
-        "ceilings": responses and not found.n_images,
-        "categories": found.has_patterns and "category" in found.features,
-        "layer_categories": rsa and found.has_objects_to_hold_out,
-        "decoding": decoding,
-        "sources": decoding and found.has_anatomy,
-        "behaviour": found.has_behaviour,
-        "sensors": sensors,
-        "time_rdms": timed and found.has_time_rdms,
-        "fusion": timed and rsa,
-        "time_rsa": timed and not rsa,
-        # These are entered by the user, and stay for as long as they apply.
-        "encoding": rsa and name in run["encoding"],
-        "sensor_encoding": timed and bool(found.meg) and name in run["sensor_encoding"],
-        "searchlight": rsa and bool(found.bold) and name in run["searchlight"],
-    }
-    if not any(applies.values()):
-        raise InputError(
-            f"No analysis applies to {found.folder}. docs/study.md lists what a study can hold.",
-            *found.hints(),
+    def runs(key: str) -> bool:
+        if (analysis := BY_KEY.get(key)) is None:
+            return name in studies_under(run, key)
+        entered = [partner for study, partner in pairs(run, key).values() if study == name]
+        # A study that is its own partner must stay under the partners' key.
+        partnered = (
+            not analysis.partners.startswith("run.") or set(entered) - {name} or runs(analysis.partners[4:])
         )
-    for key, wanted in applies.items():
-        if wanted != (name in run[key]):
-            run[key] = on_one_line([*run[key], name] if wanted else [n for n in run[key] if n != name])
-    for key, subjects in {"bold": found.bold, "meg": found.meg}.items():
-        others = {label: entry for label, entry in run[key].items() if entry["study"] != name}
-        run[key] = others | {f"{name}-{s}": on_one_line({"study": name, "subject": s}) for s in subjects}
-    if sensors and found.meg:
-        run["order"].setdefault(name, name)
-    elif not found.meg or run["order"].get(name) == name:
-        run["order"].pop(name, None)
+        possible = all(any(map(runs, need.split("|"))) for need in analysis.needs) and analysis.applies(has)
+        return bool(possible and partnered and (entered or analysis.unasked(has)))
+
+    planned = {key: runs(key) for key in BY_KEY}
+    for key, wanted in planned.items():
+        if not wanted:
+            _drop(run, key, name)
+        elif name not in studies_under(run, key):
+            run[key] = (
+                on_one_line([*run[key], name]) if isinstance(run[key], list) else {**run[key], name: name}
+            )
+    return any(planned.values())
 
 
-def _entries_of(name: str, entries: dict[str, Any]) -> Iterator[str]:
-    for label, entry in entries.items():
-        if name in ([entry["study"]] if isinstance(entry, dict) else [label, entry]):
-            yield label
+def _drop(run: Any, key: str, name: str, *, as_partner: bool = False) -> None:
+    for label, (study, partner) in pairs(run, key).items():
+        if name == study or (as_partner and name == partner):
+            run[key].pop(run[key].index(label) if isinstance(run[key], list) else label)
 
 
 def _networks(params: Any) -> list[str]:

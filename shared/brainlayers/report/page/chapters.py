@@ -1,48 +1,16 @@
 """One chapter for each study, with a section for each of its results."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from importlib import import_module
 
 import matplotlib
 
 from brainlayers.core.store import Store
+from brainlayers.report.page import sections
 from brainlayers.report.page.parts import Section
-from brainlayers.report.page.sections import (
-    behaviour,
-    categories,
-    checkpoints,
-    decoding,
-    encoding,
-    fmri,
-    fusion,
-    order,
-    rsa,
-    scorecard,
-    searchlight,
-    sensor_encoding,
-    sensors,
-    sources,
-    toy_models,
-)
 from brainlayers.report.page.style import RC
 from brainlayers.runtime.progress import progress
-
-BUILDERS: dict[str, Callable[[Store], Section]] = {
-    "behaviour": behaviour.build,
-    "categories": categories.build,
-    "checkpoints": checkpoints.build,
-    "decoding": decoding.build,
-    "encoding": encoding.build,
-    "fmri": fmri.build,
-    "fusion": fusion.build,
-    "order": order.build,
-    "rsa": rsa.build,
-    "searchlight": searchlight.build,
-    "sensor_encoding": sensor_encoding.build,
-    "sensors": sensors.build,
-    "sources": sources.build,
-    "toy_models": toy_models.build,
-}
 
 
 @dataclass
@@ -63,12 +31,17 @@ def build_chapters(results: Mapping[str, Store], ranking: Store) -> list[Chapter
     chapters: dict[str, Chapter] = {}
     with matplotlib.rc_context(RC):
         # It spans real and simulated studies, and labels each itself.
-        first = Chapter("Scorecard", sections={"scorecard": scorecard.build(ranking)})
+        first = Chapter("Scorecard", sections={"scorecard": build_section(ranking)})
         for name, store in progress(results.items(), "Drawing", len(results)):
             study = name.partition("/")[0]
             chapter = chapters.setdefault(study, Chapter(study))
             chapter.simulated |= store.simulated
             chapter.credit = chapter.credit or store.credit
-            chapter.sections[name.replace("/", "-")] = BUILDERS[store.kind](store)
+            chapter.sections[name.replace("/", "-")] = build_section(store)
     studies = sorted(chapters.values(), key=lambda chapter: chapter.simulated)
     return [first, *studies] if ranking.attrs["studies"] else studies
+
+
+def build_section(store: Store) -> Section:
+    """By the module in `sections` that is named after the store's kind."""
+    return import_module(f"{sections.__name__}.{store.kind}").build(store)

@@ -1,0 +1,268 @@
+"""Every analysis, declared once and in the report's order. `run`, `add`, `check` and the report follow it."""
+
+from collections.abc import Iterator
+
+from brainlayers.core.params import Name, Settings
+from brainlayers.plan.declaration import Analysis, Check, PlannedStudy, check
+
+
+class Pairing(Settings):
+    study: Name
+    """A name under `run.rsa`."""
+    model: Name
+    """A name under `train_cnn`."""
+
+
+def _images(study: PlannedStudy) -> Iterator[Check]:
+    yield check("project.checks:check_images", study.folder, study.params.extract_controls.models)
+
+
+def _categories(study: PlannedStudy) -> Iterator[Check]:
+    yield check("analyses.categories.samples:read_categories", study.folder)
+
+
+def _trials(study: PlannedStudy) -> Iterator[Check]:
+    drift_terms = study.params.fuse_modalities.drift_terms
+    for subject in [] if study.name in study.params.run.time_rdms else study.meg:
+        yield check("analyses.fusion.check:check_fusion", study.folder, subject, study.own.meg, drift_terms)
+
+
+ANALYSES = (
+    Analysis(
+        "rsa",
+        "Studies with responses and images, to compare with `rsa_models` and the control models.",
+        needs=("fmri|given",),
+        applies=lambda has: has.n_images,
+        settings={
+            "fit_rsa": ("matching.settings:RsaSettings", "Unweighted and weighted RSA, and their tests.")
+        },
+        checks=_images,
+        result="rsa",
+        section="rsa",
+        models="rsa_models",
+    ),
+    Analysis(
+        "ceilings",
+        "Studies with responses but no images: RDMs and noise ceilings only.",
+        needs=("fmri|given",),
+        applies=lambda has: not has.n_images,
+        result="rsa",
+        section="rsa",
+    ),
+    Analysis(
+        "fusion",
+        "Studies whose RDMs over time are matched with their ROIs and layers.",
+        needs=("rsa", "meg|time_rdms"),
+        applies=lambda has: has.timed,
+        settings={
+            "fuse_modalities": (
+                "analyses.fusion.matching.settings:FusionSettings",
+                "RDMs over time, against layers and ROIs.",
+            )
+        },
+        checks=_trials,
+        result="fusion",
+        section="fusion",
+    ),
+    Analysis(
+        "time_rsa",
+        "Studies without ROIs, whose RDMs over time are matched with `rsa_models` and the control models.",
+        needs=("meg|time_rdms",),
+        applies=lambda has: has.timed and not has.responses,
+        checks=lambda study: [*_images(study), *_trials(study)],
+        result="fusion",
+        section="fusion",
+        models="rsa_models",
+    ),
+    Analysis(
+        "sensor_encoding",
+        "Studies whose sensors are predicted from each layer, at each time.",
+        needs=("meg", "rsa|time_rsa"),
+        applies=lambda has: has.timed,
+        unasked=lambda _: False,
+        settings={
+            "encode_sensors": (
+                "analyses.encoding.model.settings:SensorEncodingSettings",
+                "Ridge encoding of MEG or EEG sensors over time.",
+            )
+        },
+        checks=lambda study: [
+            check(
+                "analyses.encoding.sensor_check:check_sensor_encoding", study.folder, subject, study.own.meg
+            )
+            for subject in study.meg
+        ],
+        result="sensor_encoding",
+        section="sensor_encoding",
+    ),
+    Analysis(
+        "encoding",
+        "Studies whose single voxels or units are predicted from each layer.",
+        needs=("rsa",),
+        unasked=lambda _: False,
+        settings={
+            "fit_encoding": ("analyses.encoding.model.settings:EncodingSettings", "Ridge encoding of voxels.")
+        },
+        checks=lambda study: [
+            check("analyses.encoding.check:check_encoding", study.folder, given=not study.bold)
+        ],
+        result="encoding",
+        section="encoding",
+    ),
+    Analysis(
+        "searchlight",
+        "Studies in which each layer's match is mapped.",
+        needs=("rsa", "fmri"),
+        unasked=lambda _: False,
+        settings={
+            "run_searchlight": ("analyses.searchlight.settings:SearchlightSettings", "Searchlight RSA.")
+        },
+        checks=lambda study: [check("analyses.searchlight.check:check_searchlight", study.folder)],
+        result="searchlight",
+        section="searchlight",
+    ),
+    Analysis(
+        "categories",
+        "Studies whose categories are decoded from each ROI.",
+        needs=("fmri|given",),
+        applies=lambda has: has.patterns and "category" in has.features,
+        settings={
+            "decode_categories": (
+                "analyses.categories.settings:CategorySettings",
+                "The category SVMs, for ROIs and layers.",
+            )
+        },
+        checks=_categories,
+        result="categories",
+        section="categories",
+    ),
+    Analysis(
+        "decoding",
+        "Studies whose subjects' decoding is summarised.",
+        needs=("meg",),
+        # Trials that only name their image are there for their RDMs, and have nothing to decode.
+        unasked=lambda has: has.features or not has.trials_name_images,
+        settings={
+            "summarise_decoding": (
+                "analyses.decoding.group.settings:SummarySettings",
+                "The group's tests and latencies.",
+            )
+        },
+        result="decoding",
+        section="decoding",
+    ),
+    Analysis(
+        "sources",
+        "Studies with forward models or anatomy.",
+        needs=("decoding",),
+        applies=lambda has: has.anatomy,
+        settings={"localize_sources": ("analyses.sources.settings:LocalizeSources", "dSPM.")},
+        checks=lambda study: [
+            check("analyses.sources.check:check_sources", study.folder, study.meg, study.own.meg)
+        ],
+        result="sources",
+        section="sources",
+    ),
+    Analysis(
+        "behaviour",
+        "Studies with a behaviour.tsv.",
+        applies=lambda has: has.behaviour,
+        checks=lambda study: [check("analyses.behaviour.table:read_behaviour", study.folder)],
+        result="behaviour",
+        section="behaviour",
+    ),
+    Analysis(
+        "layer_categories",
+        "Studies whose categories are decoded from each layer.",
+        needs=("rsa",),
+        applies=lambda has: has.objects_to_hold_out,
+        checks=_categories,
+        result="layer_categories",
+        section="categories",
+    ),
+    Analysis(
+        "checkpoints",
+        "Trained networks whose fit to a study is followed over training.",
+        needs=("rsa",),
+        unasked=lambda _: False,
+        settings={
+            "track_checkpoints": (
+                "analyses.checkpoints.settings:CheckpointSettings",
+                "Fit against accuracy over training.",
+            )
+        },
+        result="checkpoints/{partner}",
+        section="checkpoints",
+        entries=dict[Name, Pairing],
+        partners="train_cnn",
+    ),
+    Analysis(
+        "sensors",
+        "Studies whose stimulus features are decoded from the layers of `sensor_models`.",
+        # Without brain data to compare them with, images are there to be decoded from the networks.
+        applies=lambda has: (
+            has.n_images and has.features and (has.meg or not (has.responses or has.time_rdms))
+        ),
+        settings={
+            "project_sensors": (
+                "analyses.virtual_sensors.layers.settings:SensorSettings",
+                "Decoding from layers, through virtual sensors.",
+            )
+        },
+        checks=lambda study: [
+            check("project.checks:check_images", study.folder, []),
+            check(
+                "analyses.virtual_sensors.layers.feature_table:read_features",
+                study.folder,
+                study.params.project_sensors.features,
+            ),
+        ],
+        result="sensors/{model}",
+        section="sensors",
+        models="sensor_models",
+    ),
+    Analysis(
+        "toy_models",
+        "Character studies on which the toy architectures and the 14-edge model run.",
+        unasked=lambda _: False,
+        settings={
+            "run_toy_models": (
+                "analyses.virtual_sensors.layers.settings:ToySettings",
+                "The single-layer, recurrent and deep toys, and the 14-edge model.",
+            )
+        },
+        result="toy_models",
+        section="toy_models",
+    ),
+    Analysis(
+        "order",
+        "For each study, the one under `sensors` whose layers' order of features is compared with its own.",
+        needs=("decoding",),
+        result="order",
+        section="order",
+        entries=dict[Name, Name],
+        partners="run.sensors",
+    ),
+    Analysis(
+        "fmri",
+        "Studies whose responses are estimated from their BOLD.",
+        needs=("bold",),
+        settings={"select_voxels": ("fmri.selection.settings:SelectionSettings", "Keeping reliable voxels.")},
+        checks=lambda study: [check("study.roi_table:read_roi_table", study.folder, None)],
+        result="fmri",
+        section="fmri",
+    ),
+    Analysis(
+        "given",
+        "Studies whose responses are given, in `rdms/` or `responses/`.",
+        applies=lambda has: has.given and not has.bold,
+        checks=lambda study: [check("study.given.importing:usable_stimuli", study.folder)],
+    ),
+    Analysis(
+        "time_rdms",
+        "Studies whose RDMs over time are given, in a `time_rdms` file.",
+        applies=lambda has: has.time_rdms and has.n_images,
+        checks=lambda study: [check("analyses.fusion.check:check_time_rdms", study.folder)],
+    ),
+)
+BY_KEY = {analysis.key: analysis for analysis in ANALYSES}
