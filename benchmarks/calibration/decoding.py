@@ -5,6 +5,7 @@ Groups are drawn at random from a large pool of decoded subjects, whose mean is 
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -63,7 +64,7 @@ Outcome = tuple[str, Any, str, Any]
 def cells(n_sets: int = 400) -> list[Cell]:
     found = [cell for design in DESIGNS for cell in group_cells(design, n_sets) + label_cells(design, n_sets)]
     found += paper_fold_cells(n_sets) + matrix_cells(n_sets) + regression_cells(n_sets)
-    return found + decoding_images.cells(n_sets)
+    return found + large_pool_cells(n_sets) + decoding_images.cells(n_sets)
 
 
 def group_cells(design: Design, n_sets: int) -> list[Cell]:
@@ -110,6 +111,17 @@ def label_cells(design: Design, n_sets: int) -> list[Cell]:
             yield SUBJECT_TEST, measure, "default", p.min() <= ALPHA
 
     return _tally(design, [n for n in design.group_sizes if n < MIN_SUBJECTS], n_sets, outcomes)
+
+
+def large_pool_cells(n_sets: int) -> list[Cell]:
+    """The most skewed design again. Groups from a small pool share its error, which blurs their rate."""
+    design, rng = replace(DESIGNS[-1], name="amounts, from a larger pool"), np.random.default_rng(123)
+    pool = Sample.of(simulated.decoded_subjects(design, ["none"], 24 * n_sets, rng)["none"]).strata[0]
+
+    def outcomes(n: int, seed: int) -> Iterator[Outcome]:
+        yield GROUP_TEST, "false positives", "default", _rejects(rng.choice(pool, n, replace=False), seed)
+
+    return _tally(design, [12], 10 * n_sets, outcomes)
 
 
 def paper_fold_cells(n_sets: int) -> list[Cell]:

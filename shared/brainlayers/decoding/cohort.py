@@ -124,7 +124,7 @@ def exclusions(stores: Sequence[ScoreStore], features: Sequence[Feature]) -> lis
     left_out = [f"'{name}' was left out for {listing(who)}: {why}." for (name, why), who in subjects.items()]
     rare: dict[tuple[str, str], list[str]] = {}
     for store in stores:
-        for entry in store.attrs["rare"].items():
+        for entry in store.attrs.get("rare", {}).items():
             rare.setdefault(entry, []).append(store.subject)
     left_out += [
         f"'{name}' was decoded without the trials of its rare classes in {listing(who)}: {classes}."
