@@ -86,7 +86,7 @@ def _ceilings(store: Store, rois: pd.DataFrame) -> list[str]:
             "A single RDM's noise ceilings came from the correlation between halves of its data."
         )
     if rois["p_ceiling"].notna().any():
-        use = "Models were ranked only where the ceiling was above zero"
+        use = "Models were not ranked where the ceiling failed its test against zero"
         sentences.append(
             f"{use if store.attrs['models'] else 'Ceilings were tested against zero'} "
             f"({store.settings['fit_rsa']['permutations']} permutations of objects, Holm-corrected over "
