@@ -42,7 +42,7 @@ class _Cover:
 
     def __init__(self, brain: Brain, numbers: list[int], settings: RsaSettings) -> None:
         regions, categories = [brain.regions[number] for number in numbers], brain.design.categories
-        self.numbers, self._objects = numbers, regions[0].has_object.any(axis=0)
+        self.numbers, self._objects = numbers, regions[0].has_object.sum(axis=0) > 0
         n, seed = int(self._objects.sum()), settings.seed
         self._pairs = slice(None) if self._objects.all() else pairs_among(self._objects)
         self._in_study = pairs_among(self._objects)

@@ -57,7 +57,7 @@ class Solver:
         values = lapack.dsterf(self._diagonal, self._beside)[0] * (not self._constant)
         squares = self._rank + np.sum((values / (values + PENALTIES[:, None] * self._total)) ** 2, axis=1)
         shares = 1 / np.sqrt(np.where(squares > 0, squares, np.inf)) / len(PENALTIES)
-        total = sum(path * share for path, share in zip(self._solve(products), shares, strict=True))
+        total = np.tensordot(shares, self._solve(products), 1)
         return self._unrotated(total, products[self._n :] * shares.sum())
 
     def _unrotated(self, rotated: Array, free_products: Array) -> Array:

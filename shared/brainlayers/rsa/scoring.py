@@ -166,7 +166,7 @@ def _shared_ranks(fold: Fold) -> tuple[Array, Array]:
     both = np.array(np.broadcast_arrays(fold.predicted, fold.observed), float)
     both[:, np.isnan(both).any(axis=0)] = np.nan
     ranks = standard_ranks(both)
-    used = np.isfinite(ranks).all(axis=0)
+    used = np.isfinite(ranks[0] + ranks[1])
     return np.where(used, ranks, 0), used
 
 

@@ -70,7 +70,7 @@ def weighted_rsa(
     if (n := typical_count(has_object)) < MIN_OBJECTS_RIDGE:
         raise InputError(f"Holding out objects needs at least {MIN_OBJECTS_RIDGE} of them, and rdms has {n}.")
     # Stimuli that no RDM covers take no part.
-    kept = has_object.any(axis=0)
+    kept = has_object.sum(axis=0) > 0
     features, brain, n = features[kept], brain[:, pairs_among(kept)], int(kept.sum())
     require_ridge_memory(n, features.shape[1], "features")
     layer = layer_rdms([features.reshape(n, features.shape[1], -1)], np.arange(n))
