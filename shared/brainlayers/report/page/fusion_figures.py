@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
@@ -153,7 +152,7 @@ def _of_model(curves: xr.Dataset, model: str) -> xr.Dataset:
 
 
 def _shades(layers: xr.Dataset) -> Any:
-    return colormaps[style.SEQUENTIAL](np.linspace(0, 0.9, layers.sizes["target"]))
+    return style.shades(layers.sizes["target"], 0, 0.9)
 
 
 def _ms(data: xr.Dataset) -> Array:

@@ -8,14 +8,16 @@ from typing import Any
 
 import jinja2
 import matplotlib
+import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure as Canvas
 
 from brainlayers.core.atomic import atomic_folder
+from brainlayers.report.metrics.files import is_p_value
 from brainlayers.report.page.chapters import Chapter
 from brainlayers.report.page.parts import Figure, Table
 from brainlayers.report.page.references import cited
 from brainlayers.report.page.style import RC
-from brainlayers.report.page.tables import cells, write_tsv
 from brainlayers.version import __version__
 
 SHUFFLED = "Null check: the labels were shuffled, so nothing below is a finding about the data."
@@ -60,12 +62,11 @@ def _export(block: str | Figure | Table, section: str, simulated: bool, folder: 
     name = f"{section}-{''.join(c if c.isalnum() else '_' for c in block.name)}"
     if isinstance(block, Table):
         file = f"tables/{name}.tsv"
-        write_tsv(block.rows.assign(simulated=True) if simulated else block.rows, folder / file)
-        shown = {
-            "titles": list(block.rows),
-            "rows": cells(block.rows[:_SHOWN_ROWS]),
-            "total": len(block.rows),
-        }
+        saved = block.rows.assign(simulated=True) if simulated else block.rows
+        saved.map(_inert).rename(columns=_inert).to_csv(folder / file, sep="\t", index=False, na_rep="n/a")
+        titles = [str(title) for title in block.rows]
+        rows = [list(map(_cell, row, titles)) for row in block.rows[:_SHOWN_ROWS].itertuples(index=False)]
+        shown = {"titles": titles, "rows": rows, "total": len(block.rows)}
         return {"kind": "table", "caption": block.caption, "file": file, **shown}
     file = f"figures/{name}.svg"
     _save(block.canvas, simulated, folder / file)
@@ -76,6 +77,24 @@ def _export(block: str | Figure | Table, section: str, simulated: bool, folder: 
         "svg": b64encode((folder / file).read_bytes()).decode(),
         "width": round(block.canvas.get_figwidth() * _PIXELS_PER_INCH),
     }
+
+
+def _cell(value: object, title: str) -> str:
+    if pd.isna(value):
+        return "–"
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if not isinstance(value, float | np.floating):
+        return str(value)
+    if is_p_value(title):
+        return f"{value:.2g}"
+    decimals = 0 if "ms" in title.split("_") else 1 if abs(float(value)) >= 10 else 3
+    return f"{value:z.{decimals}f}"
+
+
+def _inert(value: object) -> object:
+    """A spreadsheet would run a label such as `=1+1`, unless an apostrophe marks it as text."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(tuple("=+-@")) else value
 
 
 @matplotlib.rc_context(RC)

@@ -1,5 +1,6 @@
 """What a section of the report is made of. All text is plain: the page escapes it."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -35,3 +36,8 @@ class Section:
     """What was left out or could not be computed, and why."""
     methods: str = ""
     """A paragraph built from the settings that ran. `references.py` lists the works that it may cite."""
+
+
+def filled_tables(captions: Mapping[str, str], read: Callable[[str], pd.DataFrame]) -> list[Table]:
+    """The tables named in `captions`, but for those in which `read` finds no rows."""
+    return [Table(name, rows, caption) for name, caption in captions.items() if len(rows := read(name))]

@@ -6,7 +6,7 @@ import pandas as pd
 
 from brainlayers.core.store import Store
 from brainlayers.numerics.stats.bootstrap import generalises_over
-from brainlayers.report.page.style import in_words
+from brainlayers.report.page.style import in_words, joined
 
 _NOISE = {
     "multivariate": "normalised by the shrunken noise covariance of the other runs",
@@ -37,7 +37,7 @@ def methods(store: Store, rois: pd.DataFrame, scores: pd.DataFrame) -> str:
             "Linear centred kernel alignment (CKA; Kornblith et al. 2019) compared each layer with each "
             "subject's object-averaged patterns, by the unbiased estimator of Song et al. (2012)."
         )
-    return " ".join(filter(None, sentences))
+    return joined(sentences)
 
 
 def distances(rois: pd.DataFrame, pooled: bool) -> Iterator[str]:
@@ -45,7 +45,7 @@ def distances(rois: pd.DataFrame, pooled: bool) -> Iterator[str]:
     for (distance, noise), own in rois.fillna({"noise_normalisation": ""}).groupby(
         ["distance", "noise_normalisation"], sort=False
     ):
-        where = "" if len(own) == len(rois) else f" in {in_words(list(own['roi']))}"
+        where = "" if len(own) == len(rois) else f" in {in_words(own['roi'])}"
         patterns = f"between object-averaged patterns{', pooled over subjects' * pooled}"
         if distance == "correlation":
             yield f"Brain RDMs{where} were one minus the correlation {patterns}."

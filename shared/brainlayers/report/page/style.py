@@ -1,18 +1,23 @@
 """The look that all figures and sentences share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from math import ceil
 from typing import Any
 
+import numpy as np
 from cycler import cycler
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
+
+from brainlayers.core.arrays import Array
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 CEILING = "#D9D9D9"
 SEQUENTIAL = "viridis"
 DIVERGING = "RdBu_r"
+_PAGE_INCHES = 10
 
 RC: dict[Any, Any] = {
     "axes.prop_cycle": cycler(color=COLOURS),
@@ -33,21 +38,40 @@ RC: dict[Any, Any] = {
 
 
 def panels(
-    count: int, columns: int = 4, size: tuple[float, float] = (2.5, 2.3), **sharing: Any
+    count: int,
+    columns: int | None = 4,
+    size: tuple[float, float] = (2.5, 2.3),
+    ylabel: str = "",
+    **sharing: Any,
 ) -> tuple[Canvas, list[Axes]]:
-    """A figure of `count` panels, each `size` inches, in rows of at most `columns`."""
-    columns = min(count, columns)
+    """A figure of `count` panels, each `size` inches, with `ylabel` at the start of each row.
+
+    A row has at most `columns` panels, or as many as fit the page if that is None.
+    """
+    columns = min(count, columns or max(1, int(_PAGE_INCHES / size[0])))
     rows = ceil(count / columns)
     canvas = Canvas(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
     axes = list(canvas.subplots(rows, columns, squeeze=False, **sharing).flat)
     for spare in axes[count:]:
         spare.remove()
+    for first in axes[::columns]:
+        first.set_ylabel(ylabel)
     return canvas, axes[:count]
 
 
 def colour(number: int) -> str:
     """The palette's colours in turn."""
     return COLOURS[number % len(COLOURS)]
+
+
+def shades(count: int, darkest: float, lightest: float) -> Array:
+    """count × RGBA, for layers in order of depth. The ends are places on the colour map, from 0 to 1."""
+    return colormaps[SEQUENTIAL](np.linspace(darkest, lightest, count))
+
+
+def interval_text(row: Any, form: str = ".2f") -> str:
+    """`95% interval 0.22 to 0.40` from a row's `low` and `high`, or no text if it has none."""
+    return f"95% interval {row['low']:{form}} to {row['high']:{form}}" if np.isfinite(row["low"]) else ""
 
 
 def p_text(p: float | None) -> str:
@@ -57,6 +81,12 @@ def p_text(p: float | None) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
 
 
-def in_words(names: Sequence[str]) -> str:
+def in_words(names: Iterable[str]) -> str:
     """`a, b and c`."""
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    *others, last = list(names) or [""]
+    return joined([", ".join(others), last], " and ")
+
+
+def joined(parts: Iterable[str], between: str = " ") -> str:
+    """Those of `parts` that are not empty, as one text."""
+    return between.join(filter(None, parts))

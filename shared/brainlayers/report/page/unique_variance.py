@@ -62,7 +62,7 @@ def _finding(rows: pd.DataFrame, model: str, beyond: str) -> list[str]:
 def _draw(rows: pd.DataFrame) -> Canvas:
     rois = rows.groupby("roi", sort=False)
     width = max(2.5, 0.2 * rows["layer"].nunique())
-    canvas, panels = style.panels(len(rois), max(1, int(10 // width)), (width, 2.6), sharey=True)
+    canvas, panels = style.panels(len(rois), None, (width, 2.6), sharey=True)
     for axes, (roi, own) in zip(panels, rois, strict=True):
         places, colour = np.arange(len(own)), style.colour(0)
         axes.axhline(0, color=style.CEILING, zorder=0)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure as Canvas
 from brainlayers.core.store import Store
 from brainlayers.numerics.stats.significance import ALPHA
 from brainlayers.report.page.parts import Figure, Section, Table
-from brainlayers.report.page.style import COLOURS, in_words, p_text, panels
+from brainlayers.report.page.style import COLOURS, in_words, interval_text, joined, p_text, panels
 
 
 def build(store: Store) -> Section:
@@ -62,8 +62,8 @@ def build(store: Store) -> Section:
 def _findings(scores: pd.DataFrame, attrs: dict[str, Any], tested_on: str) -> list[str]:
     n_categories, source = len(attrs["categories"]), attrs["source"]
     best = scores.loc[scores["accuracy"].idxmax()]
-    interval = f"95% interval {best['low']:.0%} to {best['high']:.0%}; " if pd.notna(best["low"]) else ""
-    figures = f"{best['accuracy']:.0%} ({interval}chance {1 / n_categories:.1%}; {p_text(best['p'])})"
+    details = [interval_text(best, ".0%"), f"chance {1 / n_categories:.1%}", p_text(best["p"])]
+    figures = f"{best['accuracy']:.0%} ({joined(details, '; ')})"
     n_above = int((scores["p"] <= ALPHA).sum())
     if scores["p"].notna().any() and not n_above:
         return [
@@ -127,4 +127,4 @@ def _methods(attrs: dict[str, Any], settings: dict[str, Any]) -> str:
             f"accuracy of each. Intervals and pairwise tests came from a jackknife over {units}, with its "
             "variance doubled for the reuse of data across folds, and with Holm's correction."
         )
-    return " ".join(filter(None, sentences))
+    return joined(sentences)

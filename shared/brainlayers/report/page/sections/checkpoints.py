@@ -68,14 +68,13 @@ def _finding(gains: pd.DataFrame, scores: pd.DataFrame, attrs: dict[str, Any]) -
 
 def _profiles(scores: pd.DataFrame, curves: pd.DataFrame, titles: dict[str, str]) -> Canvas:
     rois, layers = scores["roi"].unique(), scores["layer"].unique()
-    canvas, axes = panels(len(rois), size=(4.4, 3) if len(rois) < 3 else (2.5, 2.2), sharey=True)
+    size = (4.4, 3) if len(rois) < 3 else (2.5, 2.2)
+    canvas, axes = panels(len(rois), size=size, ylabel="Spearman's r", sharey=True)
     for panel, roi in zip(axes, rois, strict=True):
         for number, layer in enumerate(layers):
             own = [table[(table["roi"] == roi) & (table["layer"] == layer)] for table in (scores, curves)]
             _draw_layer(panel, own[0], own[1], colour(number))
         panel.set(title=titles[roi], xlabel="Accuracy")
-        if panel.get_subplotspec().is_first_col():  # type: ignore[union-attr]
-            panel.set_ylabel("Spearman's r")
     canvas.legend(axes[0].lines[::2], layers, loc="outside right upper")
     return canvas
 

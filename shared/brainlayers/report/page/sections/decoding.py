@@ -11,7 +11,7 @@ from brainlayers.core.store import Store
 from brainlayers.numerics.stats.significance import ALPHA
 from brainlayers.report.page import decoding_figures as figures
 from brainlayers.report.page.parts import Section, Table
-from brainlayers.report.page.style import in_words, p_text
+from brainlayers.report.page.style import in_words, joined, p_text
 
 _UNITS = {
     "run": "whole runs",
@@ -82,9 +82,9 @@ def _decodable(features: pd.DataFrame, images: pd.DataFrame, attrs: dict[str, An
     who = (
         "this one subject" if n_subjects == 1 else f"{'these ' * (n_subjects < needed)}{n_subjects} subjects"
     )
-    sentences = [
-        f"In {who}, decoding is above chance and peaks for {in_words(list(peaks.values()))}."
-    ] * bool(peaks)
+    sentences = []
+    if peaks:
+        sentences.append(f"In {who}, decoding is above chance and peaks for {in_words(peaks.values())}.")
     if apart:
         why = "Too few images were shown to hold some out"
         if attrs["decode_meg"]["folds"] == "stratified":
@@ -140,7 +140,7 @@ def _order(order: pd.DataFrame) -> list[str]:
         pairs, tested = sure[sure["latency"] == latency], np.sum(order["latency"] == latency)
         if len(pairs):
             first = pairs["first"].iloc[0]
-            later = in_words(list(pairs["second"][pairs["first"] == first]))
+            later = in_words(pairs["second"][pairs["first"] == first])
             count = f" ({len(pairs)} of {tested} pairs of {latency}s differ reliably)" if tested > 1 else ""
             sentences.append(f"The decoding of {first} {verb} before that of {later}{count}.")
     return sentences
@@ -166,7 +166,7 @@ def _shapes(features: pd.DataFrame) -> list[str]:
         "closer to diagonal (a changing code)": features["feature"][features["squareness_high"] < 0.5],
         "closer to square (a lasting code)": features["feature"][features["squareness_low"] > 0.5],
     }
-    parts = [f"{shape} for {in_words(list(names))}" for shape, names in shapes.items() if len(names)]
+    parts = [f"{shape} for {in_words(names)}" for shape, names in shapes.items() if len(names)]
     return [f"Generalization over time is {', and '.join(parts)}."] if parts else []
 
 
@@ -248,4 +248,4 @@ def _methods(
         if regression
         else "",
     ]
-    return " ".join(filter(None, sentences))
+    return joined(sentences)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure as Canvas
 from brainlayers.core.store import Store
 from brainlayers.numerics.stats.bootstrap import generalises_over
 from brainlayers.report.page import style
-from brainlayers.report.page.parts import Figure, Section, Table
+from brainlayers.report.page.parts import Figure, Section, Table, filled_tables
 from brainlayers.report.page.rsa_figures import draw_scores, name_layers
 
 
@@ -39,7 +39,7 @@ def build(store: Store) -> Section:
         "scores": "P-values hold for these subjects, and are corrected for all layers and ROIs.",
         "layer_comparisons": f"Corrected for a model's pairs in each ROI. Under p, they hold for new {over}.",
     }
-    blocks += [Table(name, rows, text) for name, text in tables.items() if len(rows := store.table(name))]
+    blocks += filled_tables(tables, store.table)
     findings = list(_findings(model, own, rois))
     return Section("Encoding of single voxels", findings, blocks, store.attrs["notes"], _methods(store, over))
 
@@ -67,9 +67,8 @@ def _profiles(scores: pd.DataFrame, rois: pd.DataFrame) -> Canvas:
     layers = scores[scores["roi"] == rois["roi"].iloc[0]]
     width = float(np.clip(0.19 * len(layers) + 0.5, 2.4, 12))
     columns = min(len(rois), max(1, int(10 // width)))
-    canvas, panels = style.panels(
-        len(rois), columns, (width, 3 if len(rois) == columns else 2.3), sharey=True
-    )
+    size = (width, 3 if len(rois) == columns else 2.3)
+    canvas, panels = style.panels(len(rois), columns, size, "Pearson's r", sharey=True)
     for axes, roi in zip(panels, rois.to_dict("records"), strict=True):
         axes.axhline(0, color="black", linewidth=0.5)
         if np.isfinite(roi["ceiling"]):
@@ -79,23 +78,19 @@ def _profiles(scores: pd.DataFrame, rois: pd.DataFrame) -> Canvas:
     # Limits follow the scores, or the wide intervals of very few subjects would flatten them.
     highest = pd.concat([scores["score"], rois["ceiling"]]).max()
     panels[0].set_ylim(min(scores["score"].min(), 0) - 0.1, highest + 0.1)
-    for axes in panels[::columns]:
-        axes.set_ylabel("Pearson's r")
     for axes in panels[-columns:]:
         name_layers(axes, layers)
     return canvas
 
 
 def _voxels(voxels: xr.Dataset, best: pd.DataFrame) -> Canvas:
-    canvas, panels = style.panels(len(best), size=(2.4, 2.2), sharey=True)
+    canvas, panels = style.panels(len(best), size=(2.4, 2.2), ylabel="Pearson's r", sharey=True)
     for axes, row in zip(panels, best.itertuples(), strict=True):
         entry = ((voxels["model"] == row.model) & (voxels["layer"] == row.best_layer)).values.argmax()
         own = voxels.isel(entry=entry, voxel=(voxels["roi"] == row.roi).values)
         axes.plot([0, 1], [0, 1], color=style.CEILING, linewidth=2, zorder=0)
         axes.scatter(own["ceiling"], own["score"], s=5, alpha=0.5, linewidths=0, rasterized=True)
         axes.set(title=f"{row.roi}: {row.best_layer}", xlabel="Noise ceiling")
-    for axes in panels[::4]:
-        axes.set_ylabel("Pearson's r")
     return canvas
 
 

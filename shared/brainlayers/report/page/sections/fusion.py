@@ -11,7 +11,7 @@ from brainlayers.core.store import Store
 from brainlayers.numerics.stats.significance import ALPHA
 from brainlayers.report.page import fusion_figures as figures
 from brainlayers.report.page import style
-from brainlayers.report.page.parts import Figure, Section, Table
+from brainlayers.report.page.parts import Section, Table, filled_tables
 from brainlayers.report.page.time_courses import FEW_TIMES
 
 _MOST_NAMED = 8
@@ -24,10 +24,8 @@ def build(store: Store) -> Section:
     layers, measures = matches[~is_roi], {"unweighted": curves.isel(target=~is_roi)}
     tables = {"unweighted": layers}
     if "weighted_curves" in store:
-        tables["weighted"], measures["weighted"] = (
-            store.table("weighted_matches"),
-            store.read("weighted_curves"),
-        )
+        tables["weighted"] = store.table("weighted_matches")
+        measures["weighted"] = store.read("weighted_curves")
     model, deep = layers["model"].iloc[0], list(layers["model"][layers["model"].duplicated()].unique())
     title = "Fusion: where and when" if is_roi.any() else "Layers over time"
     section = Section(title, exclusions=store.attrs["notes"], methods=_methods(store))
@@ -43,7 +41,7 @@ def build(store: Store) -> Section:
     return section
 
 
-def _tables(store: Store) -> list[str | Figure | Table]:
+def _tables(store: Store) -> list[Table]:
     over = "objects and subjects" if store.attrs["tests_subjects"] else "objects, for these subjects"
     captions = {
         "matches": "Each unweighted match's peak after the stimulus, its onset, and when its distinct part "
@@ -59,11 +57,7 @@ def _tables(store: Store) -> list[str | Figure | Table]:
     tables = {name: store.table(name) for name in captions if name in store}
     if "shared" in tables:
         tables["shared"] = _most_shared(tables["shared"])
-    return [
-        Table(name, rows.dropna(axis=1, how="all"), captions[name])
-        for name, rows in tables.items()
-        if len(rows)
-    ]
+    return filled_tables(captions, lambda name: tables.get(name, pd.DataFrame()).dropna(axis=1, how="all"))
 
 
 def _most_shared(shared: pd.DataFrame) -> pd.DataFrame:
@@ -132,9 +126,7 @@ def _latencies(rows: pd.DataFrame, name: str, which: str, few_times: bool) -> st
     kept = rows.nlargest(_MOST_NAMED, "peak_score").sort_index()
     rest = f" The table has {len(rows) - len(kept)} more." * (len(rows) > len(kept))
     if few_times:
-        groups = [
-            f"at {ms:.0f} ms for {style.in_words(list(own[name]))}" for ms, own in kept.groupby("peak_ms")
-        ]
+        groups = [f"at {ms:.0f} ms for {style.in_words(own[name])}" for ms, own in kept.groupby("peak_ms")]
         return f"Of the few times given, the unweighted match is highest {', and '.join(groups)}.{rest}"
     times = [
         f"{_interval(row, 'distinct_ms', 'distinct_low_ms', 'distinct_high_ms')} for {row[name]}"
@@ -180,7 +172,7 @@ def _methods(store: Store) -> str:
         "group's RDM, on ranks (Hebart et al. 2018). It counted as significant where all three RDMs matched "
         "each other." * with_rois,
     ]
-    return " ".join(filter(None, sentences))
+    return style.joined(sentences)
 
 
 def _recording_methods(store: Store) -> str:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -109,8 +108,8 @@ def _matrices(brain: xr.DataArray, models: xr.DataArray, table: pd.DataFrame) ->
 
 
 def _result(row: dict[Any, Any]) -> str:
-    interval = f"95% interval {row['low']:.2f} to {row['high']:.2f}, " if np.isfinite(row["low"]) else ""
-    return f"{row['score']:.2f} in {row['model']} ({interval}{style.p_text(row['p'])})"
+    details = style.joined([style.interval_text(row), style.p_text(row["p"])], ", ")
+    return f"{row['score']:.2f} in {row['model']} ({details})"
 
 
 def _figure(arrivals: pd.DataFrame) -> Figure:

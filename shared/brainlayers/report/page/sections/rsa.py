@@ -9,9 +9,9 @@ from brainlayers.core.store import Store
 from brainlayers.numerics.stats.significance import ALPHA
 from brainlayers.report.page import rsa_figures
 from brainlayers.report.page.depth import add_depth
-from brainlayers.report.page.parts import Figure, Section, Table
+from brainlayers.report.page.parts import Figure, Section, Table, filled_tables
 from brainlayers.report.page.rsa_methods import methods
-from brainlayers.report.page.style import in_words, p_text
+from brainlayers.report.page.style import in_words, interval_text, joined, p_text
 from brainlayers.report.page.unique_variance import add_unique_variance
 
 _TABLES = (
@@ -67,7 +67,7 @@ def _model_findings(store: Store, tables: Tables) -> Iterator[str]:
         how = tested.get(str(measure), measure)
         yield " ".join([f"The best layer of {model}, {how}, is {_places(own)}.", *_ties(own)])
     if len(others):
-        yield f"In {in_words(list(others['roi']))}, {model}'s best layer does not fit significantly."
+        yield f"In {in_words(others['roi'])}, {model}'s best layer does not fit significantly."
     if "all_layers" in tables:
         together = tables["all_layers"].query("layers > 1").merge(fitting[["roi", "model"]])
         if places := [f"{row['score']:.2f} in {row['roi']}" for row in together.to_dict("records")]:
@@ -87,20 +87,15 @@ def _places(best: pd.DataFrame) -> str:
 
 def _best_layer(row: dict[Any, Any], in_full: bool) -> str:
     details = [f"r = {row['score']:.2f}"]
-    if in_full and pd.notna(row["low"]):
-        details.append(f"95% interval {row['low']:.2f} to {row['high']:.2f}")
-    if in_full and pd.notna(row["p"]):
-        details.append(p_text(row["p"]))
-    return f"{row['best_layer']} in {row['roi']} ({', '.join(details)})"
+    if in_full:
+        details += [interval_text(row), p_text(row["p"]) if pd.notna(row["p"]) else ""]
+    return f"{row['best_layer']} in {row['roi']} ({joined(details, ', ')})"
 
 
 def _ties(best: pd.DataFrame) -> Iterator[str]:
     tied = best.dropna(subset="tied_layers")
     if len(tied) > 2:
-        yield (
-            f"In {in_words(list(tied['roi']))} it cannot be told from one or more other layers; see the "
-            "tables."
-        )
+        yield f"In {in_words(tied['roi'])} it cannot be told from one or more other layers; see the tables."
     elif len(tied):
         places = [f"{layers} in {roi}" for roi, layers in zip(tied["roi"], tied["tied_layers"], strict=True)]
         yield f"It cannot be told from {'; or from '.join(places)}."
@@ -114,7 +109,7 @@ def _rivals(model: str, comparisons: pd.DataFrame) -> Iterator[str]:
         ("worse", differing.query("difference < 0")),
     ]:
         if len(rows):
-            places = [f"{in_words(list(r['second']))} in {roi}" for roi, r in rows.groupby("roi", sort=False)]
+            places = [f"{in_words(r['second'])} in {roi}" for roi, r in rows.groupby("roi", sort=False)]
             yield f"{model} fits {word} than {'; '.join(places)}."
     if len(own) and differing.empty:
         yield f"No other model can be told from {model} in its fit to any ROI."
@@ -133,7 +128,7 @@ def _cka_findings(tables: Tables) -> Iterator[str]:
 def _distance_findings(store: Store, rois: pd.DataFrame) -> Iterator[str]:
     others = rois[rois["distance"] != "crossnobis"]
     if store.settings["fit_rsa"]["distance"] == "crossnobis" and len(others):
-        rest = in_words(list(others["roi"]))
+        rest = in_words(others["roi"])
         yield f"Crossnobis distances need repeated responses, and could not be computed in {rest}."
 
 
@@ -141,7 +136,7 @@ def _data_findings(tables: Tables) -> Iterator[str]:
     rois = tables["rois"].merge(tables["ceilings"].query("measure == 'unweighted'"))
     if len(unranked := rois[~rois["ranked"]]):
         yield (
-            f"The noise ceiling is not reliably above zero in {in_words(list(unranked['roi']))}, "
+            f"The noise ceiling is not reliably above zero in {in_words(unranked['roi'])}, "
             "so no model is ranked there."
         )
     if len(known := rois[rois["ranked"]].dropna(subset="lower")):
@@ -151,14 +146,14 @@ def _data_findings(tables: Tables) -> Iterator[str]:
         yield f"The noise ceiling is {in_words(bands)}."
     if len(unchecked := rois[rois["needs_runs"]]):
         yield (
-            f"The ceiling is not tested in {in_words(list(unchecked['roi']))}: images that shared their runs "
+            f"The ceiling is not tested in {in_words(unchecked['roi'])}: images that shared their runs "
             "agree even in pure noise, and the study does not say which did. Give the runs in "
             "responses/sub-<id>/runs.tsv."
         )
     if len(unknown := rois[rois["lower"].isna()]):
         yield (
             f"A single RDM without enough repeats gives no noise ceiling, so the reliability of "
-            f"{in_words(list(unknown['roi']))} is unknown."
+            f"{in_words(unknown['roi'])} is unknown."
         )
 
 
@@ -167,7 +162,7 @@ def _cautions(store: Store, tables: Tables) -> Iterator[str]:
     if scores.empty:
         return
     if len(single := subjects[subjects == 1]):
-        where = "" if len(single) == len(subjects) else f" in {in_words(list(single.index))}"
+        where = "" if len(single) == len(subjects) else f" in {in_words(single.index)}"
         yield f"With one RDM{where}, intervals and tests generalise over objects only, not over subjects."
     if subjects.max() == 2:
         yield (
@@ -176,7 +171,7 @@ def _cautions(store: Store, tables: Tables) -> Iterator[str]:
         )
     if len(above := scores[scores["above_ceiling"]]):
         yield (
-            f"Some scores in {in_words(list(above['roi'].unique()))} lie above the noise ceiling; the table "
+            f"Some scores in {in_words(above['roi'].unique())} lie above the noise ceiling; the table "
             "of scores flags them."
         )
     if store.attrs["held_out"] == "images":
@@ -221,7 +216,7 @@ def _figures(store: Store, tables: Tables) -> Iterator[Figure]:
         title: brain["rdms"][brain["roi"].values == roi].mean("rdm").values
         for roi, title in zip(tables["rois"]["roi"], rsa_figures.roi_titles(tables["rois"]), strict=True)
     }
-    distances = in_words(list(tables["rois"]["distance"].unique()))
+    distances = in_words(tables["rois"]["distance"].unique())
     order = ", with objects sorted by category" if "category" in brain else ""
     yield Figure(
         "brain_rdms",
@@ -244,7 +239,7 @@ def _figures(store: Store, tables: Tables) -> Iterator[Figure]:
         )
 
 
-def _tables(store: Store, tables: Tables) -> Iterator[Table]:
+def _tables(store: Store, tables: Tables) -> list[Table]:
     paper = store.settings["fit_rsa"]["comparison"] == "steiger"
     test = "Steiger's test, uncorrected" if paper else "bootstrap, Holm-corrected"
     captions = {
@@ -262,6 +257,4 @@ def _tables(store: Store, tables: Tables) -> Iterator[Table]:
         "ceilings": "Noise ceilings with 95% intervals over objects. "
         "Weighted ones use the weighted fit's folds.",
     }
-    for name, caption in captions.items():
-        if len(tables.get(name, ())):
-            yield Table(name, tables[name].dropna(axis="columns", how="all"), caption)
+    return filled_tables(captions, lambda name: tables.get(name, pd.DataFrame()).dropna(axis=1, how="all"))

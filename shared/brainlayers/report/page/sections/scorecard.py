@@ -52,7 +52,7 @@ def build(store: Store) -> Section:
     section = Section("Which model fits, where and when?")
     section.findings = [f"{_title(study)}: {_finding(cards[_title(study)], study)}" for study in studies]
     section.exclusions = [f"{_title(study)}: {note}" for study in studies for note in study.get("notes", [])]
-    section.methods = " ".join([_METHODS, *filter(None, map(_basis, studies))])
+    section.methods = style.joined([_METHODS, *map(_basis, studies)])
     if len(scores):
         shown = scores.astype({"rank": "Int64"})
         section.blocks = [
@@ -96,7 +96,7 @@ def _leaders(rows: pd.DataFrame, measure: str) -> str:
         return f"{_NO_ORDER[measure]} (the highest is {best['model']}: {_estimate(best, form)})"
     tied = ranked[ranked["rank"] == 1]
     if len(tied) > 1:
-        return f"{claim} {style.in_words(list(tied['model']))} ({tied['score'].iloc[0]:{form}})"
+        return f"{claim} {style.in_words(tied['model'])} ({tied['score'].iloc[0]:{form}})"
     second = "".join(
         f", then {row['model']} ({row['score']:{form}})" for row in ranked[1:2].to_dict("records")
     )
@@ -104,9 +104,8 @@ def _leaders(rows: pd.DataFrame, measure: str) -> str:
 
 
 def _estimate(row: pd.Series, form: str) -> str:
-    score, low, high = (format(value, form) for value in row[["score", "low", "high"]])
-    interval = f", 95% interval {low} to {high}" if pd.notna(row["low"]) else ""
-    return score + interval + (f", {style.p_text(row['p'])}" if pd.notna(row["p"]) else "")
+    p = style.p_text(row["p"]) if pd.notna(row["p"]) else ""
+    return style.joined([format(row["score"], form), style.interval_text(row, form), p], ", ")
 
 
 def _draw(cards: dict[str, pd.DataFrame]) -> Canvas:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
-import matplotlib
 import nibabel as nib
 import numpy as np
 import pandas as pd
@@ -105,8 +104,7 @@ def _findings(model: str, subjects: pd.DataFrame, rois: pd.DataFrame, p: float) 
 def _best_layers(store: Store, layers: pd.DataFrame) -> Canvas:
     named = layers.drop_duplicates("number")
     count = named["number"].max()
-    shades = matplotlib.colormaps[style.SEQUENTIAL](np.linspace(0.05, 1, count))
-    colours = ListedColormap(shades).with_extremes(under="none")
+    colours = ListedColormap(style.shades(count, 0.05, 1)).with_extremes(under="none")
     canvas = _slices(store, layers, "best_layer", "", cmap=colours, vmin=0.5, vmax=count + 0.5)
     canvas.axes[-1].set_yticks(named["number"], named["layer"])
     return canvas

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib import colormaps
 from matplotlib.figure import Figure as Canvas
 
 from brainlayers.core.store import Store
 from brainlayers.numerics.stats.bootstrap import generalises_over
 from brainlayers.numerics.stats.significance import ALPHA
 from brainlayers.report.page import style
-from brainlayers.report.page.parts import Figure, Section, Table
+from brainlayers.report.page.parts import Figure, Section, Table, filled_tables
 
 _MOST_IN_LEGEND = 10
 
@@ -31,7 +30,7 @@ def build(store: Store) -> Section:
         "layer_comparisons": f"Of peaks, corrected for a model's pairs. Under p, they hold for new {over}.",
     }
     blocks: list[str | Figure | Table] = [Figure("time_courses", _time_courses(courses), caption)]
-    blocks += [Table(name, rows, text) for name, text in tables.items() if len(rows := store.table(name))]
+    blocks += filled_tables(tables, store.table)
     findings = list(_findings(store, str(courses["model"].values[0]), over))
     return Section(
         "Encoding of sensors over time", findings, blocks, store.attrs["notes"], _methods(store, over)
@@ -62,7 +61,7 @@ def _findings(store: Store, model: str, over: str) -> Iterator[str]:
 
 def _time_courses(courses: xr.Dataset) -> Canvas:
     models, ms = pd.unique(courses["model"].values), 1000 * courses["time"].values
-    canvas, panels = style.panels(len(models), 3, (3.6, 2.6), sharex=True, sharey=True)
+    canvas, panels = style.panels(len(models), 3, (3.6, 2.6), "Pearson's r", sharex=True, sharey=True)
     top = 1.15 * np.nanmax(
         [0.05, *courses["score"].values.ravel(), *courses["high"].values.ravel(), *courses["ceiling"].values]
     )
@@ -72,7 +71,7 @@ def _time_courses(courses: xr.Dataset) -> Canvas:
         count = own.sizes["entry"]
         axes.axhline(0, color="black", linewidth=0.5)
         axes.plot(ms, courses["ceiling"], color=style.CEILING, linewidth=4)
-        for number, colour in enumerate(colormaps[style.SEQUENTIAL](np.linspace(0, 0.85, count))):
+        for number, colour in enumerate(style.shades(count, 0, 0.85)):
             layer = own.isel(entry=number)
             axes.fill_between(ms, layer["low"], layer["high"], color=colour, alpha=0.12, linewidth=0)
             in_legend = count <= _MOST_IN_LEGEND or number in (0, count - 1)
@@ -83,8 +82,6 @@ def _time_courses(courses: xr.Dataset) -> Canvas:
         axes.set(title=model, xlabel="Time (ms)", ylim=(bottom - 0.22 * top, top))
         axes.margins(x=0)
         axes.legend(fontsize=7, loc="upper left", handlelength=1)
-    for axes in panels[::3]:
-        axes.set_ylabel("Pearson's r")
     return canvas
 
 

@@ -106,7 +106,7 @@ def methods(settings: dict[str, Any]) -> str:
 def _profiles(results: xr.Dataset) -> Figure:
     depth = np.arange(results.sizes["layer"])
     width = max(2.4, _INCHES_PER_LAYER * len(depth))
-    canvas, axes = style.panels(results.sizes["feature"], max(1, int(10 / width)), size=(width, 2.2))
+    canvas, axes = style.panels(results.sizes["feature"], None, (width, 2.2))
     for number, ax in enumerate(axes):
         feature = results.isel(feature=number)
         score, chance = feature["score"].values, feature["chance"].item()
@@ -131,9 +131,7 @@ def _profiles(results: xr.Dataset) -> Figure:
 
 def _matrices(results: xr.Dataset) -> Figure:
     side = max(2.2, _INCHES_PER_LAYER * results.sizes["layer"])
-    canvas, axes = style.panels(
-        results.sizes["feature"], max(1, int(10 / side)), (side, side), sharex=True, sharey=True
-    )
+    canvas, axes = style.panels(results.sizes["feature"], None, (side, side), sharex=True, sharey=True)
     shares = ((results["generalization"] - results["chance"]) / (1 - results["chance"])).values
     colours = colormaps[style.DIVERGING].with_extremes(bad=style.COLOURS[-1])
     layers = results["layer"].values

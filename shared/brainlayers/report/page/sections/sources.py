@@ -55,9 +55,9 @@ def _findings(shown: pd.DataFrame, few_images: list[str]) -> list[str]:
     findings = []
     found, rest = shown[shown["p"] <= ALPHA], shown[shown["p"] > ALPHA]
     if len(found):
-        but = f"; none is significant for {in_words(rest['feature'].tolist())}" if len(rest) else ""
+        but = f"; none is significant for {in_words(rest['feature'])}" if len(rest) else ""
         findings.append(
-            f"The subjects share a source effect of {in_words(found['feature'].tolist())} (largest corrected "
+            f"The subjects share a source effect of {in_words(found['feature'])} (largest corrected "
             f"{p_text(found['p'].max())}){but}."
         )
     elif len(rest):
