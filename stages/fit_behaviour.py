@@ -1,7 +1,6 @@
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 import typer
 
 from brainlayers.runtime.stage import PARAMS, Out, Params, run
@@ -21,7 +20,7 @@ def main(
     part = read_part(behaviour)
     trials = read_behaviour(part.folder)
     if shuffled := shuffles_labels(params):
-        trials = shuffle_evidence(trials, np.random.default_rng(0))
+        trials = shuffle_evidence(trials)
     with write_store(out, "behaviour", [part], {"shuffle_labels": shuffled}) as store:
         write_behaviour(store, trials)
 

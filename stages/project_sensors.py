@@ -4,13 +4,14 @@ from typing import Annotated
 import typer
 
 from brainlayers.runtime.stage import PARAMS, Out, Params, run
-from brainlayers.analyses.virtual_sensors.layers.feature_table import read_features, shuffle_rows
+from brainlayers.analyses.virtual_sensors.layers.feature_table import read_features
 from brainlayers.analyses.virtual_sensors.layers.results import write_sensors
 from brainlayers.analyses.virtual_sensors.layers.settings import SensorSettings
 from brainlayers.core.params import read_settings
 from brainlayers.core.plan import shuffles_labels
 from brainlayers.core.store import write_store
 from brainlayers.networks.layer_store import LayerStore
+from brainlayers.numerics.stats.shuffles import shuffle_rows
 from brainlayers.study.files.parts import read_part
 from brainlayers.study.files.tables import column_name
 

@@ -52,7 +52,7 @@ def lapse_cells(n_sets: int, seed: int) -> list[Cell]:
     def group(slope: float) -> pd.Series:
         slopes, guessing = slope * rng.normal(1, 0.2, (6, 1)), rng.uniform(0, 0.08, (6, 1))
         share = guessing / 2 + (1 - guessing) * expit(slopes * evidence + rng.normal(0, 0.3, (6, 1)))
-        fits = [measures.fit_psychometric(evidence, row)[0] for row in rng.random(share.shape) < share]
+        fits = [measures.fit_with_lapses(evidence, row)[0] for row in rng.random(share.shape) < share]
         return pd.Series(mean_over_subjects(pd.Series(fits)))
 
     null, planted = (pd.DataFrame([group(slope) for _ in range(n_sets)]) for slope in (0, 20))
@@ -76,7 +76,7 @@ def _subject(planted: bool, rng: np.random.Generator) -> dict[str, float]:
     times = rng.lognormal(-0.6 - planted * 0.15 * np.abs(evidence), 0.2)
     same = np.ptp(percepts, axis=0) < 0.45
     return {
-        "slope": measures.fit_psychometric(evidence, choices)[0],
+        "slope": measures.fit_with_lapses(evidence, choices)[0],
         "slowing_ms": 1000 * measures.slowing(evidence, times),
         "pull": measures.categorical_pull(evidence, percepts[0].clip(-1, 1)),
         "ambiguity_effect": measures.ambiguity_effect(1 - np.abs(evidence), np.zeros_like(evidence), same),

@@ -26,9 +26,9 @@ from brainlayers.numerics.decoder.folds import label_codes, persists, stratified
 from brainlayers.numerics.decoder.generalization import Decoders
 from brainlayers.numerics.decoder.solvers import sigmoid
 from brainlayers.numerics.decoder.targets import to_target
-from brainlayers.numerics.stats.clusters import cluster_masses, cluster_test, sign_flips, step_down
+from brainlayers.numerics.stats.clusters import cluster_masses, cluster_test, sign_flips
 from brainlayers.numerics.stats.latency import order_p, sample_spacing
-from brainlayers.numerics.stats.significance import ALPHA, MIN_SUBJECTS
+from brainlayers.numerics.stats.significance import ALPHA, MIN_SUBJECTS, joint_p
 
 SMOOTH = Design("smooth noise", (1, 5, 20))
 BLOCKED = Design("slow drift, labels in blocks", (1, 6, 20), streak=8)
@@ -107,7 +107,7 @@ def label_cells(design: Design, n_sets: int) -> list[Cell]:
 
     def outcomes(n: int, _seed: int) -> Iterator[Outcome]:
         for name, measure in (("none", "false positives"), ("early", "power")):
-            (p,) = step_down([max_over_time([permuted(name) for _ in range(n)])])
+            p = max_over_time([permuted(name) for _ in range(n)]).p
             yield SUBJECT_TEST, measure, "default", p.min() <= ALPHA
 
     return _tally(design, [n for n in design.group_sizes if n < MIN_SUBJECTS], n_sets, outcomes)
@@ -174,7 +174,7 @@ def regression_cells(n_sets: int) -> list[Cell]:
         flips = sign_flips(n, N_PERMUTATIONS, seed)
         for (code, method), subjects in pool.items():
             fits = np.stack(_pick(subjects, n, rng), axis=1)
-            p_values = step_down([cluster_masses(effects, flips) for effects in fits])
+            p_values = joint_p([cluster_masses(effects, flips) for effects in fits])
             for term, p in zip(("linear", "categorical"), p_values, strict=True):
                 measure = "power" if term == code else "false positives"
                 yield f"A code is {term}", measure, method, p.min() <= ALPHA
@@ -199,7 +199,7 @@ def _cluster_outcomes(weak: Array, strong: Array, nulls: list[Array], seed: int)
         )
         yield GROUP_TEST, "power", "MNE", np.any(peer[2] <= ALPHA)
     flips = sign_flips(len(strong), N_PERMUTATIONS, seed)
-    p_values = step_down([cluster_masses(less_skew_bias(effects), flips) for effects in (strong, *nulls)])
+    p_values = joint_p([cluster_masses(less_skew_bias(effects), flips) for effects in (strong, *nulls)])
     yield (
         "A group decodes any of several features",
         "false positives",

@@ -18,7 +18,7 @@ from brainlayers.meg.labels.images import hold_out_images
 from brainlayers.numerics.decoder.folds import stratified_splits
 from brainlayers.numerics.decoder.generalization import Decoders
 from brainlayers.numerics.decoder.targets import to_target
-from brainlayers.numerics.stats.clusters import cluster_test, step_down
+from brainlayers.numerics.stats.clusters import cluster_test
 from brainlayers.numerics.stats.significance import ALPHA
 
 TEST = "A feature of the images, or of whole runs, is decoded"
@@ -110,7 +110,7 @@ def _rejects(design: Design, effect: float, seed: int, rng: np.random.Generator)
         recordings.append((courses[shown] + rng.normal(size=(len(shown), design.n_sensors, _N_TIMES)), shown))
     orders = image_orders(labels, _N_PERMUTATIONS, [seed])
     scores = [image_scores(*each, own, next(orders)) for each, own in zip(recordings, labels, strict=True)]
-    by_images = bool(step_down([over_images(scores)])[0].min() <= ALPHA)
+    by_images = bool(over_images(scores).p.min() <= ALPHA)
     return by_images, design.beside_cluster_test and not effect and _by_subjects(recordings, names, seed)
 
 

@@ -10,12 +10,12 @@ from benchmarks.calibration import sensor_encoding
 from benchmarks.calibration.cells import Cell, Measure
 from brainlayers.analyses.encoding.model.correlation import p_above_zero
 from brainlayers.analyses.encoding.model.fitting import LayerEncoding, cross_validate
-from brainlayers.analyses.encoding.model.ridge import layer_gram
 from brainlayers.analyses.encoding.model.settings import EncodingSettings
 from brainlayers.analyses.encoding.model.summary import BOOTSTRAPS, judge_roi, layer_scores, summarise
 from brainlayers.analyses.encoding.model.voxels import Targets, Voxels, measure_reliability
 from brainlayers.core.arrays import Array
 from brainlayers.numerics.baselines import shared_baselines
+from brainlayers.numerics.gram import read_gram
 from brainlayers.numerics.stats.bootstrap import object_counts
 from brainlayers.numerics.stats.significance import ALPHA
 from brainlayers.runtime.parallel import spread
@@ -87,7 +87,7 @@ def run_cells(job: tuple[str, int]) -> list[Cell]:
         ]
         targets = Targets(list(map(str, objects)), objects, voxels, [])
         fit = LayerEncoding(
-            "model", "layer", *cross_validate(layer_gram([layer])[0], targets, EncodingSettings(seed=seed))
+            "model", "layer", *cross_validate(read_gram([layer])[0], targets, EncodingSettings(seed=seed))
         )
         counts = object_counts(len(objects), BOOTSTRAPS, seed)
         hits += [p_above_zero(layer_scores(targets, [index], [fit], counts))[0] <= ALPHA for index in (0, 1)]
@@ -144,7 +144,7 @@ def _one_set(scenario: Scenario, seed: int) -> dict[str, float]:
     driven, noise = (_targets(scenario, object_of, own, rng) for own in (signal, 0 * signal))
     settings = EncodingSettings(seed=seed)
     fits = [
-        LayerEncoding("model", name, *cross_validate(layer_gram([units])[0], driven, settings))
+        LayerEncoding("model", name, *cross_validate(read_gram([units])[0], driven, settings))
         for name, units in layers.items()
     ]
     # All p-values are uncorrected, so that no correction hides a liberal test.
@@ -173,7 +173,7 @@ def _any_unrelated_layer_predicts(seed: int) -> bool:
         )
         voxels.append(replace(targets.voxels[0], roi=roi))
     targets, settings = replace(targets, voxels=voxels), EncodingSettings(seed=seed)
-    grams = (layer_gram([rng.normal(size=(len(objects), 2**power))])[0] for power in range(10))
+    grams = (read_gram([rng.normal(size=(len(objects), 2**power))])[0] for power in range(10))
     fits = [
         LayerEncoding("model", str(n), *cross_validate(gram, targets, settings))
         for n, gram in enumerate(grams)

@@ -19,7 +19,6 @@ from brainlayers.analyses.fusion.matching.inference import (
     relabelled_matches,
 )
 from brainlayers.analyses.fusion.matching.latencies import onset_time, peak_score, peak_time
-from brainlayers.analyses.fusion.matching.ranks import unit_ranks
 from brainlayers.analyses.fusion.matching.settings import FusionSettings
 from brainlayers.core.arrays import Array
 from brainlayers.numerics.rdms.distances import correlation_rdm, count_objects, layer_rdms, pair_objects
@@ -27,6 +26,7 @@ from brainlayers.numerics.rdms.permutation import draw_orders
 from brainlayers.numerics.rdms.scoring import spearman
 from brainlayers.numerics.stats.bootstrap import object_counts
 from brainlayers.numerics.stats.latency import after_event, onset_times, peak_samples
+from brainlayers.numerics.stats.ranks import unit_ranks
 from brainlayers.numerics.stats.significance import ALPHA, MIN_SUBJECTS
 from brainlayers.numerics.weighting.ridge import ChannelRidge, ObjectSplit, draw_splits
 from brainlayers.numerics.weighting.weighted import ridge_folds

@@ -29,10 +29,9 @@ from brainlayers.numerics.rdms.scoring import (
     bootstrap_scores,
     whole,
 )
+from brainlayers.numerics.stats.best_layer import tied_with_best
 from brainlayers.numerics.stats.bootstrap import Scores, object_counts
-from brainlayers.numerics.stats.corrections import holm
-from brainlayers.numerics.stats.pairs import tied_with_best
-from brainlayers.numerics.stats.significance import ALPHA
+from brainlayers.numerics.stats.significance import ALPHA, holm
 from brainlayers.numerics.weighting.ceilings import (
     ceiling_p,
     cross_validated_step_up,

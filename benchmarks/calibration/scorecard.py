@@ -22,8 +22,8 @@ from brainlayers.report.scorecard.estimates import (
     ModelScore,
     estimate_gain,
     estimate_share,
+    fit_share,
 )
-from brainlayers.report.scorecard.measures import fit_share
 
 _LEVELS = np.arange(3)
 _LAYER = (8, 3)

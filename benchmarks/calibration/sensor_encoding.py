@@ -10,11 +10,11 @@ from scipy.signal import lfilter
 
 from benchmarks.calibration.cells import Cell, Measure
 from brainlayers.analyses.encoding.model.fitting import LayerEncoding, cross_validate
-from brainlayers.analyses.encoding.model.ridge import layer_gram
 from brainlayers.analyses.encoding.model.settings import SensorEncodingSettings
 from brainlayers.analyses.encoding.sensors.responses import sensor_targets
 from brainlayers.analyses.encoding.sensors.summary import summarise_sensors
 from brainlayers.core.arrays import Array
+from brainlayers.numerics.gram import read_gram
 from brainlayers.numerics.stats.significance import ALPHA
 
 ANY_TIME = "Any layer predicts sensors at any time"
@@ -113,7 +113,7 @@ def _one_set(scenario: Scenario, seed: int) -> dict[str, float]:
         LayerEncoding(
             "model" if name in ("planted", "equal") else name,
             name,
-            *cross_validate(layer_gram([units])[0], sensors.targets, settings),
+            *cross_validate(read_gram([units])[0], sensors.targets, settings),
         )
         for name, units in layers.items()
     ]

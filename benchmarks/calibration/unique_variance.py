@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.calibration.cells import Cell
 from brainlayers.analyses.rsa.unique_nuisance import Nuisance
-from brainlayers.analyses.rsa.unique_variance import Shared, one_sided_p, semipartial_scores, shared_variance
+from brainlayers.analyses.rsa.unique_variance import Shared, semipartial_scores, shared_variance
 from brainlayers.core.arrays import Array
 from brainlayers.numerics.rdms.distances import correlation_rdm, pair_objects
 from brainlayers.numerics.rdms.scoring import bootstrap_scores, whole
@@ -58,7 +58,7 @@ def cells(n_sets: int = 400) -> list[Cell]:
 def design_cells(design: Design, n_sets: int) -> Iterator[Cell]:
     name = f"{design.name} (fresh)" if design in FRESH_DESIGNS else design.name
     unique, shared = zip(*(_trial(design, seed) for seed in range(n_sets)), strict=True)
-    null, planted = np.sum([one_sided_p(scores) <= ALPHA for scores in unique], axis=0).tolist()
+    null, planted = np.sum([scores.p_above_zero() <= ALPHA for scores in unique], axis=0).tolist()
     yield Cell(_UNIQUE, name, "false positives", null, n_sets)
     yield Cell(_UNIQUE, name, "power", planted, n_sets)
     target = np.mean([scores.mean[1] for scores in unique])

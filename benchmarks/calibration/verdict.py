@@ -7,8 +7,7 @@ import numpy as np
 from scipy.stats import binomtest, fisher_exact
 
 from benchmarks.calibration.cells import Cell
-from brainlayers.numerics.stats.corrections import holm
-from brainlayers.numerics.stats.significance import ALPHA
+from brainlayers.numerics.stats.significance import ALPHA, holm
 
 MOST_POOLED_FALSE_POSITIVES = 0.06
 PEERS = ("rsatoolbox", "MNE")

@@ -40,7 +40,7 @@ def test_the_psychometric_fit_recovers_a_planted_curve():
     rng = np.random.default_rng(0)
     evidence = rng.uniform(-50, 50, 20_000)
     choice = rng.random(len(evidence)) < expit(0.1 * evidence - 0.5)
-    assert measures.fit_psychometric(evidence, choice) == pytest.approx((0.1, -0.5), rel=0.08)
+    assert measures.fit_with_lapses(evidence, choice)[:2] == pytest.approx((0.1, -0.5), rel=0.08)
 
 
 def test_lapses_do_not_flatten_the_curve():
@@ -88,7 +88,7 @@ def test_the_stage_finds_all_three_experiments_effects(simulated, run_stage, tmp
 
 
 def test_shuffled_evidence_has_no_effects(simulated):
-    shuffled = shuffle_evidence(read_behaviour(simulated), np.random.default_rng(0))
+    shuffled = shuffle_evidence(read_behaviour(simulated))
     effects = group_effects(measure_subjects(shuffled)).set_index("measure")
     assert len(effects) == 4
     assert (effects["p"] > 0.05).all()

@@ -9,8 +9,13 @@ from scipy.spatial.distance import pdist
 from scipy.stats import sem, spearmanr
 
 from brainlayers.analyses.checkpoints.settings import CheckpointSettings
-from brainlayers.analyses.checkpoints.smoothing import smooth_over_accuracy
-from brainlayers.analyses.checkpoints.tracking import KIND, shared_settings, track, write_track
+from brainlayers.analyses.checkpoints.tracking import (
+    KIND,
+    shared_settings,
+    smooth_over_accuracy,
+    track,
+    write_track,
+)
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, write_store
 from brainlayers.matching.brain import Brain, ObjectTable, Region, read_brain

@@ -14,7 +14,7 @@ from brainlayers.analyses.encoding.check import check_encoding
 from brainlayers.analyses.encoding.model import fitting
 from brainlayers.analyses.encoding.model.correlation import correlations
 from brainlayers.analyses.encoding.model.fitting import cross_validate, draw_folds
-from brainlayers.analyses.encoding.model.ridge import PENALTIES, KernelRidge, layer_gram
+from brainlayers.analyses.encoding.model.ridge import PENALTIES, KernelRidge
 from brainlayers.analyses.encoding.model.settings import EncodingSettings
 from brainlayers.analyses.encoding.model.summary import judge_roi
 from brainlayers.analyses.encoding.model.voxels import Targets, Voxels, measure_reliability, read_targets
@@ -23,6 +23,7 @@ from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, write_store
 from brainlayers.networks.layer_store import LayerStore, open_models
 from brainlayers.numerics.baselines import shared_baselines
+from brainlayers.numerics.gram import read_gram
 from brainlayers.numerics.stats.bootstrap import object_counts
 from brainlayers.report.metrics.files import flatten
 from brainlayers.report.page.sections.encoding import build
@@ -64,7 +65,7 @@ def test_scores_equal_those_of_ridgecv(n_units, monkeypatch):
         peer = RidgeCV(alphas(units[~test]), alpha_per_target=True).fit(units[~test], responses[~test])
         expected.append(pearsonr(peer.predict(units[test]), responses[test]).statistic)
     assert len(set(peer.alpha_)) > 3
-    gram, _ = layer_gram(np.array_split(units, 3, axis=1))
+    gram, *_ = read_gram(np.array_split(units, 3, axis=1))
     (scores,), _ = cross_validate(gram, one_roi(responses, np.arange(60)), SETTINGS)
     np.testing.assert_allclose(scores, np.mean(expected, axis=0), atol=1e-7)
 
@@ -82,7 +83,7 @@ def test_the_penalty_is_chosen_by_leaving_out_whole_objects():
         for alpha in alphas(x)
     ]
     expected = Ridge(alphas(x)[np.argmin(errors, axis=0)]).fit(x, y).predict(units[~training])
-    predicted = KernelRidge(layer_gram([units])[0], object_of, training).predict(y)
+    predicted = KernelRidge(read_gram([units])[0], object_of, training).predict(y)
     np.testing.assert_allclose(predicted + y.mean(axis=0), expected, atol=1e-6, rtol=0)
 
 
@@ -91,7 +92,7 @@ def test_one_test_stimulus_does_not_sway_the_prediction_of_another():
     training, altered = np.arange(30) >= 6, units.copy()
     altered[0] *= 20
     first, second = (
-        KernelRidge(layer_gram([x])[0], np.arange(30), training).predict(responses[training])
+        KernelRidge(read_gram([x])[0], np.arange(30), training).predict(responses[training])
         for x in (units, altered)
     )
     np.testing.assert_allclose(first[1:], second[1:], atol=1e-4)
@@ -100,7 +101,7 @@ def test_one_test_stimulus_does_not_sway_the_prediction_of_another():
 def test_an_unrelated_layer_scores_zero_though_both_know_the_objects():
     rng, object_of = np.random.default_rng(0), np.repeat(np.arange(20), 4)
     units, responses = (rng.normal(size=(20, n))[object_of] + rng.normal(0, 0.3, (80, n)) for n in (50, 2000))
-    (scores,), _ = cross_validate(layer_gram([units])[0], one_roi(responses, object_of), SETTINGS)
+    (scores,), _ = cross_validate(read_gram([units])[0], one_roi(responses, object_of), SETTINGS)
     assert abs(scores.mean()) < 0.02
 
 
@@ -257,7 +258,7 @@ def test_baselines_are_fitted_as_unpenalised_predictors():
     runs, training = np.eye(4)[np.arange(40) % 4], np.arange(40) < 30
     baselines = shared_baselines(runs.T, np.arange(40))
     x, y = (v - LinearRegression().fit(runs[training], v[training]).predict(runs) for v in (units, responses))
-    predicted = KernelRidge(layer_gram([units])[0], np.arange(40), training, baselines).predict(
+    predicted = KernelRidge(read_gram([units])[0], np.arange(40), training, baselines).predict(
         responses[training]
     )
     peers = [

@@ -18,10 +18,10 @@ from brainlayers.analyses.fusion.matching.distances import rdms_over_time, white
 from brainlayers.analyses.fusion.matching.distinct import distinct_courses, distinct_parts
 from brainlayers.analyses.fusion.matching.inference import between_p, cluster_p, relabelled_matches
 from brainlayers.analyses.fusion.matching.latencies import onset_time, peak_time
-from brainlayers.analyses.fusion.matching.ranks import unit_ranks
 from brainlayers.analyses.fusion.matching.trial_order import shares_lost
 from brainlayers.numerics.rdms.permutation import draw_orders
 from brainlayers.numerics.stats.bootstrap import object_counts
+from brainlayers.numerics.stats.ranks import unit_ranks
 
 N = 16
 OBJECTS, RUNS = np.tile(np.arange(N), 4), np.repeat(np.arange(4), N)

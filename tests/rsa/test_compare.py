@@ -6,13 +6,12 @@ from rsatoolbox.rdm import RDMs, compare
 from scipy.stats import ttest_1samp
 
 from benchmarks.calibration.rsa import DataSet, Design
-from brainlayers.analyses.rsa.compare import best_layers_p, compare_models
-from brainlayers.analyses.rsa.steiger import steiger_p
+from brainlayers.analyses.rsa.compare import best_layers_p, compare_models, steiger_p
 from brainlayers.core.errors import InputError
 from brainlayers.numerics.rdms.distances import correlation_rdm, square
 from brainlayers.numerics.rdms.scoring import bootstrap_scores, whole
+from brainlayers.numerics.stats.best_layer import tied_with_best
 from brainlayers.numerics.stats.bootstrap import Scores, object_counts
-from brainlayers.numerics.stats.pairs import tied_with_best
 
 
 def simulate(n_objects, n_subjects):

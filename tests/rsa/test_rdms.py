@@ -4,7 +4,8 @@ from scipy.spatial.distance import pdist
 from scipy.stats import rankdata, spearmanr, zscore
 
 from brainlayers.numerics.rdms.distances import layer_rdms, varies
-from brainlayers.numerics.rdms.scoring import Fold, kendall_tau, spearman, standard_ranks, whole
+from brainlayers.numerics.rdms.scoring import Fold, kendall_tau, spearman, whole
+from brainlayers.numerics.stats.ranks import standard_ranks
 
 
 def test_streamed_rdms_equal_scipys_on_object_means():

@@ -7,9 +7,9 @@ from sklearn.linear_model import LinearRegression
 
 from benchmarks.calibration.unique_variance import DESIGNS, design_cells
 from brainlayers.analyses.rsa.unique_nuisance import Nuisance, nuisance_basis
-from brainlayers.analyses.rsa.unique_variance import one_sided_p, semipartial_scores, shared_variance
+from brainlayers.analyses.rsa.unique_variance import semipartial_scores, shared_variance
 from brainlayers.core.errors import InputError
-from brainlayers.matching.unique_check import check_partial_out
+from brainlayers.matching.settings import check_partial_out
 from brainlayers.numerics.rdms.distances import correlation_rdm
 from brainlayers.numerics.rdms.scoring import bootstrap_scores, whole
 from brainlayers.numerics.stats.bootstrap import object_counts
@@ -49,7 +49,7 @@ def test_unique_variance_is_the_gain_in_r_squared_on_each_subjects_pairs():
 def test_only_a_layer_with_more_of_the_brain_is_significant():
     layers = np.array([rdm(PIXELS, MORE), rdm(PIXELS, OTHER), np.exp(rdm(PIXELS)), -rdm(MORE)])
     scores = semipartial_scores(layers, NUISANCE, BRAIN[None], COUNTS, N)
-    assert (one_sided_p(scores) <= 0.05).tolist() == [True, False, False, False]
+    assert (scores.p_above_zero() <= 0.05).tolist() == [True, False, False, False]
     assert scores.mean[2] == 0 > scores.mean[3]
 
 

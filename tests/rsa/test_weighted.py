@@ -16,7 +16,8 @@ from brainlayers.matching.patterns import Patterns, pattern_rdm
 from brainlayers.matching.settings import LbfgsSettings
 from brainlayers.numerics.rdms.distances import condensed, correlation_rdm, layer_rdms, pair_objects, square
 from brainlayers.numerics.rdms.permutation import draw_orders, family_p, permutation_p, permuted_pairs
-from brainlayers.numerics.rdms.scoring import spearman, standard_ranks, whole
+from brainlayers.numerics.rdms.scoring import spearman, whole
+from brainlayers.numerics.stats.ranks import standard_ranks
 from brainlayers.numerics.weighting.ridge import ChannelRidge, ObjectSplit, draw_splits
 from brainlayers.numerics.weighting.ridge_solver import PENALTIES
 from brainlayers.numerics.weighting.weighted import permuted_fits, ridge_folds, weighted_rsa

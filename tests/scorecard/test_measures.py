@@ -4,9 +4,8 @@ from scipy.stats import t
 
 from brainlayers.networks.building.train_settings import TrainSettings
 from brainlayers.networks.model_settings import ModelSettings
-from brainlayers.report.scorecard.estimates import estimate_share
+from brainlayers.report.scorecard.estimates import estimate_share, fit_share
 from brainlayers.report.scorecard.families import Family, find_families
-from brainlayers.report.scorecard.measures import fit_share
 from brainlayers.report.scorecard.settings import ScorecardSettings
 from brainlayers.report.scorecard.where import level_of
 

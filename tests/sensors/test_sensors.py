@@ -4,12 +4,13 @@ import pytest
 import xarray as xr
 
 from benchmarks.calibration.sensors import DESIGNS, sensor_cells
-from brainlayers.analyses.virtual_sensors.layers.feature_table import read_features, shuffle_rows
+from brainlayers.analyses.virtual_sensors.layers.feature_table import read_features
 from brainlayers.analyses.virtual_sensors.layers.results import write_sensors
 from brainlayers.analyses.virtual_sensors.layers.settings import SensorSettings
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, write_store
 from brainlayers.networks.layer_store import Label, LayerStore
+from brainlayers.numerics.stats.shuffles import shuffle_rows
 from brainlayers.report.page.sections.sensors import build
 from brainlayers.study.watching.index import write_index
 from tests.helpers import save_layers

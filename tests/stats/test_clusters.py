@@ -6,7 +6,8 @@ from scipy.stats import t as student
 from scipy.stats import ttest_1samp
 
 from brainlayers.core.errors import InputError
-from brainlayers.numerics.stats.clusters import MaxTest, cluster_masses, cluster_test, sign_flips, step_down
+from brainlayers.numerics.stats.clusters import cluster_masses, cluster_test, sign_flips
+from brainlayers.numerics.stats.significance import MaxTest, joint_p
 
 
 def effects(n_subjects, shape, seed=0):
@@ -75,14 +76,14 @@ def test_too_few_subjects_get_no_p_value_and_nan_is_refused():
 def test_step_down_holds_each_test_against_those_not_yet_rejected():
     strong = MaxTest(np.array([9.0, 5.0]), np.array([9.0, 6.0, 1.0, 1.0]))
     weak = MaxTest(np.array([3.0, 0.0]), np.array([3.0, 0.0, 4.0, 2.0]))
-    np.testing.assert_allclose(step_down([weak, strong]), [[0.5, 1.0], [0.25, 0.5]])
+    np.testing.assert_allclose(joint_p([weak, strong]), [[0.5, 1.0], [0.25, 0.5]])
 
 
 def test_a_p_value_of_one_in_twenty_is_not_rounded_up():
-    assert step_down([MaxTest(np.array([19.0]), np.arange(20.0)[::-1])])[0] == 0.05
+    assert joint_p([MaxTest(np.array([19.0]), np.arange(20.0)[::-1])])[0] == 0.05
 
 
 def test_six_subjects_can_show_seven_features():
     flips = sign_flips(6, 10_000, seed=0)
     tests = [cluster_masses(effects(6, (20,), seed) + 2, flips) for seed in range(7)]
-    assert max(p.min() for p in step_down(tests)) < 0.05
+    assert max(p.min() for p in joint_p(tests)) < 0.05

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from brainlayers.numerics.stats.corrections import holm
+from brainlayers.numerics.stats.significance import holm
 
 
 def test_holm_multiplies_by_the_tests_left_and_keeps_their_order():

@@ -21,11 +21,17 @@ def crossnobis(
     runs: Sequence[object] | Array,
     noise: Array | Normalisation = "none",
 ) -> Array:
-    """The n × n RDM of `patterns`, observations × units, with the conditions in sorted order.
+    """Distances between conditions, cross-validated over runs so that equal conditions average zero.
 
-    Entries are squared distances per unit, and may be negative. A pair of conditions is measured in the runs
-    that hold both, and is NaN if fewer than two do. `noise` is a units × units precision, which must come
-    from other data; or `univariate` or `multivariate`, to estimate one without bias from three runs or more.
+    Args:
+        patterns: observations × units.
+        conditions, runs: a label for each observation.
+        noise: a units × units precision, which must come from other data; or `univariate` or `multivariate`,
+            to estimate one without bias from three runs or more; or `none`, the default.
+
+    Returns:
+        n × n squared distances per unit, which may be negative, with the conditions in sorted order. A pair
+        is measured in the runs that hold both, and is NaN if fewer than two do.
     """
     patterns = np.asarray(patterns, dtype=float)
     if patterns.ndim != 2 or not patterns.size:
@@ -84,10 +90,16 @@ def cross_validated_rdm(
 
 
 def noise_precision(residuals: Array, dof: int) -> Array:
-    """units × units: the inverse of the covariance of observations × units, shrunk towards its diagonal.
+    """The inverse of the noise's covariance, for `crossnobis`.
 
-    The shrinkage is that of Schäfer and Strimmer (2005), scaled as in rsatoolbox. A unit that never varies
-    gets no weight.
+    It is shrunk towards its diagonal as by Schäfer and Strimmer (2005), and scaled as in rsatoolbox.
+
+    Args:
+        residuals: observations × units.
+        dof: their degrees of freedom, such as the observations less the conditions.
+
+    Returns:
+        units × units. A unit that never varies gets no weight.
     """
     n, n_units = residuals.shape
     require_memory(

@@ -10,8 +10,16 @@ from brainlayers.core.arrays import Array
 from brainlayers.matching.brain import ObjectTable, Region
 from brainlayers.matching.patterns import pattern_rdm
 from brainlayers.matching.settings import LbfgsSettings
-from brainlayers.numerics.rdms.distances import average_objects, correlation_rdm, pair_objects, square
-from brainlayers.numerics.rdms.scoring import Fold, mean_of_others, standardised
+from brainlayers.numerics.rdms.distances import (
+    average_objects,
+    correlation_rdm,
+    pair_objects,
+    pairs_among,
+    square,
+)
+from brainlayers.numerics.rdms.scoring import Fold, mean_of_others
+from brainlayers.numerics.stats.ranks import standardised
+from brainlayers.numerics.stats.shuffles import first_share, orders_within
 
 
 @dataclass(frozen=True)
@@ -28,9 +36,15 @@ class Side:
 
 
 def fit_weights(features: Array, target: Array, iterations: int) -> Array:
-    """The weights w, starting from ones, that raise corr(RDM(`features` ∘ w), `target`).
+    """Reweight units so that their RDM is more like a target: raises corr(RDM(features ∘ w), target).
 
-    `features` is objects × units. `target` is a condensed RDM, with NaN in cells to ignore.
+    Args:
+        features: objects × units.
+        target: a condensed RDM, with NaN in cells to ignore.
+        iterations: steps of L-BFGS-B, from weights of one.
+
+    Returns:
+        w, a weight for each unit.
     """
     start = np.ones(features.shape[1])
     return minimize(
@@ -131,11 +145,7 @@ def lbfgs_folds(
 
 def _divide(groups: Array, share: float, fewest: int, rng: np.random.Generator) -> Array:
     """Whether each member is among a random `share` of its group, with at least `fewest` on each side."""
-    training = np.zeros(len(groups), bool)
-    for group in np.unique(groups):
-        members = rng.permutation(np.flatnonzero(groups == group))
-        training[members[: np.clip(round(share * len(members)), fewest, len(members) - fewest)]] = True
-    return training
+    return first_share(groups, share, fewest)[np.argsort(orders_within(groups, 1, rng)[0])]
 
 
 def _image_side(design: ObjectTable, regions: Sequence[Region], images: Array) -> Side:
@@ -145,8 +155,7 @@ def _image_side(design: ObjectTable, regions: Sequence[Region], images: Array) -
 
 
 def _object_side(design: ObjectTable, regions: Sequence[Region], objects: Array) -> Side:
-    first, second = pair_objects(len(objects))
-    pairs = np.flatnonzero(objects[first] & objects[second])
+    pairs = pairs_among(objects)
     return Side(objects[design.object_of], objects, pairs, [region.rdms[:, pairs] for region in regions])
 
 

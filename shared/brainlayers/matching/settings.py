@@ -1,12 +1,14 @@
 """The `fit_rsa` section of params.yaml."""
 
+from collections.abc import Collection, Sequence
 from typing import Literal
 
 from pydantic import Field
 
+from brainlayers.core.errors import InputError, listing
 from brainlayers.core.params import Name, Settings
-from brainlayers.matching.unique_check import DEFAULT_PARTIAL_OUT
 
+DEFAULT_PARTIAL_OUT = ("pixels", "animacy")
 Distance = Literal["correlation", "crossnobis"]
 Normalisation = Literal["multivariate", "univariate", "none"]
 
@@ -76,3 +78,12 @@ class RsaSettings(BrainSettings):
     """Permutations of objects, for the weighted scores' p-values and the ceilings' verdict."""
     seed: int = Field(default=0, ge=0)
     """Seeds folds, draws, bootstrap samples, permutations and the shuffling under `shuffle_labels`."""
+
+
+def check_partial_out(names: Sequence[str], models: Collection[str]) -> None:
+    """`models` holds all that `fit_rsa` scores in any study. The default's names may be absent."""
+    if unknown := [name for name in names if name not in models and name not in DEFAULT_PARTIAL_OUT]:
+        raise InputError(
+            f"params.yaml: fit_rsa.partial_out names {listing(unknown)}, which fit_rsa scores in no study. "
+            f"Choose from its models ({listing(sorted(models))}), or add the model to run.rsa_models."
+        )

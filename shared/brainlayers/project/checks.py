@@ -8,7 +8,7 @@ from typing import Any
 from brainlayers.core.errors import InputError, gather, listing, refuse
 from brainlayers.core.params import read_params, user_path, validate
 from brainlayers.examples.rendering.fonts.search import font_files
-from brainlayers.matching.unique_check import check_partial_out
+from brainlayers.matching.settings import check_partial_out
 from brainlayers.networks.check import check_model
 from brainlayers.networks.controls.animacy import why_no_animacy
 from brainlayers.networks.training.class_folders import find_class_folders

@@ -11,8 +11,8 @@ from brainlayers.analyses.behaviour.table import ANSWERS, unused_columns
 from brainlayers.core.arrays import Array
 from brainlayers.core.store import StoreWriter
 from brainlayers.core.trees import Metrics, with_interval
-from brainlayers.numerics.stats.corrections import holm
-from brainlayers.numerics.stats.significance import MIN_SUBJECTS
+from brainlayers.numerics.stats.shuffles import null_order
+from brainlayers.numerics.stats.significance import MIN_SUBJECTS, holm
 
 MEASURES = {"slope": "choice", "slowing_ms": "response_time", "pull": "report", "ambiguity_effect": "same"}
 # The tests are one-sided: reports that ignore the stimulus have a negative pull, which is no finding.
@@ -23,13 +23,11 @@ _PAIR_DECIMALS = 2
 _PAUSE = 10
 
 
-def shuffle_evidence(trials: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+def shuffle_evidence(trials: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
     """Shuffle the stimuli among each subject's trials that have the same kinds of answer."""
-    shuffled = trials.copy()
-    stimulus = ["evidence", "other_evidence"]
-    for _, rows in trials.groupby(["subject", *(trials[answer].isna() for answer in ANSWERS)]):
-        shuffled.loc[rows.index, stimulus] = rng.permutation(rows[stimulus].to_numpy())
-    return shuffled
+    alike = trials.groupby(["subject", *(trials[answer].isna() for answer in ANSWERS)]).ngroup().to_numpy()
+    order = null_order(len(trials), seed, within=alike)
+    return trials.assign(**{name: trials[name].to_numpy()[order] for name in ("evidence", "other_evidence")})
 
 
 def measure_subjects(trials: pd.DataFrame) -> pd.DataFrame:

@@ -12,11 +12,6 @@ _PRIOR_SD = 20.0
 _LAPSE_PRIOR, _MOST_LAPSES = 20, 0.5
 
 
-def fit_psychometric(evidence: Array, choice: Array) -> tuple[float, float]:
-    """The slope and intercept of the log odds of choosing 1, on the trials without a lapse."""
-    return fit_with_lapses(evidence, choice)[:2]
-
-
 def fit_with_lapses(evidence: Array, choice: Array) -> tuple[float, float, float]:
     """The slope, the intercept, and the share of trials on which the subject guesses.
 

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.svm import LinearSVC
 
 from brainlayers.core.arrays import Array
+from brainlayers.numerics.gram import read_gram
 from brainlayers.runtime.threads import in_threads
 
 # A variance below this share of the mean square is the rounding error of single precision.
@@ -21,13 +22,13 @@ def fold_grams(blocks: Iterable[Array], training: Array) -> Array:
     `blocks` are samples × features, a few features at a time. `training` is folds × samples, boolean.
     Features that are constant in training, or not finite, add nothing.
     """
-    n_folds, n_samples = training.shape
     averaging = training / training.sum(axis=1, keepdims=True)
-    grams = np.zeros((n_folds, n_samples, n_samples))
-    for block in blocks:
+
+    def products(block: Array) -> list[Array]:
         parts = np.array_split(block, max(1, round(block.shape[1] / _PART_FEATURES)), axis=1)
-        for products in in_threads(partial(_scaled_products, averaging), parts):
-            grams += products
+        return in_threads(partial(_scaled_products, averaging), parts)
+
+    grams = read_gram(blocks, products).products
     for gram, average in zip(grams, averaging, strict=True):
         gram -= average @ gram
         gram -= (gram @ average)[:, None]
@@ -37,7 +38,6 @@ def fold_grams(blocks: Iterable[Array], training: Array) -> Array:
 def _scaled_products(averaging: Array, block: Array) -> Array:
     """As `fold_grams`, but centred on the mean of all samples. `averaging` takes each fold's mean."""
     block = block - block.mean(axis=0)
-    block[:, ~np.isfinite(block[0])] = 0
     weights, scaled = averaging.astype(block.dtype), np.square(block)
     mean_squares = weights @ scaled
     variances = mean_squares - (weights @ block) ** 2

@@ -7,7 +7,13 @@ import pandas as pd
 
 from brainlayers.analyses.categories.settings import CategorySettings, Units
 from brainlayers.core.arrays import Array
-from brainlayers.numerics.stats.shuffles import null_order, orders_within
+from brainlayers.numerics.stats.shuffles import (
+    deal_folds,
+    first_share,
+    null_order,
+    orders_within,
+    permutations_within,
+)
 
 PAPER_SPLITS = 20
 PAPER_TRAINING_SHARE = 20 / 27
@@ -38,7 +44,7 @@ class CategoryDesign:
 def make_design(
     samples: pd.DataFrame, units: Units, settings: CategorySettings, *, shuffle: bool = False
 ) -> CategoryDesign:
-    """`samples` has an `object` and a `category`, and is indexed as `Design.samples`.
+    """`samples` has an `object` and a `category`, and is indexed as `CategoryDesign.samples`.
 
     Where what is held out as one run is a group of runs, a column `recorded_in` tells those apart.
     """
@@ -50,36 +56,24 @@ def make_design(
         unit = item = objects
         labels = category[np.unique(item, return_index=True)[1]]
         labels = labels[null_order(len(labels), settings.seed)] if shuffle else labels
-        fold = blocks = _stratified_folds(labels, settings.n_folds, rng)
+        fold = blocks = deal_folds(rng.random(len(labels)), settings.n_folds, [labels])
     else:
         item = np.arange(len(samples))
         unit = blocks = pd.factorize(samples.index.droplevel("stimulus"))[0]
         if "recorded_in" in samples:
             blocks = samples.groupby([unit, samples["recorded_in"].to_numpy()]).ngroup().to_numpy()
-        labels = category[orders_within(blocks, 1, rng)[0]] if shuffle else category
+        labels = category[null_order(len(blocks), settings.seed, within=blocks)] if shuffle else category
         fold = pd.factorize(samples.index.get_level_values("run"))[0]
     if settings.protocol == "paper":
         labellings, tested = labels[None], _paper_splits(objects, labels[item], rng)
     else:
         # Permuting within folds keeps each fold's class counts, so the true labelling is one among equals.
-        labellings = np.vstack([labels, labels[orders_within(blocks, settings.n_permutations, rng)]])
+        labellings = labels[permutations_within(blocks, settings.n_permutations, rng)]
         tested = fold[item] == np.unique(fold)[:, None]
     return CategoryDesign(samples.index, units, list(names), unit, item, labellings, tested)
-
-
-def _stratified_folds(labels: Array, n_folds: int, rng: np.random.Generator) -> Array:
-    """Deals each category's objects to the folds in turn, even if it has fewer objects than folds."""
-    folds = np.empty(len(labels), dtype=int)
-    folds[np.lexsort([rng.random(len(labels)), labels])] = np.arange(len(labels)) % n_folds
-    return folds
 
 
 def _paper_splits(objects: Array, labels: Array, rng: np.random.Generator) -> Array:
     """Splits each object's samples at random. Objects with one sample are split within their category."""
     groups = np.where(np.bincount(objects)[objects] > 1, objects, -1 - labels)
-    tested = np.zeros((PAPER_SPLITS, len(objects)), dtype=bool)
-    for group in np.unique(groups):
-        size = np.count_nonzero(groups == group)
-        one_split = np.arange(size) >= round(PAPER_TRAINING_SHARE * size)
-        tested[:, groups == group] = rng.permuted(np.tile(one_split, (PAPER_SPLITS, 1)), axis=1)
-    return tested
+    return ~first_share(groups, PAPER_TRAINING_SHARE)[orders_within(groups, PAPER_SPLITS, rng)]

@@ -10,7 +10,7 @@ from scipy import stats
 from brainlayers.analyses.categories.decoding import Outcome
 from brainlayers.analyses.categories.settings import Protocol, Units
 from brainlayers.core.arrays import Array
-from brainlayers.numerics.stats.corrections import holm
+from brainlayers.numerics.stats.significance import MaxTest, holm, joint_p
 
 MIN_UNITS: dict[Units, int] = {"objects": 12, "runs": 4}
 # In cross-validation each pair of units meets twice, once on either side of the split. Resampling the test
@@ -39,17 +39,16 @@ def balanced_accuracy(counts: Array) -> Array:
 
 def _scores_over_units(outcomes: Mapping[str, Outcome], units: Units) -> pd.DataFrame:
     """Accuracies, 95% intervals, and p against chance, corrected by each relabelling's largest accuracy."""
-    relabelled = {name: balanced_accuracy(outcome.by_labelling) for name, outcome in outcomes.items()}
-    largest = np.max(list(relabelled.values()), axis=0)
+    relabelled = [balanced_accuracy(outcome.by_labelling) for outcome in outcomes.values()]
+    p_values = joint_p([MaxTest(own[0], own, _NEGLIGIBLE) for own in relabelled], step_down=False)
     rows = []
-    for name, outcome in outcomes.items():
+    for (name, outcome), p in zip(outcomes.items(), p_values, strict=True):
         counts = outcome.by_unit[:, outcome.by_unit[1].any(axis=1)]
         accuracy = float(balanced_accuracy(counts.sum(axis=1)))
         if counts.shape[1] < MIN_UNITS[units]:
             rows.append((name, accuracy, np.nan, np.nan, np.nan))
         else:
-            p = np.mean(largest >= relabelled[name][0] - _NEGLIGIBLE)
-            rows.append((name, accuracy, *_interval(accuracy, counts), p))
+            rows.append((name, accuracy, *_interval(accuracy, counts), float(p)))
     return pd.DataFrame(rows, columns=_SCORE_COLUMNS)
 
 

@@ -49,7 +49,7 @@ def decodable(stimuli: pd.DataFrame, units: Units, notes: list[str]) -> pd.DataF
 
 
 def roi_samples(patterns: Mapping[str, xr.Dataset], units: Units, *, pool: bool) -> dict[str, pd.DataFrame]:
-    """By subject, tables of samples × voxels, indexed as `Design.samples`. `pool` joins them into one."""
+    """By subject, tables of samples × voxels, indexed as `CategoryDesign.samples`. `pool` joins them."""
     if units == "objects":
         tables = {subject: data["responses"].to_pandas() for subject, data in patterns.items()}
     else:

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from brainlayers.analyses.checkpoints.settings import CheckpointSettings
-from brainlayers.analyses.checkpoints.smoothing import smooth_over_accuracy
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import StoreWriter
@@ -26,11 +25,12 @@ from brainlayers.numerics.rdms.scoring import (
     whole,
 )
 from brainlayers.numerics.stats.bootstrap import Scores, object_counts
-from brainlayers.numerics.stats.corrections import holm
+from brainlayers.numerics.stats.significance import holm
 from brainlayers.numerics.weighting.ridge import MIN_OBJECTS_RIDGE
 from brainlayers.runtime.parallel import spread, workers
 
 KIND = "checkpoints"
+N_POINTS = 100
 _KEYS = ["roi", "measure", "layer"]
 _NEEDS = {
     "Weighted scores": MIN_OBJECTS_RIDGE,
@@ -134,6 +134,16 @@ def _estimates(place: dict[str, Any], fits: Sequence[LayerFit], scores: Scores, 
     return pd.DataFrame(
         place | {"layer": [fit.layer for fit in fits], name: scores.mean, "low": low, "high": high}
     )
+
+
+def smooth_over_accuracy(accuracy: Array, scores: Array, reach: float) -> pd.DataFrame:
+    """At evenly spaced accuracies, the mean `score` and `sem` of the checkpoints within `reach`.
+
+    Both inputs have one value for each checkpoint. The mean of no checkpoint, and the `sem` of one, are NaN.
+    """
+    points = np.linspace(accuracy.min(), accuracy.max(), N_POINTS)
+    near = pd.DataFrame(np.where(np.abs(accuracy[:, None] - points) <= reach, scores[:, None], np.nan))
+    return pd.DataFrame({"accuracy": points, "score": near.mean(), "sem": near.sem()})
 
 
 def _curves(scores: pd.DataFrame, reach: float) -> pd.DataFrame:

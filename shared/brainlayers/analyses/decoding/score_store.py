@@ -23,7 +23,7 @@ class Decoded:
     n_trials: int
     n_folds: int
     held_out: str
-    """The `unit` of its `Split`."""
+    """The `unit` of its `TrialSplit`."""
     blocked: bool
     """Whether successive trials have like labels, so that slow drift resembles them."""
     n_images: int = 0

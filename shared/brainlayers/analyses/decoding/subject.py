@@ -32,7 +32,7 @@ from brainlayers.numerics.decoder.folds import (
 from brainlayers.numerics.decoder.generalization import Decoders
 from brainlayers.numerics.decoder.solvers import sigmoid
 from brainlayers.numerics.decoder.targets import Target, make_targets, to_target
-from brainlayers.numerics.stats.shuffles import null_order
+from brainlayers.numerics.stats.shuffles import shuffle_rows
 from brainlayers.runtime.progress import progress
 
 _EVIDENCE_LEVELS = 8
@@ -44,9 +44,7 @@ def decode_subject(
     """Fill a `ScoreStore`."""
     trials, features = epochs.trials(), epochs.features()
     if shuffle:
-        features = features.iloc[null_order(len(features), settings.seed, epochs.subject)].set_axis(
-            trials.index
-        )
+        features = shuffle_rows(features, settings.seed, epochs.subject)
     features, wanted = subject_labels(features, study)
     images = shown_images(trials, epochs.subject)
     labels, rare = without_rare_classes(features, trials["run"], images, settings.n_folds)

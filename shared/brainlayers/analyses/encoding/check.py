@@ -1,9 +1,13 @@
-"""What `brainlayers check` can tell of a study under `run.encoding`."""
+"""What `brainlayers check` can tell of a study under `run.encoding` or `run.sensor_encoding`."""
 
 from pathlib import Path
 
 from brainlayers.analyses.encoding.model.voxels import MIN_OBJECTS, ONLY_RDMS
+from brainlayers.analyses.encoding.sensors.trials import shown_images
 from brainlayers.core.errors import InputError
+from brainlayers.meg.preprocess.events import split_columns
+from brainlayers.meg.preprocess.subject import read_trials
+from brainlayers.meg.recordings.settings import MegStudy
 from brainlayers.study.files.stimuli import STIMULI_FILE, read_stimuli
 from brainlayers.study.given.importing import usable_stimuli
 
@@ -21,3 +25,8 @@ def check_encoding(folder: Path, *, given: bool) -> None:
             f"Encoding needs at least {MIN_OBJECTS} objects, and {folder} has responses to {count} of "
             f"{STIMULI_FILE}. Take the study out of run.encoding."
         )
+
+
+def check_sensor_encoding(folder: Path, subject: str, study: MegStudy) -> None:
+    trials, features = split_columns(read_trials(folder, subject, study))
+    shown_images(folder, subject, trials, features, read_stimuli(folder))

@@ -9,7 +9,8 @@ from brainlayers.core.arrays import Array
 from brainlayers.matching.brain import Region
 from brainlayers.matching.layer_fits import LayerFit
 from brainlayers.matching.patterns import object_means
-from brainlayers.numerics.rdms.distances import MIN_OBJECTS_U_CENTRED, u_centred
+from brainlayers.numerics.gram import centred, u_centred
+from brainlayers.numerics.rdms.distances import MIN_OBJECTS_U_CENTRED
 
 MIN_OBJECTS_CKA = MIN_OBJECTS_U_CENTRED
 CKA_COLUMNS = ["cka", "cka_biased"]
@@ -41,12 +42,7 @@ def linear_cka(first: Array, second: Array) -> tuple[float, float]:
     debiased = np.nan
     if len(first) >= MIN_OBJECTS_CKA:
         debiased = _cosine(u_centred(first), u_centred(second), first, second)
-    return debiased, _cosine(_centred(first), _centred(second), first, second)
-
-
-def _centred(gram: Array) -> Array:
-    means = gram.mean(axis=0)
-    return gram - means - means[:, None] + means.mean()
+    return debiased, _cosine(centred(first), centred(second), first, second)
 
 
 def _cosine(first: Array, second: Array, *before_centring: Array) -> float:

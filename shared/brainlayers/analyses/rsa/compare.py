@@ -1,19 +1,17 @@
 """Which models and layers differ in their fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr
 
-from brainlayers.analyses.rsa.steiger import steiger_p
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.numerics.rdms.distances import checked_rdms, count_objects, square
 from brainlayers.numerics.rdms.scoring import Fold, bootstrap_scores, spearman, whole
+from brainlayers.numerics.stats.best_layer import PairTest
 from brainlayers.numerics.stats.bootstrap import Scores, generalises_over, object_counts
-
-PairTest = Callable[[Array, Array], Array]
-"""Two-sided, uncorrected p-values for the layers of one index array against those of another."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,17 @@ class Comparison:
 
 
 def compare_models(model_rdms: Array, rdms: Array, *, n_bootstrap: int = 1000, seed: int = 0) -> Comparison:
-    """Score fixed `model_rdms`, models × n × n, against `rdms`, subjects × n × n. Missing cells are NaN."""
+    """Score fixed model RDMs against the brain's, and test which models differ.
+
+    Args:
+        model_rdms: models × n × n, or one n × n. Missing cells are NaN.
+        rdms: subjects × n × n, or one n × n, with the objects in the same order.
+        n_bootstrap: samples of objects for intervals and tests; 1000 by default.
+        seed: for those samples; 0 by default.
+
+    Returns:
+        Each model's mean Spearman's r as `.scores`, with `.intervals` and `.p_pairwise`.
+    """
     models, brain = checked_rdms(model_rdms, "model_rdms"), checked_rdms(rdms, "rdms")
     n_objects = count_objects(brain.shape[1])
     if models.shape[1] != brain.shape[1]:
@@ -71,3 +79,15 @@ def best_layers_p(scores: Array, test: PairTest, first: Array, second: Array) ->
     winner, loser = sorted([first, second], key=lambda layers: -scores[layers].max())
     best = winner[scores[winner].argmax()]
     return float(np.minimum(1, len(winner) * test(np.full(len(loser), best), loser).max()))
+
+
+def steiger_p(first: Array, second: Array, between: Array, n: float) -> Array:
+    """Two-sided p that a variable correlates equally with two others, which correlate by `between`.
+
+    It takes the `n` observations to be independent. An RDM's entries are not, so there it is too liberal.
+    """
+    first, second = np.clip([first, second], -1 + 1e-12, 1 - 1e-12)
+    shared = ((first + second) / 2) ** 2
+    covariance = (between * (1 - 2 * shared) - shared * (1 - 2 * shared - between**2) / 2) / (1 - shared) ** 2
+    variance = np.maximum(2 - 2 * covariance, 1e-12) / (n - 3 if n > 3 else np.nan)
+    return 2 * ndtr(-np.abs(np.arctanh(first) - np.arctanh(second)) / np.sqrt(variance))

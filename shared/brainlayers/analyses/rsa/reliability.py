@@ -12,11 +12,9 @@ from brainlayers.core.errors import InputError
 from brainlayers.matching.brain import Region, distance_table
 from brainlayers.matching.settings import RsaSettings
 from brainlayers.numerics.rdms.permutation import MIN_OBJECTS_PERMUTED
-from brainlayers.numerics.stats.corrections import holm
-from brainlayers.numerics.stats.significance import ALPHA
+from brainlayers.numerics.stats.significance import ALPHA, holm
 from brainlayers.numerics.weighting.ceilings import (
     Ceilings,
-    StepUp,
     ceiling_p,
     cross_validated_step_up,
     sampled_ceilings,
@@ -92,9 +90,7 @@ def ceiling_table(regions: Sequence[Region], reliability: Sequence[RoiReliabilit
 def _judge(counts: Array, settings: RsaSettings, job: tuple[Region, str, list[Array]]) -> RoiReliability:
     region, distance, test_sets = job
     rdms, halves = region.rdms, region.halves
-    step_up: StepUp = spearman_brown
-    if distance == "crossnobis" and halves is not None:
-        step_up = cross_validated_step_up(rdms, halves)
+    step_up = cross_validated_step_up(rdms, halves) if distance == "crossnobis" else spearman_brown
     half = split_half(halves, counts)
     pairs = {"unweighted": [np.arange(rdms.shape[1])], "weighted": test_sets}
     return RoiReliability(

@@ -13,7 +13,8 @@ from scipy.optimize import nnls
 from brainlayers.core.arrays import Array
 from brainlayers.matching.brain import Region
 from brainlayers.matching.layer_fits import LayerFit
-from brainlayers.numerics.rdms.scoring import Fold, bootstrap_fitted_scores, standard_ranks
+from brainlayers.numerics.rdms.scoring import Fold, bootstrap_fitted_scores
+from brainlayers.numerics.stats.ranks import standard_ranks
 from brainlayers.numerics.weighting.weighted import training_targets
 
 

@@ -11,7 +11,6 @@ import xarray as xr
 from brainlayers.analyses.rsa.unique_nuisance import Nuisance
 from brainlayers.analyses.rsa.unique_variance import (
     MIN_OBJECTS_UNIQUE,
-    one_sided_p,
     semipartial_scores,
     shared_variance,
 )
@@ -20,9 +19,9 @@ from brainlayers.core.errors import listing
 from brainlayers.core.trees import Row
 from brainlayers.matching.brain import Region
 from brainlayers.matching.layer_fits import LayerFit
-from brainlayers.matching.unique_check import DEFAULT_PARTIAL_OUT
+from brainlayers.matching.settings import DEFAULT_PARTIAL_OUT
 from brainlayers.numerics.rdms.scoring import bootstrap_scores, whole
-from brainlayers.numerics.stats.corrections import holm
+from brainlayers.numerics.stats.significance import holm
 
 _COLUMNS = {
     "unique": "roi model layer beyond semipartial unique low high p p_uncorrected",
@@ -86,7 +85,7 @@ def _unique_rows(
     r = np.column_stack([scores.mean, scores.interval().clip(-1, 1)])
     # The sign stays, or a layer that predicts the reverse of the brain would seem to explain it.
     for entry, own, (unique, low, high), p in zip(
-        entries.tolist(), scores.mean, r * np.abs(r), one_sided_p(scores), strict=True
+        entries.tolist(), scores.mean, r * np.abs(r), scores.p_above_zero(), strict=True
     ):
         names = {"roi": region.name, "model": models[entry], "layer": fits[entry].layer}
         values = {"semipartial": own, "unique": unique, "low": low, "high": high}
@@ -103,7 +102,7 @@ def _shared_rows(
         return
     chosen = np.where(np.isfinite(region.rdms).any(axis=0), rdms[best], np.nan)
     matched = bootstrap_scores([whole(rdm, chosen[1:]) for rdm in chosen[:-1]], counts)
-    between = np.dstack([matched.by_subject, matched.resampled])
+    between = matched.samples
     for a, b in combinations(range(len(best)), 2):
         found = shared_variance(scores[[best[a], best[b]]], between[a, b - 1], region.n_objects)
         first, second = fits[best[a]], fits[best[b]]

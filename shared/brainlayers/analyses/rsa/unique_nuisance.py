@@ -14,7 +14,7 @@ from scipy.linalg import orth
 
 from brainlayers.core.arrays import Array
 from brainlayers.numerics.rdms.distances import pair_objects
-from brainlayers.numerics.rdms.scoring import standard_ranks, standardised
+from brainlayers.numerics.stats.ranks import standard_ranks, standardised
 
 _POWERS = (1, 2, 3)
 # The squared length of the rest of a pattern, such as its noise, where the nuisance models' part has 1.

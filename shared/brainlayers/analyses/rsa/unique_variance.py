@@ -66,13 +66,7 @@ def semipartial_scores(
             block, free = np.ix_(entries, subjects), max(len(pairs) - basis.shape[1], 1)
             data = scores[block][..., :1]
             scores[block] = data + (scores[block] - data) * np.sqrt(len(pairs) / free)
-    return _scores(scores, n_objects)
-
-
-def one_sided_p(scores: Scores) -> Array:
-    """That each score is above zero."""
-    half = scores.p() / 2
-    return np.where(scores.mean > 0, half, 1 - half)
+    return Scores.of(scores, n_objects, MIN_OBJECTS_UNIQUE)
 
 
 def shared_variance(fits: Array, between: Array, n_objects: int) -> Shared:
@@ -88,17 +82,13 @@ def shared_variance(fits: Array, between: Array, n_objects: int) -> Shared:
     shared = group[0] ** 2 - only[0]
     slopes = 2 * (group - coefficients)[:, 0]
     values = shared + np.tensordot(slopes, fits - group[:, None], 1)
-    low, high = _scores(values[None], n_objects).interval()[0]
+    low, high = Scores.of(values[None], n_objects, MIN_OBJECTS_UNIQUE).interval()[0]
     # The shared variance is a positive multiple of these three factors. Testing each, and not their product,
     # keeps its power where it is small, and gives no credit to two layers that both fit negatively.
     ratio = between / (1 + np.sqrt(1 - between**2))
     factors = np.array([*(fits - ratio * fits[::-1]), np.broadcast_to(between, fits[0].shape)])
-    p = one_sided_p(_scores(factors, n_objects)).max()
+    p = Scores.of(factors, n_objects, MIN_OBJECTS_UNIQUE).p_above_zero().max()
     return Shared(*map(float, (shared[0], low, high, *only[:, 0], p)))
-
-
-def _scores(values: Array, n_objects: int) -> Scores:
-    return Scores(values[..., 0], values[..., 1:], n_objects, MIN_OBJECTS_UNIQUE)
 
 
 def _remainder(rdms: Array, basis: Array) -> Array:

@@ -10,8 +10,8 @@ from brainlayers.analyses.searchlight.spheres import Spheres
 from brainlayers.core.arrays import Array
 from brainlayers.numerics.rdms.distances import count_objects, square
 from brainlayers.numerics.rdms.permutation import draw_orders, permuted_pairs
-from brainlayers.numerics.rdms.scoring import standard_ranks
-from brainlayers.numerics.stats.significance import ALPHA
+from brainlayers.numerics.stats.ranks import standard_ranks
+from brainlayers.numerics.stats.significance import MaxTest
 from brainlayers.runtime.parallel import spread
 
 # Each block of centres puts the layers' RDMs in every order anew, so blocks are large. The batches in which
@@ -35,13 +35,12 @@ class Search:
     @property
     def p(self) -> Array:
         """layers × voxels: one-sided, and corrected for all of them."""
-        below = np.searchsorted(np.sort(self.largest), self.z - _ROUNDING)
-        return np.where(np.isnan(self.r), np.nan, (len(self.largest) - below) / len(self.largest))
+        return np.where(np.isnan(self.r), np.nan, MaxTest(self.z, self.largest, _ROUNDING).p)
 
     @property
     def threshold(self) -> float:
         """The z above which p is significant."""
-        return float(np.sort(self.largest)[::-1][int(ALPHA * len(self.largest))]) + _ROUNDING
+        return float(MaxTest(self.z, self.largest).critical) + _ROUNDING
 
 
 def search(patterns: Array, spheres: Spheres, model_rdms: Array, settings: SearchlightSettings) -> Search:

@@ -9,7 +9,8 @@ from scipy.special import stdtrit
 
 from brainlayers.core.arrays import Array
 from brainlayers.numerics.decoder.targets import Target
-from brainlayers.numerics.stats.clusters import MaxTest, sign_flips, step_down, t_value
+from brainlayers.numerics.stats.clusters import sign_flips, t_value
+from brainlayers.numerics.stats.significance import MaxTest, joint_p
 
 _NEIGHBOURS = 6
 
@@ -58,7 +59,7 @@ def source_cluster_test(
         unit = points / np.linalg.norm(points, axis=0).clip(np.finfo(points.dtype).tiny)
         null = np.array([_masses(signs @ unit, n_subjects, adjacency).max() for signs in flips])
         tests.append(MaxTest(_masses(flips[0] @ unit, n_subjects, adjacency).reshape(-1, n_times), null))
-    return step_down(tests)
+    return joint_p(tests)
 
 
 def neighbours(positions: Array) -> sparse.csr_array:

@@ -20,7 +20,7 @@ from brainlayers.meg.labels.columns import select_features, without_rare_classes
 from brainlayers.meg.labels.images import shown_images
 from brainlayers.meg.recordings.files import reading
 from brainlayers.numerics.decoder.targets import Target, make_targets
-from brainlayers.numerics.stats.shuffles import null_order
+from brainlayers.numerics.stats.shuffles import shuffle_rows
 from brainlayers.runtime.limits import require_memory
 
 _HALVES = 2
@@ -62,12 +62,9 @@ def localize_subject(job: Job) -> SubjectSources:
     data, times, sensors = epochs.values, epochs["time"].values, epochs["sensor"].values.tolist()
     trials, features = store.trials(), select_features(store.features(), job.peaks_ms)
     if job.shuffle:
-        features = features.iloc[null_order(len(trials), job.settings.seed, store.subject)].set_axis(
-            trials.index
-        )
-    labels = without_rare_classes(features, trials["run"], shown_images(trials, store.subject), job.n_folds)[
-        0
-    ]
+        features = shuffle_rows(features, job.settings.seed, store.subject)
+    images = shown_images(trials, store.subject)
+    labels, _ = without_rare_classes(features, trials["run"], images, job.n_folds)
     targets, skipped = make_targets(labels.loc[epochs["trial"].values], _HALVES)
     with mne.use_log_level("error"):
         info = mne.io.read_info(store.file(INFO_FILE))

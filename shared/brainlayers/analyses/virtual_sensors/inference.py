@@ -8,11 +8,12 @@ from scipy.special import stdtrit
 
 from brainlayers.core.arrays import Array
 from brainlayers.numerics.courses.estimates import Sample
-from brainlayers.numerics.stats.significance import ALPHA
+from brainlayers.numerics.stats.significance import ALPHA, MaxTest
 
 # Below this, the ways to split the objects in two are too few for a corrected p-value under ALPHA.
 MIN_OBJECTS = 12
 _BLOCK_VALUES = 2**22
+_ROUNDING = 1e-4
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,9 @@ def correct_together(tests: Sequence[Permuted]) -> tuple[Array, Array]:
 
     The margins are features × folds × layers. Their mean over folds is positive where p ≤ `ALPHA`.
     """
-    null = np.max([test.maxima for test in tests], axis=0)
     by_fold = np.stack([test.by_fold for test in tests])
-    # Permutations that equal the data up to rounding count against them.
-    slack = 1e-4
-    p = np.mean(null >= by_fold.mean(axis=1)[..., None] - slack, axis=-1)
-    critical = np.sort(null)[-1 - int(ALPHA * len(null))]
-    return p, by_fold - slack - critical
+    together = MaxTest(by_fold.mean(axis=1), np.max([test.maxima for test in tests], axis=0), _ROUNDING)
+    return together.p, by_fold - _ROUNDING - together.critical
 
 
 def fold_deviations(by_fold: Array) -> Array:

@@ -13,8 +13,8 @@ import numpy as np
 
 from brainlayers.core.arrays import Array
 from brainlayers.numerics.decoder.samples import Samples, Scaler
-from brainlayers.numerics.stats.clusters import MaxTest
-from brainlayers.numerics.stats.shuffles import orders_within
+from brainlayers.numerics.stats.shuffles import permutations_within
+from brainlayers.numerics.stats.significance import MaxTest
 from brainlayers.runtime.limits import require_memory
 from brainlayers.runtime.threads import in_threads
 
@@ -32,12 +32,10 @@ def label_orders(runs: Array, blocked: bool, n_permutations: int, rng: np.random
     Labels are shuffled within `runs`. If they are `blocked`, they are rotated instead: a shuffle would
     break up the blocks, and drift alone would then make the real order stand out.
     """
-    trials = np.arange(len(runs))
-    if blocked:
-        return np.vstack(
-            [trials, (trials + rng.integers(len(runs), size=(n_permutations - 1, 1))) % len(runs)]
-        )
-    return np.vstack([trials, orders_within(runs, n_permutations - 1, rng)])
+    if not blocked:
+        return permutations_within(runs, n_permutations - 1, rng)
+    shifts = np.append(0, rng.integers(len(runs), size=n_permutations - 1))
+    return (np.arange(len(runs)) + shifts[:, None]) % len(runs)
 
 
 def permuted_scores(

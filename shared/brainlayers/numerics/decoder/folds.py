@@ -7,8 +7,9 @@ import numpy as np
 
 from brainlayers.core.arrays import Array
 from brainlayers.numerics.decoder.generalization import Folds
-from brainlayers.numerics.decoder.ranks import centred_ranks
 from brainlayers.numerics.decoder.targets import Target
+from brainlayers.numerics.stats.ranks import centred_ranks
+from brainlayers.numerics.stats.shuffles import deal_folds
 
 BY_TRIAL, BY_IMAGE = "trial", "image"
 # Crossed with runs, more folds of images would leave too few trials in each.
@@ -153,11 +154,10 @@ def _stretches(target: Target, n_folds: int) -> Array:
 
 
 def _deal(groups: Array, strata: Sequence[Array], n_folds: int, seed: int) -> Array:
-    """Each trial's fold. Groups are shuffled, sorted by their first trial's strata, and dealt like cards."""
+    """Each trial's fold, shared by its group. A group's strata are those of its first trial."""
     first_trials = np.unique(groups, return_index=True)[1]
     shuffle = np.random.default_rng(seed).permutation(len(first_trials))
-    order = np.lexsort([shuffle, *(stratum[first_trials] for stratum in strata)])
-    return (np.argsort(order) % n_folds)[groups]
+    return deal_folds(shuffle, n_folds, [stratum[first_trials] for stratum in strata])[groups]
 
 
 def _varies_in_each(target: Target, parts: Array) -> bool:

@@ -27,12 +27,16 @@ def temporal_generalization(
 ) -> dict[str, Array]:
     """Train a decoder at each time and test it at every time.
 
-    `data` is trials × sensors × times, and `folds` holds (train, test) trial indices. Sensors are z-scored
-    on each fold's training trials. A boolean target gets logistic regression (inverse penalty `c`) and
-    AUC; text, the mean AUC of each class against the rest; a float, ridge regression (penalty `alpha`)
-    and Spearman's r, on the trials where it is not NaN.
+    Args:
+        data: trials × sensors × times. Sensors are z-scored on each fold's training trials.
+        targets: name → a value for each trial. Booleans get logistic regression and AUC; text, the mean AUC
+            of each class against the rest; floats, ridge regression and Spearman's r where they are not NaN.
+        folds: pairs of (train, test) trial indices.
+        alpha: the ridge's penalty; 1 by default.
+        c: the logistic regression's inverse penalty; 1 by default.
 
-    Returns name → train times × test times, the mean over the folds in which the target varies.
+    Returns:
+        name → train times × test times, the mean over the folds in which the target varies.
     """
     scores: dict[str, Array] = {}
     for decoders in _fit_by_known_trials(data, targets, folds, alpha, c):

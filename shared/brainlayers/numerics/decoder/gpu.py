@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from brainlayers.core.arrays import Array
-from brainlayers.numerics.decoder.ranks import centred_ranks
+from brainlayers.numerics.stats.ranks import centred_ranks
 
 
 def find_gpu() -> str | None:

@@ -4,6 +4,7 @@ import numba
 import numpy as np
 
 from brainlayers.core.arrays import Array
+from brainlayers.numerics.stats.ranks import centred_ranks
 
 
 def rank_scores(predictions: Array, truth: Array) -> Array:
@@ -27,12 +28,6 @@ def rank_scores(predictions: Array, truth: Array) -> Array:
         products, squares = _rank_products(keys, index_mask, ranks)
         scores = products / np.sqrt(np.maximum(squares, 0.5) * (ranks @ ranks))
     return scores.reshape(predictions.shape[:-1])
-
-
-def centred_ranks(values: Array) -> Array:
-    """Ranks less their mean. Ties share theirs."""
-    _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (np.cumsum(counts) - counts / 2 - len(values) / 2)[level]
 
 
 @numba.njit(cache=True, nogil=True)

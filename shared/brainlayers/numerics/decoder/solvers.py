@@ -17,9 +17,15 @@ _TINY = np.float32(1e-30)
 
 
 def fit_linear(z: Array, targets: Sequence[Array], alpha: float, c: float) -> tuple[Array, Array]:
-    """Fit each target to centred times × trials × sensors: logistic if boolean, otherwise ridge.
+    """Fit each target at each time: by logistic regression if it is boolean, and otherwise by ridge.
 
-    Returns weights, times × targets × sensors, and intercepts, times × targets × 1.
+    Args:
+        z: times × trials × sensors, centred over the trials.
+        targets: each has a value for each trial.
+        alpha, c: the ridge's penalty, and the logistic regression's inverse penalty.
+
+    Returns:
+        Weights, times × targets × sensors, and intercepts, times × targets × 1.
     """
     gram, y = z.mT @ z, np.array(targets, float)
     boolean = np.array([target.dtype == bool for target in targets])

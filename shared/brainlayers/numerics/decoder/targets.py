@@ -1,5 +1,6 @@
 """Turning the columns of a table of trials into what the decoder predicts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,3 +67,10 @@ def _obstacle(target: Target, n_folds: int) -> str | None:
     if counts.sum() - counts.max() < n_folds:
         return f"fewer than {n_folds} trials, one a fold, differ from its usual value"
     return None
+
+
+def target_correlations(targets: Sequence[Target]) -> pd.DataFrame:
+    """Pearson's r between the targets that are amounts or have two classes, on the trials that have both."""
+    return pd.DataFrame(
+        {t.name: np.where(t.known, t.values, np.nan) for t in targets if len(t.classes) <= 2}
+    ).corr()

@@ -33,7 +33,7 @@ class Depth:
     @property
     def interval(self) -> tuple[float, float]:
         """The ends of the 95% interval."""
-        low, high = as_scores(self.values[None], self.n_objects).interval()[0].clip(0, 1)
+        low, high = Scores.of(self.values[None], self.n_objects, MIN_OBJECTS_DEPTH).interval()[0].clip(0, 1)
         return float(low), float(high)
 
 
@@ -56,7 +56,7 @@ def preferred_depth(scores: Array, places: Array, n_objects: int) -> Depth | Non
     if scores.shape[1] < MIN_SUBJECTS:
         scores = group[:, None]
     # A negative score that may be positive in the next study still adds to the uncertainty.
-    may_count = as_scores(scores, n_objects).interval()[:, 1] > 0
+    may_count = Scores.of(scores, n_objects, MIN_OBJECTS_DEPTH).interval()[:, 1] > 0
     slopes = may_count * (places - depth) / weights.sum()
     return Depth(depth + np.tensordot(slopes, scores, 1) - slopes @ group[:, 0], n_objects)
 
@@ -75,11 +75,6 @@ def time_windows(scores: Array, matched: Array) -> Array:
     windows = np.full(len(used), -1)
     windows[used] = np.unique(shares, return_inverse=True)[1]
     return windows
-
-
-def as_scores(values: Array, n_objects: int) -> Scores:
-    """From … × subjects × (1 + samples of objects)."""
-    return Scores(values[..., 0], values[..., 1:], n_objects, MIN_OBJECTS_DEPTH)
 
 
 def _some_layer_fits(group: Array) -> bool:

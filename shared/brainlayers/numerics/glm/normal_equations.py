@@ -126,7 +126,16 @@ def linked_groups(runs: Sequence[ReducedRun]) -> list[Group]:
 
 
 def solve(runs: Sequence[ReducedRun], n_conditions: int, count: int) -> Array:
-    """Betas, conditions × voxels, with `count` components in each run; NaN for a condition never shown."""
+    """Fit one response for each condition and voxel to all runs together, by least squares.
+
+    Args:
+        runs: each run's design, data and noise components.
+        n_conditions: how many the study has.
+        count: how many noise components are projected out of each run.
+
+    Returns:
+        Betas, conditions × voxels; NaN for a condition that is never shown.
+    """
     groups = linked_groups(runs)
     inverses = [_inverse(group.gram(count)) for group in groups]
     betas = np.full((n_conditions, len(runs[0].energy)), np.nan, np.float32)

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
+from brainlayers.numerics.gram import centred, read_gram, u_centred
 
 # Differences below this share are rounding error, and must not break ties.
 _ROUNDING = 1e-12
@@ -156,32 +157,23 @@ def untied_rdm(patterns: Array, run_overlap: Array | None = None) -> Array:
     return np.round(1 - similarity, 10)
 
 
-def u_centred(gram: Array) -> Array:
-    """n × n with its rows and columns centred without the diagonal (Song et al. 2012). NaN rows stay so."""
-    seen, off_diagonal = np.isfinite(np.diag(gram)), 1 - np.eye(len(gram))
-    means = np.sum((gram * off_diagonal)[seen], axis=0) / max(seen.sum() - 2, 1)
-    return (gram - means - means[:, None] + means[seen].sum() / max(seen.sum() - 1, 1)) * off_diagonal
-
-
 def layer_rdms(blocks: Iterable[Array], object_of: Array, *, centre: bool = True) -> LayerRdms:
     """The RDMs of a layer given as blocks of stimuli × channels × positions, averaged over each object.
 
     `centre` says which of the two plain RDMs is the unweighted one.
     """
     n_objects = object_of.max() + 1
-    gram, sums = np.zeros((n_objects, n_objects)), np.zeros(n_objects)
-    channels, n_units, n_dropped = [], 0, 0
-    for block in _cached_parts(blocks):
-        patterns = average_objects(block, object_of, n_objects).astype(float)
-        finite = np.isfinite(patterns.sum(axis=0))
-        patterns[:, ~finite] = 0
-        n_units += int(finite.sum())
-        n_dropped += int((~finite).sum())
+    sums, channels = np.zeros(n_objects), []
+
+    def products(patterns: Array) -> Iterator[Array]:
         by_channel = patterns.transpose(1, 0, 2)
         grams = by_channel @ by_channel.mT
         channels.append(_euclidean_distances(grams).astype(np.float32))
-        gram += grams.sum(axis=0)
-        sums += patterns.sum(axis=(1, 2))
+        sums[:] += patterns.sum(axis=(1, 2))
+        yield grams.sum(axis=0)
+
+    means = (average_objects(block, object_of, n_objects).astype(float) for block in _cached_parts(blocks))
+    gram, n_units, n_dropped = read_gram(means, products)
     plain = np.column_stack([_correlation_distances(gram, sums, n_units, own) for own in (True, False)])
     return LayerRdms(plain[:, 0 if centre else 1], plain, np.concatenate(channels).T, n_dropped, gram)
 
@@ -198,8 +190,7 @@ def _correlation_distances(gram: Array, sums: Array, n_units: int, centre: bool)
     covariance = gram - np.outer(sums, sums) / max(n_units, 1)
     if centre and (seen := np.isfinite(sums)).any():
         # Centring the units centres the rows and columns of their products, so no second pass is needed.
-        means = covariance[seen].mean(axis=0)
-        covariance = covariance - means - means[:, None] + means[seen].mean()
+        covariance = centred(covariance, seen)
     variance = np.diag(covariance)
     spread = np.sqrt(np.where(variance > _ROUNDING * np.diag(gram), variance, np.nan))
     return np.round(1 - condensed(covariance / np.outer(spread, spread)), 10)

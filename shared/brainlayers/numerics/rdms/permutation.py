@@ -7,15 +7,17 @@ import numpy as np
 from brainlayers.core.arrays import Array
 from brainlayers.numerics.rdms.distances import measured, pair_objects, square, typical_count
 from brainlayers.numerics.rdms.scoring import BATCH_VALUES
-from brainlayers.numerics.stats.shuffles import orders_within
+from brainlayers.numerics.stats.shuffles import permutations_within
+from brainlayers.numerics.stats.significance import MaxTest
 
 MIN_OBJECTS_PERMUTED = 6
+# Rounding error must not turn a tie into a win.
+_TIE = 1e-4
 
 
 def draw_orders(groups: Array, n_permutations: int, seed: int) -> Array:
     """(1 + permutations) × objects: the true order, then orders that keep each object in its group."""
-    rng = np.random.default_rng([seed, 3])
-    return np.vstack([np.arange(len(groups)), orders_within(groups, n_permutations, rng)])
+    return permutations_within(groups, n_permutations, np.random.default_rng([seed, 3]))
 
 
 def permuted_pairs(orders: Array) -> Iterator[Array]:
@@ -30,7 +32,7 @@ def permuted_pairs(orders: Array) -> Iterator[Array]:
 
 def permutation_p(statistics: Array) -> Array:
     """One-sided p of each test, from … × (1 + permutations) with the observed statistic first."""
-    return np.mean(_reaches(statistics, statistics[..., :1]), axis=-1)
+    return np.mean(statistics >= statistics[..., :1] - _TIE * np.abs(statistics[..., :1]), axis=-1)
 
 
 def family_p(statistics: Array) -> Array:
@@ -41,7 +43,7 @@ def family_p(statistics: Array) -> Array:
     spread = np.maximum(roots.std(axis=-1, keepdims=True), 1e-3 * np.abs(mean) + 1e-30)
     z = (roots - mean) / spread
     largest = z.reshape(-1, z.shape[-1]).max(axis=0)
-    return np.maximum(np.mean(_reaches(largest, z[..., :1]), axis=-1), permutation_p(statistics))
+    return np.maximum(MaxTest(z[..., 0], largest, _TIE * np.abs(z[..., 0])).p, permutation_p(statistics))
 
 
 def agreement_p(ranks: Array, n_permutations: int, seed: int) -> float:
@@ -50,10 +52,7 @@ def agreement_p(ranks: Array, n_permutations: int, seed: int) -> float:
     if typical_count(has_object) < MIN_OBJECTS_PERMUTED:
         return np.nan
     rng = np.random.default_rng([seed, 3])
-    same = np.arange(has_object.shape[1])
-    batches = [
-        permuted_pairs(np.vstack([same, orders_within(own, n_permutations, rng)])) for own in has_object[1:]
-    ]
+    batches = [permuted_pairs(permutations_within(own, n_permutations, rng)) for own in has_object[1:]]
     ranks, statistics = np.nan_to_num(ranks).astype(np.float32), []
     for indices in zip(*batches, strict=True):
         # The length of the sum grows with the mean correlation between the RDMs.
@@ -71,8 +70,3 @@ def agreement_p(ranks: Array, n_permutations: int, seed: int) -> float:
 def _sum_permuted(rdms: Array, indices: Sequence[Array]) -> Array:
     """pairs × orders: the first RDM as it is, plus each other one in its own orders."""
     return rdms[0][:, None] + sum(rdm[index] for rdm, index in zip(rdms[1:], indices, strict=True))
-
-
-def _reaches(values: Array, observed: Array) -> Array:
-    """Rounding error must not turn a tie into a win."""
-    return values >= observed - 1e-4 * np.abs(observed)

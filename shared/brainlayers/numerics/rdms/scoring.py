@@ -9,8 +9,8 @@ from scipy.stats import kendalltau
 from brainlayers.core.arrays import Array
 from brainlayers.numerics.rdms.distances import measured, pair_objects, typical_count
 from brainlayers.numerics.rdms.influence import RankedFold, resample
-from brainlayers.numerics.stats.bootstrap import Scores
-from brainlayers.numerics.stats.moments import correlation_of_sums
+from brainlayers.numerics.stats.bootstrap import Scores, correlation_of_sums
+from brainlayers.numerics.stats.ranks import standard_ranks
 
 MIN_OBJECTS_FIXED = 8
 MIN_OBJECTS_FITTED = 20
@@ -35,30 +35,6 @@ class Fold:
 
 def whole(predicted: Array, observed: Array) -> list[Fold]:
     return [Fold(np.arange(observed.shape[-1]), np.atleast_2d(predicted), observed)]
-
-
-def standardised(values: Array) -> Array:
-    """z-scores along the last axis, ignoring NaN. A constant row is all NaN."""
-    known = np.isfinite(values)
-    count = known.sum(axis=-1, keepdims=True)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        centred = values - values.sum(axis=-1, keepdims=True, where=known) / count
-        return centred / np.sqrt((centred**2).sum(axis=-1, keepdims=True, where=known) / count)
-
-
-def standard_ranks(values: Array) -> Array:
-    """z-scored ranks along the last axis. Ties share their mean rank, and NaN stays NaN."""
-    # Several times faster than scipy's rankdata, whose stable sort tied ranks do not need.
-    order = np.argsort(values, axis=-1)
-    order += np.arange(0, values.size, values.shape[-1]).reshape(*values.shape[:-1], 1)
-    ascending = values.ravel()[order]
-    is_first = np.ones(values.shape, bool)
-    is_first[..., 1:] = ascending[..., 1:] != ascending[..., :-1]
-    starts = np.flatnonzero(is_first)
-    lengths = np.diff(starts, append=values.size)
-    ranks = np.empty(values.size)
-    ranks[order.ravel()] = np.repeat(starts + lengths / 2, lengths)
-    return standardised(np.where(np.isnan(values), np.nan, ranks.reshape(values.shape)))
 
 
 def mean_of(rdms: Array) -> Array:

@@ -38,6 +38,16 @@ class Scores:
     min_objects: int
     """With fewer objects than this, intervals and p-values are NaN."""
 
+    @classmethod
+    def of(cls, samples: Array, n_objects: int, min_objects: int) -> "Scores":
+        """From scores × subjects × (1 + samples of objects), with the data first."""
+        return cls(samples[..., 0], samples[..., 1:], n_objects, min_objects)
+
+    @property
+    def samples(self) -> Array:
+        """What `of` takes."""
+        return np.dstack([self.by_subject, self.resampled])
+
     @property
     def mean(self) -> Array:
         return self.by_subject.mean(axis=1)
@@ -84,6 +94,10 @@ class Scores:
             low, high = np.where(excludes_zero, low, middle), np.where(excludes_zero, middle, high)
         return np.where(np.isnan(self.margin(ALPHA)), np.nan, np.exp(high))
 
+    def p_above_zero(self) -> Array:
+        half = self.p() / 2
+        return np.where(self.mean > 0, half, 1 - half)
+
     @cached_property
     def _subject_variance(self) -> Array:
         return self.by_subject.var(axis=1) / max(self.by_subject.shape[1] - 1, 1)
@@ -100,3 +114,10 @@ class Scores:
         t_objects = stdtrit(self.n_objects - 1, alpha / 2)
         rest = np.maximum(self.variance - self._subject_variance, 0)
         return np.sqrt(t_subjects**2 * self._subject_variance + t_objects**2 * rest)
+
+
+def correlation_of_sums(sums: Array) -> Array:
+    """Pearson's r from 6 × … sums of 1, x, y, x², y² and xy, for z-scores x and y. 0 if one is constant."""
+    n, x, y, xx, yy, xy = sums
+    spread = (n * xx - x * x) * (n * yy - y * y)
+    return (n * xy - x * y) / np.sqrt(np.where(spread > 1e-10 * n**4, spread, np.inf))

@@ -1,8 +1,5 @@
 """The group cluster-mass test of Maris and Oostenveld (2007), by flipping the signs of subjects."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
 import numba
 import numpy as np
 from scipy import ndimage
@@ -10,28 +7,25 @@ from scipy.special import stdtrit
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
-from brainlayers.numerics.stats.significance import MIN_SUBJECTS
+from brainlayers.numerics.stats.significance import MIN_SUBJECTS, MaxTest
 from brainlayers.runtime.limits import require_memory
 from brainlayers.runtime.threads import in_threads
 
 _BLOCK_VALUES, _FLIPS_AT_ONCE = 250_000, 64
 
 
-@dataclass(frozen=True)
-class MaxTest:
-    """A statistic at each point, and the distribution of its maximum over the points under the null."""
-
-    observed: Array
-    null: Array
-    """One value for each permutation, the first being the data as they are."""
-
-
 def cluster_test(effects: Array, n_permutations: int = 10_000, seed: int = 0) -> Array:
-    """Where is the mean of subjects × times [× times] `effects` above zero? Returns a p-value per point.
+    """Test where the subjects' mean is above zero, corrected for all points.
 
     Clusters are neighbouring points with one-sided p < 0.05 by a t-test, and their mass is the sum of t.
-    Each point gets its cluster's p-value, or 1 outside clusters. The test is exact if there are no more
-    patterns of signs than `n_permutations`. With fewer than 5 subjects there is no test, and all is NaN.
+
+    Args:
+        effects: subjects × times [× times], with chance subtracted.
+        n_permutations: flips of the subjects' signs; 10,000 by default. Exact if there are no more patterns.
+        seed: for the flips; 0 by default.
+
+    Returns:
+        times [× times]: each point's cluster's p-value, or 1 outside clusters. NaN with under 5 subjects.
     """
     effects = np.asarray(effects, float)
     if effects.ndim not in (2, 3) or not np.isfinite(effects).all():
@@ -40,7 +34,7 @@ def cluster_test(effects: Array, n_permutations: int = 10_000, seed: int = 0) ->
         )
     if len(effects) < MIN_SUBJECTS:
         return np.full(effects.shape[1:], np.nan)
-    return step_down([cluster_masses(effects, sign_flips(len(effects), n_permutations, seed))])[0]
+    return cluster_masses(effects, sign_flips(len(effects), n_permutations, seed)).p
 
 
 def sign_flips(n_subjects: int, n_permutations: int, seed: int) -> Array:
@@ -77,24 +71,6 @@ def cluster_masses(effects: Array, flips: Array) -> MaxTest:
     masses = np.bincount(labels.ravel(), t_values.ravel())[labels]
     null[(flips > 0).all(axis=1)] = masses.max()
     return MaxTest(masses.reshape(effects.shape[1:]), null)
-
-
-def step_down(tests: Sequence[MaxTest]) -> list[Array]:
-    """Each test's p-value per point, corrected over points and tests (Westfall and Young 1993).
-
-    The tests share their permutations. The strongest is held against the maximum of all, the next against
-    the maximum of the rest, and so on. Unlike Holm's method, this can pass many tests with few subjects.
-    """
-    order = sorted(range(len(tests)), key=lambda number: -tests[number].observed.max())
-    p_values, floor = {}, 0.0
-    for place, number in enumerate(order):
-        null = np.sort(np.max([tests[rest].null for rest in order[place:]], axis=0))
-        observed = tests[number].observed
-        # Permutations that equal the data up to rounding count against them.
-        p = (len(null) - np.searchsorted(null, observed - 1e-5 * np.abs(observed))) / len(null)
-        p_values[number] = np.maximum(p, floor)
-        floor = p_values[number].min()
-    return [p_values[number] for number in range(len(tests))]
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")

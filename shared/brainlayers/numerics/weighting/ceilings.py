@@ -2,22 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from brainlayers.core.arrays import Array
 from brainlayers.numerics.rdms.permutation import agreement_p
-from brainlayers.numerics.rdms.scoring import (
-    Fold,
-    bootstrap_scores,
-    mean_of,
-    mean_of_others,
-    spearman,
-    standard_ranks,
-    standardised,
-    whole,
-)
+from brainlayers.numerics.rdms.scoring import Fold, bootstrap_scores, mean_of, mean_of_others, spearman, whole
+from brainlayers.numerics.stats.ranks import standard_ranks, standardised
 
 StepUp = Callable[[Array], Array]
 """From the correlation between halves to the reliability of the whole data."""
@@ -37,18 +28,16 @@ def spearman_brown(half: Array) -> Array:
     return 2 * half / (1 + half)
 
 
-def cross_validated_step_up(rdms: Array, halves: Array) -> StepUp:
+def cross_validated_step_up(rdms: Array, halves: Array | None) -> StepUp:
     """`spearman_brown` for crossnobis RDMs, whose noise falls faster than in proportion to the runs.
 
     The whole RDM is the mean over all possible halves, so a half's squared correlation with it is the
     ratio of their variances. For a plain mean of two halves this gives Spearman and Brown's formula.
     """
+    if halves is None:
+        return spearman_brown
     first, second = (spearman(whole(half, rdms)).mean() for half in halves)
-    return partial(_rescaled, max(first * second, 1e-9))
-
-
-def _rescaled(variance_ratio: float, half: Array) -> Array:
-    return np.clip(half / variance_ratio, 0, 1)
+    return lambda half: np.clip(half / max(first * second, 1e-9), 0, 1)
 
 
 def sampled_ceilings(

@@ -14,15 +14,15 @@ import numpy as np
 from brainlayers.core.arrays import Array
 from brainlayers.numerics.rdms.distances import pair_objects
 from brainlayers.numerics.rdms.influence import correlation_gradient, training_influence
-from brainlayers.numerics.rdms.scoring import standardised
+from brainlayers.numerics.stats.ranks import standardised
+from brainlayers.numerics.stats.shuffles import OBJECTS_PER_FOLD, object_folds
 from brainlayers.numerics.weighting.refit import HeldOut, Refit, cheaper_refit
 from brainlayers.numerics.weighting.ridge_solver import MIN_PREDICTORS, PENALTIES, Solver
 
 # Two folds of three objects: the fewest that give a correlation.
 MIN_OBJECTS_RIDGE = 6
-_OBJECTS_PER_FOLD = 4
 # Three folds: the fewest that leave inner ones.
-MIN_OBJECTS_NESTED = 3 * _OBJECTS_PER_FOLD
+MIN_OBJECTS_NESTED = 3 * OBJECTS_PER_FOLD
 Inner = tuple[Array, Array]
 
 
@@ -45,8 +45,7 @@ class ObjectSplit:
 def draw_splits(n_objects: int, n_folds: int, n_repeats: int, seed: int) -> list[ObjectSplit]:
     """Random divisions, into fewer than `n_folds` where that leaves a fold too few objects."""
     rng = np.random.default_rng([seed, 2])
-    n_folds = max(2, min(n_folds, n_objects // _OBJECTS_PER_FOLD))
-    return [ObjectSplit(rng.permutation(n_objects) % n_folds) for _ in range(n_repeats)]
+    return [ObjectSplit(object_folds(n_objects, n_folds, rng)) for _ in range(n_repeats)]
 
 
 def held_out_pairs(splits: Sequence[ObjectSplit]) -> list[Array]:
@@ -65,10 +64,13 @@ class FoldFit:
 
 
 class ChannelRidge:
-    """Minimises |y − Xw − Zv − b|² + λ|w|² over the training pairs, with X and Z z-scored.
+    """Predicts RDMs from a layer's: minimises |y − Xw − Zv − b|² + λ|w|² over each fold's training pairs.
 
-    X is `channels`, pairs × channels. Z is `plain`, the whole layer's RDMs as pairs × RDMs. They are not
-    penalised, so a large λ leaves the plain fit, and not nothing.
+    Args:
+        channels: X, pairs × channels. It is z-scored here, as Z is.
+        splits: the divisions of the objects into folds. Inner folds choose λ.
+        plain: Z, the whole layer's RDMs as pairs × RDMs; none by default. They are not penalised, so a large
+            λ leaves the plain fit, and not nothing.
     """
 
     def __init__(self, channels: Array, splits: Sequence[ObjectSplit], plain: Array | None = None) -> None:
@@ -157,7 +159,7 @@ class ChannelRidge:
 
 
 class _Products:
-    """XᵀY of each block, or XᵀX, for X and Y whose last column is ones. Sums of blocks come out centred."""
+    """Any training set's centred XᵀY, or XᵀX, from its blocks. The last columns of X and Y must be ones."""
 
     def __init__(self, split: ObjectSplit, x: Array, y: Array | None = None) -> None:
         self.split = split

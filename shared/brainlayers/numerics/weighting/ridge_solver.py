@@ -17,10 +17,14 @@ _one_thread = ThreadpoolController().wrap(limits=1, user_api="blas")
 
 
 class Solver:
-    """Ridge weights from the centred XᵀX, of which the last `n_free` predictors are not penalised.
+    """Gives one training set's ridge weights for any targets, at each of `PENALTIES`.
 
-    Those are regressed out of the others. What remains is kept as QTQᵀ with T tridiagonal, which serves every
-    penalty at a quarter of the cost of eigenvectors. Constant predictors get no weight.
+    The free predictors are regressed out of the others. What remains is kept as QTQᵀ with T tridiagonal,
+    which serves every penalty at a quarter of the cost of eigenvectors.
+
+    Args:
+        gram: the centred XᵀX, predictors × predictors. Constant predictors get no weight.
+        n_free: how many of the last predictors are not penalised; 0 by default.
     """
 
     @_one_thread

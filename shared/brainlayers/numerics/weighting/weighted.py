@@ -19,14 +19,9 @@ from brainlayers.numerics.rdms.distances import (
     varies,
 )
 from brainlayers.numerics.rdms.permutation import draw_orders, permutation_p
-from brainlayers.numerics.rdms.scoring import (
-    Fold,
-    bootstrap_fitted_scores,
-    mean_of,
-    mean_of_others,
-    standard_ranks,
-)
+from brainlayers.numerics.rdms.scoring import Fold, bootstrap_fitted_scores, mean_of, mean_of_others
 from brainlayers.numerics.stats.bootstrap import object_counts
+from brainlayers.numerics.stats.ranks import standard_ranks
 from brainlayers.numerics.weighting.ridge import (
     MIN_OBJECTS_RIDGE,
     ChannelRidge,
@@ -63,7 +58,19 @@ def weighted_rsa(
     n_bootstrap: int = 1000,
     seed: int = 0,
 ) -> WeightedFit:
-    """Fit `features`, stimuli × channels × …, to `rdms`, subjects × n × n. Each stimulus is one object."""
+    """Reweight a layer's channels to predict the brain's RDMs, and score that on held-out objects.
+
+    Args:
+        features: n stimuli × channels × …. Each stimulus is one object.
+        rdms: subjects × n × n, or one n × n. Missing cells are NaN.
+        categories: n labels, for a test within categories; by default there is none.
+        n_permutations: relabellings of the objects for the p-values; 1000 by default.
+        n_bootstrap: samples of objects for the interval; 1000 by default.
+        seed: for the folds, relabellings and samples; 0 by default.
+
+    Returns:
+        Spearman's r as `.score`, with `.interval`, `.p` and `.p_within_category`.
+    """
     features, brain = np.asarray(features, dtype=float), checked_rdms(rdms, "rdms")
     n = count_objects(brain.shape[1])
     if features.ndim < 2 or len(features) != n:

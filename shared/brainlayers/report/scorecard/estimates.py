@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from brainlayers.core.arrays import Array
-from brainlayers.numerics.rdms.scoring import MIN_OBJECTS_FITTED
+from brainlayers.numerics.rdms.scoring import MIN_OBJECTS_FITTED, mean_of, mean_of_others
 from brainlayers.numerics.stats.bootstrap import Scores
 from brainlayers.numerics.stats.significance import ALPHA
 
@@ -41,6 +41,21 @@ def seed_margin(by_seed: Array, alpha: float = ALPHA) -> float:
     return float(-stdtrit(n - 1, alpha / 2) * by_seed.std(ddof=1) / np.sqrt(n)) if n > 1 else 0.0
 
 
+def fit_share(scores: Array, ceilings: Array) -> Array:
+    """subjects × samples: the best layer's score as a share of the ceiling, averaged over ROIs.
+
+    `scores` is ROIs × layers × subjects × samples, and `ceilings` ROIs × samples. The other subjects choose
+    each one's layer, so that a model does not gain from noise by having many layers. The first
+    sample is the data, and a subject who lacks an ROI is NaN there.
+    """
+    shares = np.full((len(scores), *scores.shape[2:]), np.nan)
+    for share, roi, ceiling in zip(shares, scores, ceilings, strict=True):
+        subjects = np.flatnonzero(np.isfinite(roi[0, :, 0]))
+        chosen = mean_of_others(roi[:, subjects, 0].T).argmax(axis=1)
+        share[subjects] = roi[chosen, subjects] / ceiling
+    return mean_of(shares)
+
+
 def estimate_share(shares: Array, n_objects: int) -> ModelScore:
     """From seeds × subjects × samples of `fit_share`."""
     return _mean(shares.mean(axis=0), n_objects).with_seeds(_by_seed(shares))
@@ -53,7 +68,7 @@ def estimate_gain(trained: Array, untrained: Array, n_objects: int) -> ModelScor
 
 
 def _mean(values: Array, n_objects: int) -> ModelScore:
-    scores = Scores(values[None, :, 0], values[None, :, 1:], n_objects, MIN_OBJECTS_FITTED)
+    scores = Scores.of(values[None], n_objects, MIN_OBJECTS_FITTED)
     low, high = scores.interval()[0]
     over = frozenset(["objects", "subjects"] if len(values) > 1 else ["objects"])
     return ModelScore(float(scores.mean[0]), float(low), float(high), over)

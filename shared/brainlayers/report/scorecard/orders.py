@@ -9,7 +9,8 @@ from scipy.optimize import brentq
 from scipy.special import stdtrit
 
 from brainlayers.core.arrays import Array
-from brainlayers.numerics.depth.preferred import Depth, as_scores
+from brainlayers.numerics.depth.preferred import MIN_OBJECTS_DEPTH, Depth
+from brainlayers.numerics.stats.bootstrap import Scores
 from brainlayers.numerics.stats.significance import ALPHA
 from brainlayers.report.scorecard.estimates import ModelScore, seed_margin
 
@@ -42,7 +43,7 @@ def estimate_order(seeds: Sequence[Sequence[Stop]], n_levels: int | None = None)
     shares = np.array([comb(len(own), 2) / comb(n_levels or len(own), 2) for own in levels])
     rises = np.array([np.tensordot(_contrast(len(own)), own, 1) for own in levels])
     n_objects = min(stop.depth.n_objects for stops in seeds for stop in stops)
-    rise = as_scores(rises.mean(axis=0, keepdims=True), n_objects)
+    rise = Scores.of(rises.mean(axis=0, keepdims=True), n_objects, MIN_OBJECTS_DEPTH)
     by_seed, depths = rises[..., 0].mean(axis=1), [own[..., 0].mean(axis=1) for own in levels]
 
     def margin(alpha: float) -> float:

@@ -14,9 +14,8 @@ from brainlayers.matching.depth import model_depths
 from brainlayers.numerics.rdms.scoring import MIN_OBJECTS_FIXED
 from brainlayers.numerics.stats.bootstrap import Scores
 from brainlayers.numerics.stats.significance import ALPHA
-from brainlayers.report.scorecard.estimates import Found, estimate_gain, estimate_share
+from brainlayers.report.scorecard.estimates import Found, estimate_gain, estimate_share, fit_share
 from brainlayers.report.scorecard.families import Family
-from brainlayers.report.scorecard.measures import fit_share
 from brainlayers.report.scorecard.orders import Stop, estimate_order
 from brainlayers.report.scorecard.settings import ScorecardSettings
 
@@ -136,7 +135,7 @@ class AreaScores:
 def _bootstrap_p(area: _Area) -> float:
     """That any layer fits, with Bonferroni's correction: for fits that have no permutation test."""
     values = area.samples["scores"].values.astype(float)
-    scores = Scores(values[..., 0], values[..., 1:], area.n_objects, MIN_OBJECTS_FIXED)
+    scores = Scores.of(values, area.n_objects, MIN_OBJECTS_FIXED)
     return len(values) * np.where(scores.mean > 0, scores.of_these_subjects().p(), 1).min()
 
 

@@ -12,7 +12,7 @@ from brainlayers.analyses.decoding.group.settings import SummarySettings
 from brainlayers.analyses.decoding.score_store import ScoreStore
 from brainlayers.core.arrays import Array
 from brainlayers.numerics.courses.estimates import Estimate, Sample, describe_curve
-from brainlayers.numerics.decoder.targets import to_target
+from brainlayers.numerics.decoder.targets import target_correlations, to_target
 from brainlayers.numerics.stats.clusters import cluster_masses, sign_flips
 from brainlayers.numerics.stats.latency import sample_spacing
 from brainlayers.numerics.stats.significance import ALPHA, MIN_SUBJECTS
@@ -50,8 +50,7 @@ def correlations(features: Sequence[CohortFeature], scores: Sequence[ScoreStore]
     names = _names(features)
     labels = pd.concat([store.labels() for store in scores], ignore_index=True)
     targets = [to_target(labels[name]) for name in names]
-    codes = {t.name: np.where(t.known, t.values, np.nan) for t in targets if len(t.classes) <= 2}
-    squares = pd.DataFrame(codes).reindex(columns=names).corr().to_numpy() ** 2
+    squares = target_correlations(targets).reindex(index=names, columns=names).to_numpy() ** 2
     return xr.Dataset({"r2": (("feature", "other"), squares)}, {"feature": names, "other": names.values})
 
 

@@ -14,7 +14,8 @@ from brainlayers.core.arrays import Array
 from brainlayers.numerics.courses.permutation import SHRINKAGE, max_over_time
 from brainlayers.numerics.decoder.folds import label_codes
 from brainlayers.numerics.decoder.targets import to_target
-from brainlayers.numerics.stats.clusters import MaxTest
+from brainlayers.numerics.stats.shuffles import permutations_within
+from brainlayers.numerics.stats.significance import MaxTest
 from brainlayers.runtime.limits import require_memory
 from brainlayers.runtime.threads import in_threads
 
@@ -33,8 +34,8 @@ def image_orders(labels: Sequence[pd.Series], n_permutations: int, seed: Sequenc
     """
     pooled = pd.concat(list(labels), keys=range(len(labels)))
     table = pd.Series(pd.factorize(pooled, sort=True)[0], pooled.index).unstack()
-    rng, shared = np.random.default_rng(seed), np.tile(np.arange(table.shape[1]), (n_permutations, 1))
-    rng.permuted(shared[1:], axis=1, out=shared[1:])
+    rng = np.random.default_rng(seed)
+    shared = permutations_within(np.zeros(table.shape[1]), n_permutations - 1, rng)
     for subject, own in enumerate(labels):
         seen = table.columns.get_indexer(own.index)
         yield _stand_ins(table.to_numpy(float), subject, seen, rng)[shared[:, seen]]

@@ -19,10 +19,9 @@ from brainlayers.numerics.courses.estimates import Estimate
 from brainlayers.numerics.courses.permutation import label_orders, max_over_time, permuted_scores
 from brainlayers.numerics.decoder.folds import label_codes
 from brainlayers.numerics.decoder.targets import to_target
-from brainlayers.numerics.stats.clusters import MaxTest, cluster_masses, sign_flips, step_down
-from brainlayers.numerics.stats.corrections import holm
+from brainlayers.numerics.stats.clusters import cluster_masses, sign_flips
 from brainlayers.numerics.stats.latency import order_p
-from brainlayers.numerics.stats.significance import MIN_SUBJECTS
+from brainlayers.numerics.stats.significance import MIN_SUBJECTS, MaxTest, holm, joint_p
 from brainlayers.runtime.progress import progress
 
 
@@ -95,8 +94,8 @@ def p_over_matrices(
 
 def corrected(tests: Mapping[str, MaxTest], settings: SummarySettings) -> dict[str, Array]:
     if settings.correct_over_features:
-        return dict(zip(tests, step_down(list(tests.values())), strict=True))
-    return {name: step_down([test])[0] for name, test in tests.items()}
+        return dict(zip(tests, joint_p(list(tests.values())), strict=True))
+    return {name: test.p for name, test in tests.items()}
 
 
 def p_above_chance(estimates: Sequence[Estimate]) -> Array:

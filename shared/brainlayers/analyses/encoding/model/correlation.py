@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from brainlayers.core.arrays import Array
-from brainlayers.numerics.stats.bootstrap import Scores
-from brainlayers.numerics.stats.moments import correlation_of_sums
+from brainlayers.numerics.stats.bootstrap import Scores, correlation_of_sums
 
 MIN_OBJECTS_TESTED = 20
 _FLAT = 1e-9
@@ -51,8 +50,7 @@ def resampled(
 
 def p_above_zero(scores: Scores) -> Array:
     """One-sided, for new objects shown to the same subjects."""
-    half = scores.of_these_subjects().p() / 2
-    return np.where(scores.mean > 0, half, 1 - half)
+    return scores.of_these_subjects().p_above_zero()
 
 
 def _standard(values: Array, known: Array) -> Array:

@@ -8,13 +8,15 @@ from functools import partial
 import numpy as np
 
 from brainlayers.analyses.encoding.model.correlation import column_correlations
-from brainlayers.analyses.encoding.model.ridge import PENALTIES, KernelRidge, layer_gram
+from brainlayers.analyses.encoding.model.ridge import PENALTIES, KernelRidge
 from brainlayers.analyses.encoding.model.settings import EncodingSettings
-from brainlayers.analyses.encoding.model.voxels import OBJECTS_PER_FOLD, Targets
+from brainlayers.analyses.encoding.model.voxels import Targets
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.networks.layer_store import Layer, LayerStore
 from brainlayers.numerics.baselines import without_baselines
+from brainlayers.numerics.gram import read_gram
+from brainlayers.numerics.stats.shuffles import object_folds
 from brainlayers.runtime.limits import require_memory
 from brainlayers.runtime.parallel import spread
 
@@ -55,8 +57,7 @@ def fit_models(
 def draw_folds(object_of: Array, settings: EncodingSettings) -> Array:
     """Each stimulus's fold, shared by all images of its object."""
     objects, index = np.unique(object_of, return_inverse=True)
-    n_folds = min(settings.folds, len(objects) // OBJECTS_PER_FOLD)
-    return (np.random.default_rng([settings.seed, 4]).permutation(len(objects)) % n_folds)[index]
+    return object_folds(len(objects), settings.folds, np.random.default_rng([settings.seed, 4]))[index]
 
 
 def cross_validate(gram: Array, targets: Targets, settings: EncodingSettings) -> tuple[list[Array], Array]:
@@ -99,7 +100,7 @@ def _fit_layer(
     targets: Targets, settings: EncodingSettings, job: tuple[str, Layer]
 ) -> tuple[LayerEncoding | None, str]:
     model, layer = job
-    gram, n_dropped = layer_gram(layer.blocks(_BLOCK_VALUES))
+    gram, _, n_dropped = read_gram(layer.blocks(_BLOCK_VALUES))
     name = f"{model}, {layer.name}"
     if not gram.any():
         return None, f"{name}: left out, because it responds alike to all stimuli."

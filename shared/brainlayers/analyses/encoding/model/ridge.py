@@ -1,7 +1,5 @@
 """Ridge regression from a layer's units to many voxels, computed from the layer's Gram matrix."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from brainlayers.core.arrays import Array
@@ -13,26 +11,15 @@ PENALTIES = np.logspace(1, -5, 13)
 _TINY = 1e-10
 
 
-def layer_gram(blocks: Iterable[Array]) -> tuple[Array, int]:
-    """stimuli × stimuli from blocks of stimuli × …, and how many units were left out as not finite."""
-    gram: Array = np.zeros(())
-    n_dropped = 0
-    for block in blocks:
-        units = block.reshape(len(block), -1).astype(float)
-        finite = np.isfinite(units).all(axis=0)
-        units[:, ~finite] = 0
-        # Each fit centres the units anew, so this shift changes no prediction. It only saves digits.
-        units -= units[0].copy()
-        gram = gram + units @ units.T
-        n_dropped += int((~finite).sum())
-    return gram, n_dropped
-
-
 class KernelRidge:
-    """Minimises |y − Xw − b|² + λ|w|² on the stimuli in `training`, where `gram` is XXᵀ of all stimuli.
+    """Predicts voxels from a layer's units X: minimises |y − Xw − b|² + λ|w|² on the training stimuli.
 
     Each voxel gets the λ that best predicts its training responses when one object at a time is left out.
-    `object_of` numbers each stimulus's object. b is a constant, plus any `baselines`, stimuli × patterns.
+
+    Args:
+        gram: XXᵀ, stimuli × stimuli.
+        object_of, training: for each stimulus, the number of its object and whether it is trained on.
+        baselines: stimuli × patterns that b holds beside a constant; none by default.
     """
 
     def __init__(

@@ -1,6 +1,6 @@
 """From the voxels' scores to tidy tables of each ROI's ceiling, scores and best layers."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,9 @@ from brainlayers.analyses.encoding.model.fitting import LayerEncoding
 from brainlayers.analyses.encoding.model.voxels import Targets, Voxels
 from brainlayers.core.arrays import Array
 from brainlayers.core.trees import Row
+from brainlayers.numerics.stats.best_layer import choose_layer
 from brainlayers.numerics.stats.bootstrap import Scores, object_counts
-from brainlayers.numerics.stats.corrections import holm
-from brainlayers.numerics.stats.pairs import all_pairs, tied_with_best
-from brainlayers.numerics.stats.significance import ALPHA
+from brainlayers.numerics.stats.significance import ALPHA, holm
 
 BOOTSTRAPS = 1000
 # Each object also trains the fits that the other folds test, which can double the variance.
@@ -58,15 +57,14 @@ def rank_layers(models: Iterable[tuple[pd.DataFrame, Scores]]) -> tuple[list[Row
 
     A model is a table of its layers' `score` and `p`, indexed by their places in the samples beside it.
     """
-    best, comparisons = [], []
+    best: list[Row] = []
+    comparisons: list[Row] = []
     for layers, samples in models:
-        pairs = list(_compare(layers, samples))
-        comparisons += pairs
-        winner = layers.iloc[layers["score"].argmax()]
+        place, choice, pairs = choose_layer(samples, layers.index.to_numpy(), layers["layer"].to_numpy())
+        winner = layers.iloc[place].to_dict()
+        comparisons += [winner | pair for pair in pairs]
         if not winner["p"] > ALPHA:
-            tied = tied_with_best(layers["score"].to_numpy(), np.array([pair["p"] for pair in pairs]))
-            names = {"best_layer": winner["layer"], "tied_layers": ", ".join(layers["layer"].iloc[tied])}
-            best.append(winner.to_dict() | names)
+            best.append(winner | choice)
     return best, comparisons
 
 
@@ -114,18 +112,3 @@ def _scores(roi: str, fits: Sequence[LayerEncoding], samples: Scores) -> pd.Data
     low, high = samples.interval().clip(-1, 1).T
     names = {"roi": roi, "model": [fit.model for fit in fits], "layer": [fit.layer for fit in fits]}
     return pd.DataFrame(names | {"score": samples.mean, "low": low, "high": high, "p": p_above_zero(samples)})
-
-
-def _compare(layers: pd.DataFrame, samples: Scores) -> Iterator[Row]:
-    """Every pair of one model's layers in one ROI, corrected for their number."""
-    first, second = all_pairs(layers.index.to_numpy())
-    differences = samples.differences(first, second)
-    tests = holm(differences.p()), holm(differences.of_these_subjects().p())
-    for a, b, *values in zip(first, second, differences.mean, *tests, strict=True):
-        names = [
-            layers.loc[a].get("roi"),
-            layers.at[a, "model"],
-            layers.at[a, "layer"],
-            layers.at[b, "layer"],
-        ]
-        yield dict(zip(_COMPARISONS.split(), [*names, *values], strict=True))

@@ -14,11 +14,10 @@ from brainlayers.core.errors import InputError
 from brainlayers.numerics.baselines import runs_go_with_categories, shared_baselines
 from brainlayers.numerics.glm.design import project_out
 from brainlayers.numerics.reliability import run_baselines
-from brainlayers.numerics.stats.shuffles import null_order
+from brainlayers.numerics.stats.shuffles import OBJECTS_PER_FOLD, null_order
 from brainlayers.study.files.stimuli import require_listed
 from brainlayers.study.response_store import ResponseStore
 
-OBJECTS_PER_FOLD = 4
 MIN_OBJECTS = 2 * OBJECTS_PER_FOLD
 ONLY_RDMS = (
     "has only RDMs, and encoding predicts the responses of single voxels or units. Add responses/ or BOLD "

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from brainlayers.analyses.encoding.model.settings import SensorEncodingSettings
-from brainlayers.analyses.encoding.model.voxels import OBJECTS_PER_FOLD, Targets, Voxels, noise_ceilings
+from brainlayers.analyses.encoding.model.voxels import Targets, Voxels, noise_ceilings
 from brainlayers.analyses.encoding.sensors.drift import without_drift
 from brainlayers.analyses.encoding.sensors.trials import shown_images
 from brainlayers.core.arrays import Array
@@ -17,7 +17,7 @@ from brainlayers.meg.shown_images import independent_parts
 from brainlayers.numerics.baselines import runs_go_with_categories, shared_baselines
 from brainlayers.numerics.run_splits import split_runs
 from brainlayers.numerics.stats.latency import shared_times
-from brainlayers.numerics.stats.shuffles import null_order
+from brainlayers.numerics.stats.shuffles import OBJECTS_PER_FOLD, null_order
 
 
 @dataclass(frozen=True)

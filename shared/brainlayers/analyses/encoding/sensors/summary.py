@@ -13,7 +13,7 @@ from brainlayers.analyses.encoding.model.summary import BOOTSTRAPS, INFLATION, r
 from brainlayers.analyses.encoding.sensors.responses import SensorTargets
 from brainlayers.core.arrays import Array
 from brainlayers.numerics.stats.bootstrap import Scores, object_counts
-from brainlayers.numerics.stats.significance import ALPHA
+from brainlayers.numerics.stats.significance import ALPHA, MaxTest
 
 _BEST = "model best_layer peak_score peak_ms share_of_ceiling p tied_layers"
 _COMPARISONS = "model first second difference p p_these_subjects"
@@ -41,8 +41,7 @@ def summarise_sensors(
         # The samples show how far errors at different times and in different layers go together.
         errors = influence.mean(axis=1) @ counts.T
         largest = np.maximum(largest, (errors / np.maximum(errors.std(axis=1), 1e-12)[:, None]).max(axis=0))
-    exceeding = len(largest) - np.searchsorted(np.sort(largest), -ndtri(single))
-    p = np.maximum((exceeding + 1) / (len(largest) + 1), single)
+    p = np.maximum(MaxTest(-ndtri(single), np.append(largest, np.inf), 0).p, single)
     low, high = np.array(intervals).transpose(2, 0, 1)
     curves = {"score": by_subject.mean(axis=2), "low": low, "high": high, "p": p}
     ceiling = np.maximum(sensors.ceilings.mean(axis=0), 0)

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from brainlayers.analyses.fusion.matching.ranks import unit_length, unit_ranks
 from brainlayers.core.arrays import Array
-from brainlayers.numerics.rdms.scoring import standardised
+from brainlayers.numerics.stats.ranks import standardised, unit_length, unit_ranks
 
 
 def commonality(group: Array, rois: Array, layers: Array, *, ranked: bool = True) -> Array:

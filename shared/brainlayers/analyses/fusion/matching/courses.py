@@ -13,7 +13,7 @@ from brainlayers.numerics.courses.estimates import Sample
 from brainlayers.numerics.rdms.scoring import bootstrap_fitted_scores, bootstrap_scores, whole
 from brainlayers.numerics.stats.bootstrap import Scores
 from brainlayers.numerics.stats.significance import MIN_SUBJECTS
-from brainlayers.numerics.weighting.ceilings import cross_validated_step_up, sampled_ceilings, spearman_brown
+from brainlayers.numerics.weighting.ceilings import cross_validated_step_up, sampled_ceilings
 from brainlayers.numerics.weighting.ridge import ChannelRidge, ObjectSplit
 from brainlayers.numerics.weighting.weighted import ridge_folds
 
@@ -55,7 +55,7 @@ def weighted_course(
 
 def course_of(scores: Scores, seed: int) -> Course:
     """From one of `scores` for each time."""
-    samples = np.concatenate([scores.by_subject[..., None], scores.resampled], axis=2).astype(np.float32)
+    samples = scores.samples.astype(np.float32)
     draws = scores.resampled.mean(axis=1).T
     if scores.by_subject.shape[1] >= MIN_SUBJECTS:
         subjects = Sample([scores.by_subject.T], of_folds=False)
@@ -73,7 +73,7 @@ def ceilings(recorded: Array, halves: Array | None, test_sets: Sequence[Array], 
     bounds = []
     for time, now in enumerate(recorded.swapaxes(0, 1)):
         own = None if halves is None else halves[:, time, None]
-        step_up = spearman_brown if own is None else cross_validated_step_up(now, own)
+        step_up = cross_validated_step_up(now, own)
         # The ceilings' own intervals are not kept, so the fewest samples will do.
         bounds.append(sampled_ceilings(now, own, test_sets, counts[:2], step_up).bounds[:, 0])
     return np.transpose(bounds)

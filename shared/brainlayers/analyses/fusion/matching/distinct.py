@@ -3,11 +3,11 @@
 import numpy as np
 
 from brainlayers.analyses.fusion.matching.courses import Course, course_of
-from brainlayers.analyses.fusion.matching.ranks import unit_length, unit_ranks
 from brainlayers.core.arrays import Array
 from brainlayers.numerics.rdms.distances import condensed, pair_objects, square
-from brainlayers.numerics.rdms.scoring import BATCH_VALUES, MIN_OBJECTS_FIXED, mean_of, standardised
+from brainlayers.numerics.rdms.scoring import BATCH_VALUES, MIN_OBJECTS_FIXED, mean_of
 from brainlayers.numerics.stats.bootstrap import Scores
+from brainlayers.numerics.stats.ranks import standardised, unit_length, unit_ranks
 
 # Enough to steady the weights of layers that are nearly alike, and little beside an RDM's variance of 1.
 _RIDGE = 0.1
@@ -38,16 +38,13 @@ def distinct_courses(parts: Array, ranks: Array, counts: Array, seed: int) -> li
     """
     with_data = np.vstack([np.ones_like(counts[0]), counts])
     samples = np.stack([_resampled(own, parts, with_data).swapaxes(1, 2) for own in ranks], axis=2)
-    n_objects = counts.shape[1]
-    return [
-        course_of(Scores(own[..., 0], own[..., 1:], n_objects, MIN_OBJECTS_FIXED), seed) for own in samples
-    ]
+    return [course_of(Scores.of(own, counts.shape[1], MIN_OBJECTS_FIXED), seed) for own in samples]
 
 
 def _resampled(recorded: Array, targets: Array, counts: Array) -> Array:
     """targets × samples × times: the correlation with times × pairs on the samples × objects of `counts`.
 
-    As in `rsa.scoring.bootstrap_scores`, a sample weighs pairs by their objects' counts and keeps the ranks.
+    As in `bootstrap_scores`, a sample weighs pairs by their objects' counts and keeps the ranks.
     """
     first, second = pair_objects(counts.shape[1])
     matches = []

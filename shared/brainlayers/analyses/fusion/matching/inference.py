@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from brainlayers.analyses.fusion.matching.ranks import unit_ranks
 from brainlayers.core.arrays import Array
 from brainlayers.numerics.rdms.permutation import permuted_pairs
-from brainlayers.numerics.stats.clusters import MaxTest, cluster_masses, sign_flips, step_down
+from brainlayers.numerics.stats.clusters import cluster_masses, sign_flips
 from brainlayers.numerics.stats.latency import after_event
-from brainlayers.numerics.stats.significance import MIN_SUBJECTS
+from brainlayers.numerics.stats.ranks import unit_ranks
+from brainlayers.numerics.stats.significance import MIN_SUBJECTS, MaxTest, joint_p
 from brainlayers.numerics.weighting.ridge import ChannelRidge
 from brainlayers.numerics.weighting.weighted import permuted_fits
 
@@ -43,10 +43,10 @@ def cluster_p(z: Sequence[Array], scores: Sequence[Array], times: Array, seed: i
     """
     # An empty sample at the stimulus keeps a response's cluster from reaching back into the baseline.
     gap = int(np.sum(~after_event(times)))
-    p = step_down([_relabelled_masses(np.insert(own, gap, 0, axis=0)) for own in z])
+    p = joint_p([_relabelled_masses(np.insert(own, gap, 0, axis=0)) for own in z])
     if len(scores[0]) >= MIN_SUBJECTS:
         flips = sign_flips(len(scores[0]), z[0].shape[1], seed)
-        over_subjects = step_down([cluster_masses(np.insert(own, gap, 0, axis=1), flips) for own in scores])
+        over_subjects = joint_p([cluster_masses(np.insert(own, gap, 0, axis=1), flips) for own in scores])
         p = list(np.maximum(p, over_subjects))
     return np.delete(p, gap, axis=1)
 
@@ -54,7 +54,7 @@ def cluster_p(z: Sequence[Array], scores: Sequence[Array], times: Array, seed: i
 def between_p(rois: Array, layers: Array, orders: Array) -> Array:
     """layers × ROIs: the one-sided p that their RDMs match, corrected for all of them."""
     z = relabelled_matches(unit_ranks(rois), layers, orders)
-    return np.array(step_down([MaxTest(own[:, 0], own.max(axis=0)) for own in z]))
+    return np.array(joint_p([MaxTest(own[:, 0], own.max(axis=0)) for own in z]))
 
 
 def _standard(statistics: Array) -> Array:

@@ -8,7 +8,6 @@ import pandas as pd
 
 from brainlayers.analyses.fusion.matching.courses import Course, plain_course, weighted_course
 from brainlayers.analyses.fusion.matching.inference import relabelled_fits
-from brainlayers.analyses.fusion.matching.ranks import unit_ranks
 from brainlayers.analyses.fusion.matching.settings import FusionSettings
 from brainlayers.analyses.fusion.matching.targets import MatchTarget
 from brainlayers.analyses.fusion.recordings import Recordings
@@ -19,6 +18,7 @@ from brainlayers.numerics.rdms.distances import layer_rdms
 from brainlayers.numerics.rdms.permutation import draw_orders
 from brainlayers.numerics.rdms.scoring import MIN_OBJECTS_FITTED
 from brainlayers.numerics.stats.bootstrap import object_counts
+from brainlayers.numerics.stats.ranks import unit_ranks
 from brainlayers.numerics.weighting.ridge import ChannelRidge, draw_splits
 from brainlayers.numerics.weighting.weighted import require_ridge_memory
 from brainlayers.runtime.limits import require_memory

@@ -14,7 +14,6 @@ from brainlayers.analyses.fusion.matching.distinct import distinct_courses, dist
 from brainlayers.analyses.fusion.matching.inference import between_p, cluster_p, relabelled_matches
 from brainlayers.analyses.fusion.matching.latencies import subject_peaks
 from brainlayers.analyses.fusion.matching.matches import Match, Matcher
-from brainlayers.analyses.fusion.matching.ranks import unit_ranks
 from brainlayers.analyses.fusion.matching.settings import FusionSettings
 from brainlayers.analyses.fusion.matching.summary import cluster_table, enter_matches, match_row
 from brainlayers.analyses.fusion.matching.targets import MatchTarget, stored_layers, stored_rois
@@ -27,6 +26,7 @@ from brainlayers.matching.settings import RidgeSettings
 from brainlayers.networks.layer_store import LayerStore
 from brainlayers.numerics.rdms.distances import square
 from brainlayers.numerics.stats.latency import after_event, peak_samples
+from brainlayers.numerics.stats.ranks import unit_ranks
 from brainlayers.numerics.stats.significance import ALPHA, MIN_SUBJECTS
 from brainlayers.numerics.weighting.ridge import held_out_pairs
 

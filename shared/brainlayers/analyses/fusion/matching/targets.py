@@ -10,7 +10,8 @@ from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store
 from brainlayers.numerics.rdms.distances import condensed, square
-from brainlayers.numerics.rdms.scoring import MIN_OBJECTS_FIXED, mean_of, standard_ranks, standardised
+from brainlayers.numerics.rdms.scoring import MIN_OBJECTS_FIXED, mean_of
+from brainlayers.numerics.stats.ranks import standard_ranks, standardised
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from brainlayers.analyses.virtual_sensors.inference import (
     permute_labels,
 )
 from brainlayers.analyses.virtual_sensors.layers.groups import GroupedLayers
+from brainlayers.analyses.virtual_sensors.layers.projection import over_time
 from brainlayers.analyses.virtual_sensors.layers.settings import ProjectionSettings
-from brainlayers.analyses.virtual_sensors.layers.timeline import over_time
 from brainlayers.core.arrays import Array
 from brainlayers.numerics.courses.permutation import held_out_operator
 from brainlayers.numerics.decoder.folds import BY_TRIAL, TrialSplit, label_codes

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from brainlayers.core.errors import InputError, listing, refuse, spelling_hint
@@ -30,8 +29,3 @@ def read_features(folder: Path, chosen: Sequence[str] = ()) -> pd.DataFrame:
         stimuli["object"] = stimuli["stim_file"]
     refuse(spoilt_amounts(stimuli[names], path))
     return stimuli[["object"]].join(stimuli[names].apply(typed))
-
-
-def shuffle_rows(table: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """Give each stimulus the labels of a random one."""
-    return table.iloc[np.random.default_rng([seed, 1, 1]).permutation(len(table))].set_axis(table.index)

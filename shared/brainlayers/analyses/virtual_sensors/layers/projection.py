@@ -4,12 +4,13 @@ A sensor is a sum of all units with standard normal weights, so across stimuli i
 covariance is the stimuli's Gram matrix. A module's time steps share their weights, hence one joint Gram.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from scipy import linalg
 
 from brainlayers.core.arrays import Array
+from brainlayers.numerics.gram import read_gram
 
 
 def joint_gram(blocks: Iterable[Sequence[Array]]) -> Array:
@@ -17,7 +18,7 @@ def joint_gram(blocks: Iterable[Sequence[Array]]) -> Array:
 
     Each item of `blocks` holds one run of units, as stimuli × …, for every layer.
     """
-    return sum((_inner_products(np.stack(block)) for block in blocks), start=np.zeros(()))
+    return read_gram(map(np.stack, blocks), _inner_products, drop=False).products
 
 
 def sensor_factor(gram: Array, n_layers: int, snr: float) -> Array:
@@ -38,10 +39,15 @@ def draw_sensors(factor: Array, n_layers: int, n_sensors: int, rng: np.random.Ge
     return sensors.reshape(n_layers, -1, n_sensors).transpose(1, 2, 0)
 
 
-def _inner_products(responses: Array) -> Array:
+def over_time(sensors: Array, times: Array) -> Array:
+    """stimuli × sensors × times, from stimuli × sensors × layers. Fields add up, and so does their noise."""
+    return sensors @ (times[:, None] == np.arange(times.max() + 1)).astype(sensors.dtype)
+
+
+def _inner_products(responses: Array) -> Iterator[Array]:
     """`responses` is layers × stimuli × …, and is overwritten."""
     # Subtracting one stimulus first makes a constant unit exactly zero.
     responses -= responses[:, :1].copy()
     responses -= responses.mean(axis=1, keepdims=True)
     rows = responses.reshape(responses.shape[0] * responses.shape[1], -1)
-    return rows @ rows.T
+    yield rows @ rows.T

@@ -17,6 +17,7 @@ from brainlayers.core.store import StoreWriter
 from brainlayers.core.trees import Metrics
 from brainlayers.networks.layer_store import Layer
 from brainlayers.numerics.courses.dynamics import squareness
+from brainlayers.numerics.decoder.targets import target_correlations
 from brainlayers.numerics.stats.significance import ALPHA
 
 # As a share of the way from chance to a perfect score.
@@ -46,7 +47,7 @@ def write_sensors(
     else:
         notes.append(f"No read-out was refitted: there is no decodable feature '{task}' with classes.")
     store.write("layers", results)
-    store.write_table("correlations", _correlations(features))
+    store.write_table("correlations", target_correlations([feature.target for feature in features]))
     store.attrs.update(
         model=model,
         n_stimuli=len(table),
@@ -97,9 +98,3 @@ def _squareness(feature: xr.Dataset) -> float:
     matrix, chance = feature["over_time"].values, feature["chance"].item()
     strong = matrix.diagonal().max() - chance >= _LEAST_EFFECT * (1 - chance)
     return squareness(matrix, chance) if strong and (feature["p"] <= ALPHA).any() else np.nan
-
-
-def _correlations(features: Sequence[StimulusFeature]) -> pd.DataFrame:
-    """Pearson's r between the features that are amounts or have two classes."""
-    targets = [feature.target for feature in features if len(feature.target.classes) <= 2]
-    return pd.DataFrame({t.name: np.where(t.known, t.values, np.nan) for t in targets}).corr()

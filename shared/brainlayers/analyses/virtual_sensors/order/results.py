@@ -14,9 +14,8 @@ from brainlayers.core.errors import listing
 from brainlayers.core.store import Store, StoreWriter
 from brainlayers.core.trees import Metrics, with_interval
 from brainlayers.meg.decoding_store import DecodingStore
-from brainlayers.numerics.stats.corrections import holm
 from brainlayers.numerics.stats.latency import peak_samples
-from brainlayers.numerics.stats.significance import ALPHA, MIN_SUBJECTS
+from brainlayers.numerics.stats.significance import ALPHA, MIN_SUBJECTS, holm
 from brainlayers.study.files.tables import column_name
 
 _SCORES = ["model", "n_features", "n_subjects", "score", "low", "high", "p", "p_two_sided", "n_arrived"]

@@ -7,7 +7,7 @@ from scipy.special import ndtr, stdtr, stdtrit
 
 from brainlayers.analyses.virtual_sensors.inference import first_true, fold_deviations
 from brainlayers.core.arrays import Array
-from brainlayers.numerics.stats.significance import ALPHA, MIN_SUBJECTS
+from brainlayers.numerics.stats.significance import ALPHA, MIN_SUBJECTS, MaxTest
 
 MIN_FEATURES = 2
 # The best of the 4! orders has p = 0.042.
@@ -68,7 +68,7 @@ def score_order(peaks: Array, first_layers: Array, margins: Array) -> OrderScore
     if arrived.sum() >= MIN_FEATURES_FOR_P:
         dealt = np.tile(first_layers, (_DRAWS, 1))
         dealt[:, arrived] = rng.permuted(dealt[:, arrived], axis=1)
-        p = max((1 + np.sum(agreement(dealt) >= score - 1e-9)) / (1 + _DRAWS), p_holds)
+        p = max(float(MaxTest(np.array(score), np.append(agreement(dealt), score), 1e-9).p), p_holds)
     return OrderScore(score, np.maximum(score - margin, -1), np.minimum(score + margin, 1), p, p_two_sided)
 
 
