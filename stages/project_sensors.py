@@ -4,14 +4,13 @@ from typing import Annotated
 import typer
 
 from brainlayers.runtime.stage import PARAMS, Out, Params, run
-from brainlayers.analyses.virtual_sensors.layers.feature_table import read_features
+from brainlayers.analyses.virtual_sensors.layers.feature_table import read_features, shuffle_features
 from brainlayers.analyses.virtual_sensors.layers.results import write_sensors
 from brainlayers.analyses.virtual_sensors.layers.settings import SensorSettings
 from brainlayers.core.params import read_settings
 from brainlayers.core.plan import shuffles_labels
 from brainlayers.core.store import write_store
 from brainlayers.networks.layer_store import LayerStore
-from brainlayers.numerics.stats.shuffles import shuffle_rows
 from brainlayers.study.files.parts import read_part
 from brainlayers.study.files.tables import column_name
 
@@ -27,7 +26,7 @@ def main(
     part, network = read_part(stimuli), LayerStore(layers)
     table = read_features(part.folder, settings.features)
     if shuffles_labels(params):
-        table = shuffle_rows(table, settings.seed)
+        table = shuffle_features(table, settings.seed)
     with write_store(out, "sensors", [part, network], {"project_sensors": settings}) as store:
         responses = network.layers(list(table.index))
         task, by_shape = column_name(settings.task), settings.same_units == "shape"

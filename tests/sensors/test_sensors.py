@@ -4,13 +4,12 @@ import pytest
 import xarray as xr
 
 from benchmarks.calibration.sensors import DESIGNS, sensor_cells
-from brainlayers.analyses.virtual_sensors.layers.feature_table import read_features
+from brainlayers.analyses.virtual_sensors.layers.feature_table import read_features, shuffle_features
 from brainlayers.analyses.virtual_sensors.layers.results import write_sensors
 from brainlayers.analyses.virtual_sensors.layers.settings import SensorSettings
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, write_store
 from brainlayers.networks.layer_store import Label, LayerStore
-from brainlayers.numerics.stats.shuffles import shuffle_rows
 from brainlayers.report.page.sections.sensors import build
 from brainlayers.study.watching.index import write_index
 from tests.helpers import save_layers
@@ -124,7 +123,7 @@ def test_the_stage_gives_the_same_result_for_rows_in_another_order(study, store,
 
 
 def test_shuffled_labels_leave_nothing_to_find(study, tmp_path):
-    store = analyse(study, shuffle_rows(read_features(study, ["category"]), 0), tmp_path / "out.zarr")
+    store = analyse(study, shuffle_features(read_features(study, ["category"]), 0), tmp_path / "out.zarr")
     assert set(store.attrs["first_layers"].values()) == {None}
 
 

@@ -77,6 +77,9 @@ def test_step_down_holds_each_test_against_those_not_yet_rejected():
     strong = MaxTest(np.array([9.0, 5.0]), np.array([9.0, 6.0, 1.0, 1.0]))
     weak = MaxTest(np.array([3.0, 0.0]), np.array([3.0, 0.0, 4.0, 2.0]))
     np.testing.assert_allclose(joint_p([weak, strong]), [[0.5, 1.0], [0.25, 0.5]])
+    largest = np.maximum(weak.null, strong.null)
+    expected = [(largest >= test.observed[:, None]).mean(axis=1) for test in (weak, strong)]
+    np.testing.assert_allclose(joint_p([weak, strong], step_down=False), expected)
 
 
 def test_a_p_value_of_one_in_twenty_is_not_rounded_up():

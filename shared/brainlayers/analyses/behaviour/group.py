@@ -26,7 +26,7 @@ _PAUSE = 10
 def shuffle_evidence(trials: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
     """Shuffle the stimuli among each subject's trials that have the same kinds of answer."""
     alike = trials.groupby(["subject", *(trials[answer].isna() for answer in ANSWERS)]).ngroup().to_numpy()
-    order = null_order(len(trials), seed, within=alike)
+    order = null_order(len(trials), np.random.default_rng(seed), within=alike)
     return trials.assign(**{name: trials[name].to_numpy()[order] for name in ("evidence", "other_evidence")})
 
 

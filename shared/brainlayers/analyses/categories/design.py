@@ -62,7 +62,7 @@ def make_design(
         unit = blocks = pd.factorize(samples.index.droplevel("stimulus"))[0]
         if "recorded_in" in samples:
             blocks = samples.groupby([unit, samples["recorded_in"].to_numpy()]).ngroup().to_numpy()
-        labels = category[null_order(len(blocks), settings.seed, within=blocks)] if shuffle else category
+        labels = category[null_order(len(blocks), rng, within=blocks)] if shuffle else category
         fold = pd.factorize(samples.index.get_level_values("run"))[0]
     if settings.protocol == "paper":
         labellings, tested = labels[None], _paper_splits(objects, labels[item], rng)

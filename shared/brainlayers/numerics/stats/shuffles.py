@@ -8,19 +8,22 @@ import pandas as pd
 from brainlayers.core.arrays import Array
 
 OBJECTS_PER_FOLD = 4
+Seed = int | np.random.Generator
 
 
-def null_order(n_items: int, seed: int, subject: str = "", within: Array | None = None) -> Array:
+def null_order(n_items: int, seed: Seed, subject: str = "", within: Array | None = None) -> Array:
     """The random order in which `shuffle_labels` relabels one subject's items, for the null check.
 
     Each subject gets their own, since a shared one would leave the subjects in agreement. `within` labels
-    groups that the items must stay in.
+    groups that the items must stay in. A generator as `seed` is drawn from as it is.
     """
-    rng = np.random.default_rng([seed, 6, *subject.encode()])
+    rng = (
+        seed if isinstance(seed, np.random.Generator) else np.random.default_rng([seed, 6, *subject.encode()])
+    )
     return orders_within(np.zeros(n_items) if within is None else within, 1, rng)[0]
 
 
-def shuffle_rows(table: pd.DataFrame, seed: int, subject: str = "") -> pd.DataFrame:
+def shuffle_rows(table: pd.DataFrame, seed: Seed, subject: str = "") -> pd.DataFrame:
     """`table` with its values in the `null_order`, and its index as it was."""
     return table.iloc[null_order(len(table), seed, subject)].set_axis(table.index)
 

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from brainlayers.core.errors import InputError, listing, refuse, spelling_hint
+from brainlayers.numerics.stats.shuffles import shuffle_rows
 from brainlayers.study.features import spoilt_amounts, typed
 from brainlayers.study.files.stimuli import STIMULI_FILE, read_stimuli
 from brainlayers.study.files.tables import column_name
@@ -29,3 +31,8 @@ def read_features(folder: Path, chosen: Sequence[str] = ()) -> pd.DataFrame:
         stimuli["object"] = stimuli["stim_file"]
     refuse(spoilt_amounts(stimuli[names], path))
     return stimuli[["object"]].join(stimuli[names].apply(typed))
+
+
+def shuffle_features(table: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """Give each stimulus the labels of a random one."""
+    return shuffle_rows(table, np.random.default_rng([seed, 1, 1]))
