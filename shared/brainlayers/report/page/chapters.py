@@ -8,6 +8,7 @@ import matplotlib
 
 from brainlayers.core.store import Store
 from brainlayers.report.page import sections
+from brainlayers.report.page.first_release import earlier_section
 from brainlayers.report.page.parts import Section
 from brainlayers.report.page.style import RC
 from brainlayers.runtime.progress import progress
@@ -44,4 +45,5 @@ def build_chapters(results: Mapping[str, Store], ranking: Store) -> list[Chapter
 
 def build_section(store: Store) -> Section:
     """By the module in `sections` that is named after the store's kind."""
-    return import_module(f"{sections.__name__}.{store.kind}").build(store)
+    build = import_module(f"{sections.__name__}.{store.kind}").build
+    return earlier_section(store, build) if store.provenance["release"] == "0.1.0" else build(store)

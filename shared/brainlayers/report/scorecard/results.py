@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, StoreWriter
 from brainlayers.core.trees import Metrics, Row
 from brainlayers.report.scorecard.estimates import ModelScore
@@ -24,6 +25,11 @@ def scored_results(results: Mapping[str, Store]) -> dict[str, dict[str, Store]]:
     studies: dict[str, dict[str, Store]] = {}
     for name, store in sorted(results.items(), key=lambda item: item[1].simulated):
         if store.kind in ("fusion", "order") or (store.kind == "rsa" and store.attrs["models"]):
+            if store.provenance["release"] == "0.1.0":
+                raise InputError(
+                    f"{store.path} is from release 0.1.0, and lacks what today's scorecard measures. "
+                    "Run `dvc repro` to make it again."
+                )
             studies.setdefault(name.partition("/")[0], {})[store.kind] = store
     return studies
 
