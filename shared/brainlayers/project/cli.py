@@ -105,12 +105,9 @@ def upgrade() -> None:
 
     result = repository.upgrade(_repository())
     print(f"Updated {len(result.updated)} files. New parameters: {listing(result.new_parameters)}.")
-    for line in result.new_defaults:
+    for line in result.changes():
         print(line)
-    refuse(
-        f"{name}: both you and the release changed it. Your version is kept; settle any <<<<<<< marks in it."
-        for name in result.conflicts
-    )
+    refuse(result.problems())
     print("Review with `git diff`, commit, then run `make`.")
 
 

@@ -1,9 +1,13 @@
 """Creating a study repository, and moving one to a newer release."""
 
+import re
+import shutil
 import subprocess
 import sys
 import zipfile
+from collections import Counter
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,6 +23,9 @@ PRISTINE = ".brainlayers/release.zip"
 _VERSION_FILE_OF_0_1 = "shared/brainlayers/core/version.py"
 # The defaults that have changed since. A repository that still has one takes today's.
 _DEFAULTS_OF_0_1 = {"score_models.measure": "unweighted", "fuse_modalities.latency": "distinct"}
+# What shows that code has moved to a file: this many lines in common, other than imports and brackets.
+_MIN_SHARED_LINES = 2
+_SAYS_SOMETHING = re.compile(rb"(?!from |import ).*\w")
 
 
 @dataclass
@@ -27,6 +34,28 @@ class Upgrade:
     conflicts: list[str] = field(default_factory=list)
     new_parameters: list[str] = field(default_factory=list)
     new_defaults: list[str] = field(default_factory=list)
+    carried: dict[str, str] = field(default_factory=dict)
+    """For each edited file whose code has moved, the file that the edit was merged into."""
+    unused: list[str] = field(default_factory=list)
+    """Edited files that the release has dropped with their code. They are kept."""
+
+    def changes(self) -> list[str]:
+        """What was done that the user might not expect."""
+        moved = [
+            f"The code of {old} is now in {new}, and so is your edit." for old, new in self.carried.items()
+        ]
+        return [*self.new_defaults, *moved]
+
+    def problems(self) -> list[str]:
+        """What is left for the user to settle."""
+        return [
+            f"{name}: both you and the release changed it. Yours is kept; settle any <<<<<<< marks in it."
+            for name in self.conflicts
+        ] + [
+            f"{name}: the release no longer has or uses it, so your edit has no effect. The file is kept: "
+            "make the edit anew where it now belongs (docs/architecture.md), and delete the file."
+            for name in self.unused
+        ]
 
 
 def create(folder: Path, *, examples: bool = False) -> None:
@@ -67,7 +96,12 @@ def upgrade(folder: Path) -> Upgrade:
     for name in sorted(old.keys() | new.keys()):
         if old.get(name) != new.get(name):
             clean = _merge(folder, name, old.get(name), new.get(name))
-            (result.updated if clean else result.conflicts).append(name)
+            (result.updated if clean else result.conflicts if name in new else result.unused).append(name)
+    _carry_edits(folder, old, new, result)
+    _remove_emptied(folder, {(folder / name).parent for name in old.keys() - new.keys()})
+    # Without this, `git diff` and `git commit --all` would miss the new files.
+    added = [name for name in new.keys() - old.keys() if name in result.updated]
+    git(folder, "add", "--intent-to-add", "--force", "--", PRISTINE, *added)
     _keep_pristine(folder, new)
     protect_raw_data(folder)
     result.new_parameters = params_file.add_missing(params, params_file.without_studies())
@@ -81,7 +115,7 @@ def upgrade(folder: Path) -> Upgrade:
 def _merge(folder: Path, name: str, old: bytes | None, new: bytes | None) -> bool:
     """Apply the release's change to one file. False if it meets an edit of the user's, which is kept."""
     path = folder / name
-    if not path.resolve().is_relative_to(folder.resolve()):
+    if not _is_inside(path, folder):
         return False
     current = path.read_bytes() if path.exists() else None
     if current in (old, new):
@@ -92,12 +126,63 @@ def _merge(folder: Path, name: str, old: bytes | None, new: bytes | None) -> boo
         return True
     if current is None or new is None:
         return False
+    return _merge_lines(path, current, old or b"", new)
+
+
+def _merge_lines(path: Path, yours: bytes, old: bytes, new: bytes) -> bool:
+    """Write both sides' changes of `old` to `path`. False if they meet, which leaves conflict marks."""
     with TemporaryDirectory() as scratch:
         base, theirs = Path(scratch, "old"), Path(scratch, "new")
-        base.write_bytes(old or b"")
-        theirs.write_bytes(new)
+        for file, content in ((base, old), (theirs, new), (path, yours)):
+            file.write_bytes(content)
         labels = ["-L", "yours", "-L", "old release", "-L", f"brainlayers {__version__}"]
         return not subprocess.run(["git", "merge-file", *labels, path, base, theirs], check=False).returncode
+
+
+def _carry_edits(folder: Path, old: dict[str, bytes], new: dict[str, bytes], result: Upgrade) -> None:
+    """Merge each edited file that the release lacks into the file that now holds its code, if one does."""
+    for name in [
+        name for name in result.unused if name.endswith(".py") and _is_inside(folder / name, folder)
+    ]:
+        yours = (folder / name).read_bytes()
+        home = _new_home(old[name], yours, new)
+        if home and (folder / home).is_file() and _is_inside(folder / home, folder):
+            clean = _merge_lines(folder / home, yours, old[name], (folder / home).read_bytes())
+            if not clean and home not in result.conflicts:
+                result.conflicts.append(home)
+            (folder / name).unlink()
+            result.unused.remove(name)
+            result.carried[name] = home
+
+
+def _new_home(old: bytes, yours: bytes, new: dict[str, bytes]) -> str | None:
+    """The file that holds most of the lines around the user's edits, or failing those, of the whole file.
+
+    The edits come first because a file may have been split. A line that several files hold says nothing.
+    """
+    lines = old.splitlines()
+    edits = SequenceMatcher(None, lines, yours.splitlines(), autojunk=False).get_grouped_opcodes(n=5)
+    near = {line for edit in edits for line in lines[edit[0][1] : edit[-1][2]]}
+    shared = {
+        other: {line for line in set(content.splitlines()) & set(lines) if _SAYS_SOMETHING.match(line)}
+        for other, content in new.items()
+        if other.endswith(".py")
+    }
+    holders = Counter(line for own in shared.values() for line in own)
+    telling = {other: {line for line in own if holders[line] == 1} for other, own in shared.items()}
+    likely = [other for other, own in telling.items() if len(own) >= _MIN_SHARED_LINES]
+    return max(likely, key=lambda other: (len(telling[other] & near), len(telling[other])), default=None)
+
+
+def _remove_emptied(folder: Path, subfolders: set[Path]) -> None:
+    """Python would still import a folder that holds only its compiled files, as an empty package."""
+    for path in sorted(subfolders, reverse=True):
+        if path.is_dir() and _is_inside(path, folder) and {p.name for p in path.iterdir()} <= {"__pycache__"}:
+            shutil.rmtree(path)
+
+
+def _is_inside(path: Path, folder: Path) -> bool:
+    return path.resolve().is_relative_to(folder.resolve())
 
 
 def _write(path: Path, content: bytes) -> None:
