@@ -277,11 +277,11 @@ stages:
       study: ${run.rsa}
       model: ${run.rsa_models}
     cmd: >-
-      ${python} stages/extract_layers.py --stimuli ${index}/${item.study}/stimuli.json
+      ${python} stages/extract_layers.py --stimuli ${index}/${item.study}/images.json
       --model ${derived}/models/${item.model}.zarr
       --out ${derived}/extract_layers/${item.study}/${item.model}.zarr
     deps:
-      - ${index}/${item.study}/stimuli.json
+      - ${index}/${item.study}/images.json
       - ${derived}/models/${item.model}.zarr
       - stages/extract_layers.py
       - shared/brainlayers/core
@@ -306,10 +306,10 @@ stages:
     foreach: ${run.rsa}
     do:
       cmd: >-
-        ${python} stages/extract_controls.py --stimuli ${index}/${item}/stimuli.json
+        ${python} stages/extract_controls.py --stimuli ${index}/${item}/controls.json
         --out ${derived}/extract_layers/${item}/controls
       deps:
-        - ${index}/${item}/stimuli.json
+        - ${index}/${item}/controls.json
         - stages/extract_controls.py
         - shared/brainlayers/core
         - shared/brainlayers/networks/controls
@@ -428,12 +428,12 @@ stages:
     do:
       cmd: >-
         ${python} stages/select_voxels.py --betas ${derived}/estimate_betas/${item}
-        --stimuli ${index}/${item}/stimuli.json --roi-table ${index}/${item}/roi_table.json
+        --stimuli ${index}/${item}/objects.json --roi-table ${index}/${item}/roi_table.json
         --out ${derived}/responses/${item}.zarr
       deps:
         - ${derived}/estimate_betas/${item}
         - ${index}/${item}/roi_table.json
-        - ${index}/${item}/stimuli.json
+        - ${index}/${item}/objects.json
         - ${subjects}/${item}/bold.json
         - stages/select_voxels.py
         - shared/brainlayers/core
@@ -461,6 +461,7 @@ stages:
         - ${index}/${item}/given.json
         - stages/import_responses.py
         - shared/brainlayers/core
+        - shared/brainlayers/numerics/gram.py
         - shared/brainlayers/numerics/rdms/distances.py
         - shared/brainlayers/numerics/run_splits.py
         - shared/brainlayers/study
@@ -472,18 +473,19 @@ stages:
     do:
       cmd: >-
         ${python} stages/fit_rsa.py --responses ${derived}/responses/${item}.zarr
-        --layers ${derived}/extract_layers/${item} --stimuli ${index}/${item}/stimuli.json
+        --layers ${derived}/extract_layers/${item} --stimuli ${index}/${item}/objects.json
         --out ${results}/${item}/rsa.zarr
       deps:
         - ${derived}/responses/${item}.zarr
         - ${derived}/extract_layers/${item}
-        - ${index}/${item}/stimuli.json
+        - ${index}/${item}/objects.json
         - stages/fit_rsa.py
         - shared/brainlayers/analyses/rsa
         - shared/brainlayers/core
         - shared/brainlayers/matching
         - shared/brainlayers/networks/layer_store.py
         - shared/brainlayers/numerics/depth
+        - shared/brainlayers/numerics/gram.py
         - shared/brainlayers/numerics/rdms
         - shared/brainlayers/numerics/stats
         - shared/brainlayers/numerics/weighting
@@ -502,16 +504,17 @@ stages:
     do:
       cmd: >-
         ${python} stages/fit_rsa.py --responses ${derived}/responses/${item}.zarr
-        --stimuli ${index}/${item}/stimuli.json --out ${results}/${item}/rsa.zarr
+        --stimuli ${index}/${item}/objects.json --out ${results}/${item}/rsa.zarr
       deps:
         - ${derived}/responses/${item}.zarr
-        - ${index}/${item}/stimuli.json
+        - ${index}/${item}/objects.json
         - stages/fit_rsa.py
         - shared/brainlayers/analyses/rsa
         - shared/brainlayers/core
         - shared/brainlayers/matching
         - shared/brainlayers/networks/layer_store.py
         - shared/brainlayers/numerics/depth
+        - shared/brainlayers/numerics/gram.py
         - shared/brainlayers/numerics/rdms
         - shared/brainlayers/numerics/stats
         - shared/brainlayers/numerics/weighting
@@ -530,12 +533,12 @@ stages:
     do:
       cmd: >-
         ${python} stages/fit_encoding.py --responses ${derived}/responses/${item}.zarr
-        --layers ${derived}/extract_layers/${item} --stimuli ${index}/${item}/stimuli.json
+        --layers ${derived}/extract_layers/${item} --stimuli ${index}/${item}/objects.json
         --out ${results}/${item}/encoding.zarr
       deps:
         - ${derived}/responses/${item}.zarr
         - ${derived}/extract_layers/${item}
-        - ${index}/${item}/stimuli.json
+        - ${index}/${item}/objects.json
         - stages/fit_encoding.py
         - shared/brainlayers/analyses/encoding/model
         - shared/brainlayers/analyses/encoding/results.py
@@ -543,8 +546,12 @@ stages:
         - shared/brainlayers/networks/layer_store.py
         - shared/brainlayers/numerics/baselines.py
         - shared/brainlayers/numerics/glm/design.py
+        - shared/brainlayers/numerics/gram.py
         - shared/brainlayers/numerics/reliability.py
-        - shared/brainlayers/numerics/stats
+        - shared/brainlayers/numerics/stats/best_layer.py
+        - shared/brainlayers/numerics/stats/bootstrap.py
+        - shared/brainlayers/numerics/stats/shuffles.py
+        - shared/brainlayers/numerics/stats/significance.py
         - shared/brainlayers/study/files
         - shared/brainlayers/study/response_store.py
         - shared/brainlayers/study/roi_table.py
@@ -561,14 +568,14 @@ stages:
       cmd: >-
         ${python} stages/run_searchlight.py --betas ${derived}/estimate_betas/${item}
         --bold ${derived}/preprocess_fmri/${item} --responses ${derived}/responses/${item}.zarr
-        --rsa ${results}/${item}/rsa.zarr --stimuli ${index}/${item}/stimuli.json
+        --rsa ${results}/${item}/rsa.zarr --stimuli ${index}/${item}/objects.json
         --out ${results}/${item}/searchlight.zarr
       deps:
         - ${derived}/estimate_betas/${item}
         - ${derived}/preprocess_fmri/${item}
         - ${derived}/responses/${item}.zarr
         - ${results}/${item}/rsa.zarr
-        - ${index}/${item}/stimuli.json
+        - ${index}/${item}/objects.json
         - ${subjects}/${item}/bold.json
         - stages/run_searchlight.py
         - shared/brainlayers/analyses/searchlight
@@ -576,9 +583,10 @@ stages:
         - shared/brainlayers/fmri/beta_store.py
         - shared/brainlayers/fmri/bold_store.py
         - shared/brainlayers/fmri/grid.py
+        - shared/brainlayers/numerics/gram.py
         - shared/brainlayers/numerics/rdms
         - shared/brainlayers/numerics/stats/bootstrap.py
-        - shared/brainlayers/numerics/stats/moments.py
+        - shared/brainlayers/numerics/stats/ranks.py
         - shared/brainlayers/numerics/stats/shuffles.py
         - shared/brainlayers/numerics/stats/significance.py
         - shared/brainlayers/study/files
@@ -595,12 +603,13 @@ stages:
     do:
       cmd: >-
         ${python} stages/track_checkpoints.py --responses ${derived}/responses/${item.study}.zarr
-        --model ${derived}/models/${item.model}.zarr --stimuli ${index}/${item.study}/stimuli.json
+        --model ${derived}/models/${item.model}.zarr --stimuli ${index}/${item.study}/objects.json
         --out ${results}/${item.study}/checkpoints/${item.model}.zarr
       deps:
         - ${derived}/responses/${item.study}.zarr
         - ${derived}/models/${item.model}.zarr
-        - ${index}/${item.study}/stimuli.json
+        - ${index}/${item.study}/objects.json
+        - ${index}/${item.study}/images.json
         - stages/track_checkpoints.py
         - shared/brainlayers/analyses/checkpoints
         - shared/brainlayers/core
@@ -614,10 +623,10 @@ stages:
         - shared/brainlayers/networks/models.py
         - shared/brainlayers/networks/own
         - shared/brainlayers/networks/published
+        - shared/brainlayers/numerics/gram.py
         - shared/brainlayers/numerics/rdms
         - shared/brainlayers/numerics/stats/bootstrap.py
-        - shared/brainlayers/numerics/stats/corrections.py
-        - shared/brainlayers/numerics/stats/moments.py
+        - shared/brainlayers/numerics/stats/ranks.py
         - shared/brainlayers/numerics/stats/shuffles.py
         - shared/brainlayers/numerics/stats/significance.py
         - shared/brainlayers/numerics/weighting
@@ -639,17 +648,18 @@ stages:
     do:
       cmd: >-
         ${python} stages/decode_categories.py --responses ${derived}/responses/${item}.zarr
-        --stimuli ${index}/${item}/stimuli.json --out ${results}/${item}/categories.zarr
+        --stimuli ${index}/${item}/objects.json --out ${results}/${item}/categories.zarr
       deps:
         - ${derived}/responses/${item}.zarr
-        - ${index}/${item}/stimuli.json
+        - ${index}/${item}/objects.json
         - stages/decode_categories.py
         - shared/brainlayers/analyses/categories
         - shared/brainlayers/core
         - shared/brainlayers/numerics/baselines.py
+        - shared/brainlayers/numerics/gram.py
         - shared/brainlayers/numerics/run_splits.py
-        - shared/brainlayers/numerics/stats/corrections.py
         - shared/brainlayers/numerics/stats/shuffles.py
+        - shared/brainlayers/numerics/stats/significance.py
         - shared/brainlayers/study/files
         - shared/brainlayers/study/patterns.py
         - shared/brainlayers/study/response_store.py
@@ -665,18 +675,19 @@ stages:
     do:
       cmd: >-
         ${python} stages/decode_layer_categories.py --layers ${derived}/extract_layers/${item}
-        --stimuli ${index}/${item}/stimuli.json --out ${results}/${item}/layer_categories.zarr
+        --stimuli ${index}/${item}/objects.json --out ${results}/${item}/layer_categories.zarr
       deps:
         - ${derived}/extract_layers/${item}
-        - ${index}/${item}/stimuli.json
+        - ${index}/${item}/objects.json
         - stages/decode_layer_categories.py
         - shared/brainlayers/analyses/categories
         - shared/brainlayers/core
         - shared/brainlayers/networks/layer_store.py
         - shared/brainlayers/numerics/baselines.py
+        - shared/brainlayers/numerics/gram.py
         - shared/brainlayers/numerics/run_splits.py
-        - shared/brainlayers/numerics/stats/corrections.py
         - shared/brainlayers/numerics/stats/shuffles.py
+        - shared/brainlayers/numerics/stats/significance.py
         - shared/brainlayers/study/files
         - shared/brainlayers/study/patterns.py
       params:
@@ -716,16 +727,20 @@ stages:
         --out ${derived}/decode_meg/${item.study}/${item.subject}.zarr
       deps:
         - ${derived}/preprocess_meg/${item.study}/${item.subject}.zarr
+        - ${index}/${item.study}/features.json
         - stages/decode_meg.py
         - shared/brainlayers/analyses/decoding/score_store.py
         - shared/brainlayers/analyses/decoding/signals.py
         - shared/brainlayers/analyses/decoding/subject.py
         - shared/brainlayers/core
         - shared/brainlayers/meg/epoch_store.py
+        - shared/brainlayers/meg/features.py
         - shared/brainlayers/meg/labels
         - shared/brainlayers/numerics/courses/dynamics.py
         - shared/brainlayers/numerics/decoder
+        - shared/brainlayers/numerics/stats/ranks.py
         - shared/brainlayers/numerics/stats/shuffles.py
+        - shared/brainlayers/study/features.py
         - shared/brainlayers/study/files/tables.py
       params:
         - decode_meg
@@ -749,14 +764,12 @@ stages:
         - shared/brainlayers/core
         - shared/brainlayers/meg/decoding_store.py
         - shared/brainlayers/meg/epoch_store.py
+        - shared/brainlayers/meg/features.py
         - shared/brainlayers/meg/labels
         - shared/brainlayers/numerics/courses
         - shared/brainlayers/numerics/decoder
-        - shared/brainlayers/numerics/stats/clusters.py
-        - shared/brainlayers/numerics/stats/corrections.py
-        - shared/brainlayers/numerics/stats/latency.py
-        - shared/brainlayers/numerics/stats/shuffles.py
-        - shared/brainlayers/numerics/stats/significance.py
+        - shared/brainlayers/numerics/stats
+        - shared/brainlayers/study/features.py
         - shared/brainlayers/study/files/tables.py
       params:
         - summarise_decoding
@@ -775,17 +788,21 @@ stages:
         - ${derived}/preprocess_meg/${item}
         - ${results}/${item}/decoding.zarr
         - ${subjects}/${item}/meg.json
+        - ${index}/${item}/features.json
         - stages/localize_sources.py
         - shared/brainlayers/analyses/sources
         - shared/brainlayers/core
         - shared/brainlayers/meg/decoding_store.py
         - shared/brainlayers/meg/epoch_store.py
+        - shared/brainlayers/meg/features.py
         - shared/brainlayers/meg/labels
         - shared/brainlayers/meg/recordings
         - shared/brainlayers/numerics/decoder
         - shared/brainlayers/numerics/stats/clusters.py
+        - shared/brainlayers/numerics/stats/ranks.py
         - shared/brainlayers/numerics/stats/shuffles.py
         - shared/brainlayers/numerics/stats/significance.py
+        - shared/brainlayers/study/features.py
         - shared/brainlayers/study/files
         - shared/brainlayers/study/listing/layout.py
       params:
@@ -805,7 +822,7 @@ stages:
         - stages/fit_behaviour.py
         - shared/brainlayers/analyses/behaviour
         - shared/brainlayers/core
-        - shared/brainlayers/numerics/stats/corrections.py
+        - shared/brainlayers/numerics/stats/shuffles.py
         - shared/brainlayers/numerics/stats/significance.py
         - shared/brainlayers/study/files/parts.py
         - shared/brainlayers/study/files/tables.py
@@ -821,11 +838,11 @@ stages:
       study: ${run.sensors}
       model: ${run.sensor_models}
     cmd: >-
-      ${python} stages/extract_layers.py --stimuli ${index}/${item.study}/stimuli.json
+      ${python} stages/extract_layers.py --stimuli ${index}/${item.study}/images.json
       --model ${derived}/models/${item.model}.zarr
       --out ${derived}/extract_trials/${item.study}/${item.model}.zarr
     deps:
-      - ${index}/${item.study}/stimuli.json
+      - ${index}/${item.study}/images.json
       - ${derived}/models/${item.model}.zarr
       - stages/extract_layers.py
       - shared/brainlayers/core
@@ -857,16 +874,16 @@ stages:
       - ${derived}/extract_trials/${item.study}/${item.model}.zarr
       - ${index}/${item.study}/stimuli.json
       - stages/project_sensors.py
-      - shared/brainlayers/analyses/virtual_sensors
+      - shared/brainlayers/analyses/virtual_sensors/features.py
+      - shared/brainlayers/analyses/virtual_sensors/inference.py
+      - shared/brainlayers/analyses/virtual_sensors/layers
       - shared/brainlayers/core
       - shared/brainlayers/networks/layer_store.py
       - shared/brainlayers/numerics/courses
       - shared/brainlayers/numerics/decoder
       - shared/brainlayers/numerics/depth/places.py
-      - shared/brainlayers/numerics/stats/clusters.py
-      - shared/brainlayers/numerics/stats/latency.py
-      - shared/brainlayers/numerics/stats/shuffles.py
-      - shared/brainlayers/numerics/stats/significance.py
+      - shared/brainlayers/numerics/gram.py
+      - shared/brainlayers/numerics/stats
       - shared/brainlayers/study/features.py
       - shared/brainlayers/study/files
     params:
@@ -892,10 +909,8 @@ stages:
         - shared/brainlayers/numerics/courses
         - shared/brainlayers/numerics/decoder
         - shared/brainlayers/numerics/depth/places.py
-        - shared/brainlayers/numerics/stats/clusters.py
-        - shared/brainlayers/numerics/stats/latency.py
-        - shared/brainlayers/numerics/stats/shuffles.py
-        - shared/brainlayers/numerics/stats/significance.py
+        - shared/brainlayers/numerics/gram.py
+        - shared/brainlayers/numerics/stats
         - shared/brainlayers/study/features.py
         - shared/brainlayers/study/files
       params:
@@ -922,8 +937,8 @@ stages:
         - shared/brainlayers/meg/labels/settings.py
         - shared/brainlayers/numerics/courses
         - shared/brainlayers/numerics/decoder
-        - shared/brainlayers/numerics/stats/corrections.py
         - shared/brainlayers/numerics/stats/latency.py
+        - shared/brainlayers/numerics/stats/ranks.py
         - shared/brainlayers/numerics/stats/shuffles.py
         - shared/brainlayers/numerics/stats/significance.py
         - shared/brainlayers/study/files/tables.py
@@ -947,12 +962,9 @@ stages:
         - shared/brainlayers/analyses/fusion/time_rdms.py
         - shared/brainlayers/analyses/fusion/time_store.py
         - shared/brainlayers/core
+        - shared/brainlayers/numerics/gram.py
         - shared/brainlayers/numerics/rdms
-        - shared/brainlayers/numerics/stats/bootstrap.py
-        - shared/brainlayers/numerics/stats/latency.py
-        - shared/brainlayers/numerics/stats/moments.py
-        - shared/brainlayers/numerics/stats/shuffles.py
-        - shared/brainlayers/numerics/stats/significance.py
+        - shared/brainlayers/numerics/stats
         - shared/brainlayers/study/arrays
         - shared/brainlayers/study/files
         - shared/brainlayers/study/listing/layout.py
@@ -965,11 +977,11 @@ stages:
       study: ${run.time_rsa}
       model: ${run.rsa_models}
     cmd: >-
-      ${python} stages/extract_layers.py --stimuli ${index}/${item.study}/stimuli.json
+      ${python} stages/extract_layers.py --stimuli ${index}/${item.study}/images.json
       --model ${derived}/models/${item.model}.zarr
       --out ${derived}/extract_layers/${item.study}/${item.model}.zarr
     deps:
-      - ${index}/${item.study}/stimuli.json
+      - ${index}/${item.study}/images.json
       - ${derived}/models/${item.model}.zarr
       - stages/extract_layers.py
       - shared/brainlayers/core
@@ -994,10 +1006,10 @@ stages:
     foreach: ${run.time_rsa}
     do:
       cmd: >-
-        ${python} stages/extract_controls.py --stimuli ${index}/${item}/stimuli.json
+        ${python} stages/extract_controls.py --stimuli ${index}/${item}/controls.json
         --out ${derived}/extract_layers/${item}/controls
       deps:
-        - ${index}/${item}/stimuli.json
+        - ${index}/${item}/controls.json
         - stages/extract_controls.py
         - shared/brainlayers/core
         - shared/brainlayers/networks/controls
@@ -1017,25 +1029,27 @@ stages:
       cmd: >-
         ${python} stages/fuse_modalities.py
         --epochs ${derived}/preprocess_meg/${item} --layers ${derived}/extract_layers/${item}
-        --stimuli ${index}/${item}/stimuli.json --out ${results}/${item}/fusion.zarr
+        --stimuli ${index}/${item}/objects.json --out ${results}/${item}/fusion.zarr
       deps:
         - ${derived}/preprocess_meg/${item}
         - ${derived}/extract_layers/${item}
-        - ${index}/${item}/stimuli.json
+        - ${index}/${item}/objects.json
         - ${subjects}/${item}/meg.json
         - stages/fuse_modalities.py
         - shared/brainlayers/analyses/fusion
         - shared/brainlayers/core
         - shared/brainlayers/matching/settings.py
-        - shared/brainlayers/matching/unique_check.py
         - shared/brainlayers/meg/epoch_store.py
+        - shared/brainlayers/meg/features.py
         - shared/brainlayers/meg/shown_images.py
         - shared/brainlayers/networks/layer_store.py
         - shared/brainlayers/numerics/courses
         - shared/brainlayers/numerics/depth
+        - shared/brainlayers/numerics/gram.py
         - shared/brainlayers/numerics/rdms
         - shared/brainlayers/numerics/stats
         - shared/brainlayers/numerics/weighting
+        - shared/brainlayers/study/features.py
         - shared/brainlayers/study/files
       params:
         - fuse_modalities
@@ -1051,24 +1065,27 @@ stages:
     do:
       cmd: >-
         ${python} stages/encode_sensors.py --epochs ${derived}/preprocess_meg/${item}
-        --layers ${derived}/extract_layers/${item} --stimuli ${index}/${item}/stimuli.json
+        --layers ${derived}/extract_layers/${item} --stimuli ${index}/${item}/objects.json
         --out ${results}/${item}/sensor_encoding.zarr
       deps:
         - ${derived}/preprocess_meg/${item}
         - ${derived}/extract_layers/${item}
-        - ${index}/${item}/stimuli.json
+        - ${index}/${item}/objects.json
         - ${subjects}/${item}/meg.json
         - stages/encode_sensors.py
         - shared/brainlayers/analyses/encoding
         - shared/brainlayers/core
         - shared/brainlayers/meg/epoch_store.py
+        - shared/brainlayers/meg/features.py
         - shared/brainlayers/meg/shown_images.py
         - shared/brainlayers/networks/layer_store.py
         - shared/brainlayers/numerics/baselines.py
         - shared/brainlayers/numerics/glm/design.py
+        - shared/brainlayers/numerics/gram.py
         - shared/brainlayers/numerics/reliability.py
         - shared/brainlayers/numerics/run_splits.py
         - shared/brainlayers/numerics/stats
+        - shared/brainlayers/study/features.py
         - shared/brainlayers/study/files
         - shared/brainlayers/study/response_store.py
         - shared/brainlayers/study/roi_table.py
@@ -1087,26 +1104,28 @@ stages:
       cmd: >-
         ${python} stages/fuse_modalities.py --rsa ${results}/${item}/rsa.zarr
         --epochs ${derived}/preprocess_meg/${item} --layers ${derived}/extract_layers/${item}
-        --stimuli ${index}/${item}/stimuli.json --out ${results}/${item}/fusion.zarr
+        --stimuli ${index}/${item}/objects.json --out ${results}/${item}/fusion.zarr
       deps:
         - ${results}/${item}/rsa.zarr
         - ${derived}/preprocess_meg/${item}
         - ${derived}/extract_layers/${item}
-        - ${index}/${item}/stimuli.json
+        - ${index}/${item}/objects.json
         - ${subjects}/${item}/meg.json
         - stages/fuse_modalities.py
         - shared/brainlayers/analyses/fusion
         - shared/brainlayers/core
         - shared/brainlayers/matching/settings.py
-        - shared/brainlayers/matching/unique_check.py
         - shared/brainlayers/meg/epoch_store.py
+        - shared/brainlayers/meg/features.py
         - shared/brainlayers/meg/shown_images.py
         - shared/brainlayers/networks/layer_store.py
         - shared/brainlayers/numerics/courses
         - shared/brainlayers/numerics/depth
+        - shared/brainlayers/numerics/gram.py
         - shared/brainlayers/numerics/rdms
         - shared/brainlayers/numerics/stats
         - shared/brainlayers/numerics/weighting
+        - shared/brainlayers/study/features.py
         - shared/brainlayers/study/files
       params:
         - fuse_modalities
@@ -1131,9 +1150,10 @@ stages:
       - shared/brainlayers/networks/building/unrolling_settings.py
       - shared/brainlayers/networks/model_settings.py
       - shared/brainlayers/numerics/depth
+      - shared/brainlayers/numerics/gram.py
       - shared/brainlayers/numerics/rdms
       - shared/brainlayers/numerics/stats/bootstrap.py
-      - shared/brainlayers/numerics/stats/moments.py
+      - shared/brainlayers/numerics/stats/ranks.py
       - shared/brainlayers/numerics/stats/significance.py
       - shared/brainlayers/plan
       - shared/brainlayers/report/scorecard
@@ -1176,10 +1196,11 @@ stages:
       - shared/brainlayers/characters/segments.py
       - shared/brainlayers/core
       - shared/brainlayers/numerics/depth/preferred.py
+      - shared/brainlayers/numerics/gram.py
       - shared/brainlayers/numerics/rdms
       - shared/brainlayers/numerics/stats/bootstrap.py
       - shared/brainlayers/numerics/stats/latency.py
-      - shared/brainlayers/numerics/stats/moments.py
+      - shared/brainlayers/numerics/stats/ranks.py
       - shared/brainlayers/numerics/stats/significance.py
       - shared/brainlayers/plan
       - shared/brainlayers/report

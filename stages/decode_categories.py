@@ -17,7 +17,7 @@ from brainlayers.study.response_store import ResponseStore
 
 def main(
     responses: Annotated[Path, typer.Option(help="The store from select_voxels or import_responses.")],
-    stimuli: Annotated[Path, typer.Option(help="The study's stimuli.json, from index_study.")],
+    stimuli: Annotated[Path, typer.Option(help="The study's indexed objects.json, or stimuli.json.")],
     out: Out,
     params: Params = PARAMS,
 ) -> None:

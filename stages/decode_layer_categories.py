@@ -19,7 +19,7 @@ def main(
     layers: Annotated[
         Path, typer.Option(help="The study's folder from extract_layers and extract_controls.")
     ],
-    stimuli: Annotated[Path, typer.Option(help="The study's stimuli.json, from index_study.")],
+    stimuli: Annotated[Path, typer.Option(help="The study's indexed objects.json, or stimuli.json.")],
     out: Out,
     params: Params = PARAMS,
 ) -> None:

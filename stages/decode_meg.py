@@ -18,7 +18,10 @@ def main(
     out: Out,
     params: Params = PARAMS,
 ) -> None:
-    """Decode each feature of one subject's trials at every time, and test each decoder at every other."""
+    """Decode each feature of one subject's trials at every time, and test each decoder at every other.
+
+    The columns of stimuli.tsv come from the index that the epochs were made from.
+    """
     source = EpochStore(epochs)
     settings = read_settings(params, "decode_meg", DecodeSettings)
     features = read_settings(params, f"studies.{source.study}.decode", StudyFeatures)

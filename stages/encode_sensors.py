@@ -13,7 +13,7 @@ from brainlayers.core.store import write_store
 from brainlayers.meg.epoch_store import EpochStore
 from brainlayers.networks.layer_store import open_models
 from brainlayers.study.files.parts import read_part
-from brainlayers.study.files.stimuli import read_stimuli
+from brainlayers.study.files.stimuli import COLUMNS, read_stimuli
 
 
 def main(
@@ -21,7 +21,7 @@ def main(
         Path, typer.Option(help="The folder of the study's epochs, one store for each subject.")
     ],
     layers: Annotated[Path, typer.Option(help="The folder of the study's layer stores.")],
-    stimuli: Annotated[Path, typer.Option(help="The study's stimuli.json, from index_study.")],
+    stimuli: Annotated[Path, typer.Option(help="The study's indexed objects.json, or stimuli.json.")],
     out: Out,
     params: Params = PARAMS,
 ) -> None:
@@ -29,7 +29,9 @@ def main(
     settings = read_settings(params, "encode_sensors", SensorEncodingSettings)
     part = read_part(stimuli)
     subjects = [EpochStore(epochs / f"{name}.zarr") for name in planned_subjects(params, "meg", part.study)]
-    sensors = read_sensors(subjects, read_stimuli(part.folder), settings, shuffle=shuffles_labels(params))
+    sensors = read_sensors(
+        subjects, read_stimuli(part.folder, COLUMNS["objects"]), settings, shuffle=shuffles_labels(params)
+    )
     models = open_models(layers, planned_models(params, "rsa_models"))
     with write_store(out, KIND, [part, *subjects, *models], {"encode_sensors": settings}) as store:
         write_sensor_encoding(store, sensors, models, settings)

@@ -12,7 +12,7 @@ from brainlayers.study.files.parts import read_part
 
 
 def main(
-    stimuli: Annotated[Path, typer.Option(help="The study's stimuli.json, from index_study.")],
+    stimuli: Annotated[Path, typer.Option(help="The study's indexed controls.json, or stimuli.json.")],
     out: Out,
     params: Params = PARAMS,
 ) -> None:

@@ -12,21 +12,21 @@ from brainlayers.core.plan import planned_models, shuffles_labels
 from brainlayers.core.store import write_store
 from brainlayers.networks.layer_store import open_models
 from brainlayers.study.files.parts import read_part
-from brainlayers.study.files.stimuli import read_stimuli
+from brainlayers.study.files.stimuli import COLUMNS, read_stimuli
 from brainlayers.study.response_store import ResponseStore
 
 
 def main(
     responses: Annotated[Path, typer.Option(help="The study's store of responses.")],
     layers: Annotated[Path, typer.Option(help="The folder of the study's layer stores.")],
-    stimuli: Annotated[Path, typer.Option(help="The study's stimuli.json, from index_study.")],
+    stimuli: Annotated[Path, typer.Option(help="The study's indexed objects.json, or stimuli.json.")],
     out: Out,
     params: Params = PARAMS,
 ) -> None:
     """Predict each voxel's responses to held-out objects from each layer, by ridge regression."""
     settings = read_settings(params, "fit_encoding", EncodingSettings)
     part, source = read_part(stimuli), ResponseStore(responses)
-    table, shuffle = read_stimuli(part.folder), shuffles_labels(params)
+    table, shuffle = read_stimuli(part.folder, COLUMNS["objects"]), shuffles_labels(params)
     targets = read_targets(
         source, table["object"], table.get("category"), shuffle=shuffle, seed=settings.seed
     )

@@ -13,13 +13,13 @@ from brainlayers.matching.brain import read_brain
 from brainlayers.matching.settings import RsaSettings
 from brainlayers.networks.layer_store import open_models
 from brainlayers.study.files.parts import read_part
-from brainlayers.study.files.stimuli import STIMULI_FILE, read_stimuli
+from brainlayers.study.files.stimuli import COLUMNS, STIMULI_FILE, read_stimuli
 from brainlayers.study.response_store import ResponseStore
 
 
 def main(
     responses: Annotated[Path, typer.Option(help="The study's store of responses or RDMs.")],
-    stimuli: Annotated[Path, typer.Option(help="The study's stimuli.json, from index_study.")],
+    stimuli: Annotated[Path, typer.Option(help="The study's indexed objects.json, or stimuli.json.")],
     out: Out,
     layers: Annotated[
         Path | None, typer.Option(help="The folder of the study's layer stores. Without it, only ceilings.")
@@ -30,7 +30,7 @@ def main(
     settings = read_settings(params, "fit_rsa", RsaSettings)
     part, source = read_part(stimuli), ResponseStore(responses)
     models = open_models(layers, planned_models(params, "rsa_models")) if layers else []
-    table = read_stimuli(part.folder) if (part.folder / STIMULI_FILE).exists() else None
+    table = read_stimuli(part.folder, COLUMNS["objects"]) if (part.folder / STIMULI_FILE).exists() else None
     brain = read_brain(source, table, settings, shuffle=shuffles_labels(params))
     analysis = analyse(brain, models, settings)
     with write_store(out, KIND, [source, part, *models], {"fit_rsa": settings}) as store:

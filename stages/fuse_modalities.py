@@ -16,14 +16,14 @@ from brainlayers.matching.settings import RidgeSettings
 from brainlayers.meg.epoch_store import EpochStore
 from brainlayers.networks.layer_store import open_models
 from brainlayers.study.files.parts import read_part
-from brainlayers.study.files.stimuli import read_stimuli
+from brainlayers.study.files.stimuli import COLUMNS, read_stimuli
 
 
 def main(
     epochs: Annotated[
         Path, typer.Option(help="The folder of the study's stores from preprocess_meg or import_time_rdms.")
     ],
-    stimuli: Annotated[Path, typer.Option(help="The study's stimuli.json, from index_study.")],
+    stimuli: Annotated[Path, typer.Option(help="The study's indexed objects.json, or stimuli.json.")],
     out: Out,
     layers: Annotated[
         Path | None,
@@ -40,7 +40,7 @@ def main(
     ridge = read_settings(params, "fit_rsa.ridge", RidgeSettings)
     part, fitted = read_part(stimuli), Store(rsa, "rsa") if rsa else None
     models = open_models(layers, planned_models(params, "rsa_models")) if layers else []
-    table, shuffle = read_stimuli(part.folder), shuffles_labels(params)
+    table, shuffle = read_stimuli(part.folder, COLUMNS["objects"]), shuffles_labels(params)
     if part.study in read_settings(params, "run.time_rdms", list[Name]):
         recorded = [Store(epochs / time_store.NAME, time_store.KIND)]
         recordings = time_store.from_store(recorded[0], table, settings.seed, shuffle=shuffle)

@@ -13,7 +13,7 @@ from brainlayers.core.store import Store, write_store
 from brainlayers.fmri.beta_store import BetaStore
 from brainlayers.fmri.bold_store import BoldStore
 from brainlayers.study.files.parts import read_part
-from brainlayers.study.files.stimuli import read_stimuli
+from brainlayers.study.files.stimuli import COLUMNS, read_stimuli
 from brainlayers.study.response_store import ResponseStore
 
 
@@ -22,7 +22,7 @@ def main(
     bold: Annotated[Path, typer.Option(help="The folder of its preprocessed runs, for their voxel grids.")],
     responses: Annotated[Path, typer.Option(help="Its store of responses, for the images that RSA used.")],
     rsa: Annotated[Path, typer.Option(help="Its result of fit_rsa, for the layers' RDMs.")],
-    stimuli: Annotated[Path, typer.Option(help="Its stimuli.json, from index_study.")],
+    stimuli: Annotated[Path, typer.Option(help="The study's indexed objects.json, or stimuli.json.")],
     out: Out,
     params: Params = PARAMS,
 ) -> None:
@@ -31,7 +31,10 @@ def main(
     part, shuffle = read_part(stimuli), shuffles_labels(params)
     names = planned_subjects(params, "bold", part.study)
     fitted, selected = Store(rsa, "rsa"), ResponseStore(responses)
-    rdms, objects = read_model_rdms(fitted), modelled_objects(selected, read_stimuli(part.folder)["object"])
+    rdms, objects = (
+        read_model_rdms(fitted),
+        modelled_objects(selected, read_stimuli(part.folder, COLUMNS["objects"])["object"]),
+    )
     stores = [(BetaStore(betas / f"{name}.zarr"), BoldStore(bold / f"{name}.zarr")) for name in names]
     centre = fitted.settings["fit_rsa"]["centre"]
     subjects = [

@@ -12,14 +12,14 @@ from brainlayers.fmri.beta_store import BetaStore
 from brainlayers.fmri.selection.settings import SelectionSettings
 from brainlayers.fmri.selection.voxels import write_selection
 from brainlayers.study.files.parts import read_part
-from brainlayers.study.files.stimuli import STIMULI_FILE, read_stimuli
+from brainlayers.study.files.stimuli import COLUMNS, STIMULI_FILE, read_stimuli
 from brainlayers.study.response_store import KIND, describe_rois
 from brainlayers.study.roi_table import read_roi_table
 
 
 def main(
     betas: Annotated[Path, typer.Option(help="The folder of the study's betas, one store for each subject.")],
-    stimuli: Annotated[Path, typer.Option(help="The study's stimuli.json, from index_study.")],
+    stimuli: Annotated[Path, typer.Option(help="The study's indexed objects.json, or stimuli.json.")],
     out: Out,
     roi_table: Annotated[
         Path | None, typer.Option(help="The study's roi_table.json, from index_study, to describe its ROIs.")
@@ -31,7 +31,7 @@ def main(
     part = read_part(stimuli)
     subjects = [BetaStore(betas / f"{name}.zarr") for name in planned_subjects(params, "bold", part.study)]
     has_table = (part.folder / STIMULI_FILE).exists()
-    objects = read_stimuli(part.folder)["object"] if has_table else pd.Series(dtype=str)
+    objects = read_stimuli(part.folder, COLUMNS["objects"])["object"] if has_table else pd.Series(dtype=str)
     with write_store(out, KIND, [part, *subjects], {"select_voxels": settings}) as store:
         write_selection(store, subjects, objects, settings)
         describe_rois(store, read_roi_table(read_part(roi_table).folder) if roi_table else {})

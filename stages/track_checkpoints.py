@@ -16,14 +16,14 @@ from brainlayers.matching.settings import RidgeSettings
 from brainlayers.networks.extraction_settings import Background
 from brainlayers.networks.model_store import ModelStore
 from brainlayers.study.files.parts import read_part
-from brainlayers.study.files.stimuli import image_paths, read_stimuli
+from brainlayers.study.files.stimuli import COLUMNS, image_paths, read_stimuli
 from brainlayers.study.response_store import ResponseStore
 
 
 def main(
     responses: Annotated[Path, typer.Option(help="The store from select_voxels or import_responses.")],
     model: Annotated[Path, typer.Option(help="A store from train_cnn.")],
-    stimuli: Annotated[Path, typer.Option(help="The study's stimuli.json, from index_study.")],
+    stimuli: Annotated[Path, typer.Option(help="The study's indexed objects.json, or stimuli.json.")],
     out: Out,
     params: Params = PARAMS,
 ) -> None:
@@ -33,7 +33,7 @@ def main(
     rsa = shared_settings(settings, centre, read_settings(params, "fit_rsa.ridge", RidgeSettings))
     background = read_settings(params, "extract_layers.background", Background).root
     part, regions, network = read_part(stimuli), ResponseStore(responses), ModelStore(model)
-    table = read_stimuli(part.folder)
+    table = read_stimuli(part.folder, COLUMNS["objects"])
     brain = read_brain(regions, table, rsa, shuffle=shuffles_labels(params))
     shown = table.loc[brain.design.stimuli]
     images = dict(zip(shown.index, image_paths(shown, part.folder), strict=True))

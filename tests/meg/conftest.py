@@ -7,6 +7,7 @@ from brainlayers.meg.epoch_store import EpochStore
 from brainlayers.meg.preprocess.subject import preprocess
 from brainlayers.meg.recordings.settings import MegStudy, PreprocessMeg
 from brainlayers.study.files.parts import Part
+from brainlayers.study.watching.index import write_index
 
 
 @pytest.fixture(autouse=True)
@@ -42,7 +43,8 @@ def process(study, tmp_path):
 
     def run(facts=None, folder=study, **settings):
         out = tmp_path / "epochs" / "sub-01.zarr"
-        part = Part(tmp_path / "meg.json", "study", folder, subject="sub-01")
+        write_index("study", folder, tmp_path / "index")
+        part = Part(tmp_path / "index/sub-01/meg.json", "study", folder, subject="sub-01")
         preprocess(part, MegStudy(**facts or {}), PreprocessMeg(**settings), out)
         return EpochStore(out)
 

@@ -1,5 +1,3 @@
-import shutil
-
 import mne
 import numpy as np
 import pandas as pd
@@ -74,10 +72,14 @@ def test_the_stage_writes_the_same_bytes_as_the_library(
 ):
     save_epochs(data)
     write_index("study", study, tmp_path / "index")
-    shutil.copy(tmp_path / "index/sub-01/meg.json", tmp_path)
     params = {"studies": {"study": {"meg": {}}}, "preprocess_meg": {}}
     done = run_stage(
-        "preprocess_meg", "--recording", tmp_path / "meg.json", "--out", "out.zarr", params=params
+        "preprocess_meg",
+        "--recording",
+        tmp_path / "index/sub-01/meg.json",
+        "--out",
+        "out.zarr",
+        params=params,
     )
     assert done.returncode == 0, done.stderr
 

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 
@@ -36,7 +37,7 @@ def index(study):
 @pytest.mark.parametrize(
     ("edited", "changed"),
     [
-        ("a.png", {"stimuli.json"}),
+        ("a.png", {"stimuli.json", "images.json", "controls.json"}),
         ("rois/sub-01/V1.nii", {"sub-01/rois.json"}),
         (FILES[4], {"sub-01/bold.json"}),
         (FILES[5], {"sub-02/bold.json"}),
@@ -50,6 +51,26 @@ def test_an_edit_changes_only_the_parts_that_read_the_file(study, edited, change
     before = index(study)
     (study / edited).write_text("2")
     assert {part for part, text in index(study).items() if before.get(part) != text} == changed
+
+
+@pytest.mark.parametrize(
+    ("table", "changed"),
+    [
+        ("stimulus_id stim_file size\na a.png 1\nb b.png 2", set()),
+        ("stimulus_id stim_file animate\na a.png 1\nb b.png 0", {"controls"}),
+        ("stimulus_id stim_file category\na a.png x\nb b.png y", {"objects"}),
+        ("stimulus_id stim_file object\na a.png x\nb b.png x", {"objects", "meg"}),
+        ("stimulus_id stim_file\nb b.png\na a.png", {"objects"}),
+        ("stimulus_id stim_file\na b.png\nb a.png", {"objects", "meg", "bold", "images", "controls"}),
+        ("stimulus_id stim_file\na a.png\nc b.png", {"objects", "meg", "bold", "images", "controls"}),
+    ],
+)
+def test_an_edit_to_the_table_changes_only_the_parts_that_have_the_column(study, table, changed):
+    (study / "stimuli.tsv").write_text("stimulus_id\tstim_file\na\ta.png\nb\tb.png\n")
+    before = index(study)
+    (study / "stimuli.tsv").write_text(table.replace(" ", "\t"))
+    found = {Path(part).stem for part, text in index(study).items() if before[part] != text}
+    assert found == changed | {"stimuli", "features"}
 
 
 def test_a_part_knows_its_study(study):
@@ -69,6 +90,8 @@ def test_files_behind_links_and_outside_the_study_are_watched(study, tmp_path):
     (tmp_path / "archive/func/sub-01_task-a_bold.nii").write_text("2")
     assert {part for part, text in index(study).items() if before[part] != text} == {
         "stimuli.json",
+        "images.json",
+        "controls.json",
         "sub-01/bold.json",
     }
 

@@ -1,5 +1,7 @@
 """The store of one subject's epochs. Reading it needs no mne."""
 
+import json
+import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -11,6 +13,7 @@ from zarr.codecs import BloscCodec
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, StoreWriter
+from brainlayers.meg.features import with_image_features
 from brainlayers.runtime.limits import require_memory
 
 KIND = "epochs"
@@ -71,8 +74,22 @@ class EpochStore(Store):
         return self.table("trials").set_index("trial")
 
     def features(self) -> pd.DataFrame:
-        """What could be decoded, indexed by trial: floats or text, missing on trials that lack it."""
-        return self.table("features").set_index("trial")
+        """What could be decoded, indexed by trial: floats or text, missing on trials that lack it.
+
+        The store holds the trials' own features. Those of stimuli.tsv are joined here, from the study's
+        index, so that a new column does not make the epochs again.
+        """
+        own = self.table("features").set_index("trial")
+        if "image_features" not in self.attrs:
+            return own
+        path = Path(os.path.normpath(self.path.absolute() / self.attrs["image_features"]))
+        if not path.is_file():
+            raise InputError(
+                f"{self.path} takes the columns of stimuli.tsv from {path}, which is missing. Copy it there, "
+                'or run `dvc repro index_study`. `table("features")` gives the trials\' own features.'
+            )
+        stimuli = pd.DataFrame(json.loads(path.read_text(encoding="utf-8")), dtype="str")
+        return with_image_features(own, self.trials(), stimuli)
 
 
 def labelled(

@@ -21,7 +21,7 @@ from brainlayers.meg.labels.settings import DecodeSettings, StudyFeatures
 from brainlayers.meg.preprocess.cutting import time_grid
 from brainlayers.meg.preprocess.raw_epochs import open_runs, usable_trials
 from brainlayers.meg.preprocess.ready_epochs import open_epochs
-from brainlayers.meg.preprocess.trials import split_columns
+from brainlayers.meg.preprocess.trials import with_all_features
 from brainlayers.meg.recordings.files import epochs_file
 from brainlayers.meg.recordings.settings import MegStudy, PreprocessMeg
 from brainlayers.numerics.decoder.targets import make_targets
@@ -76,7 +76,7 @@ def check_recordings(
         shared_times({subject: each.times.round(6) + 0.0 for subject, each in found.items()}, name)
     with noting(problems):
         if decode:
-            _check_features(name, found, decode, settings.n_folds, summarised)
+            _check_features(name, folder, found, decode, settings.n_folds, summarised)
     refuse(problems)
 
 
@@ -91,14 +91,19 @@ def _open(folder: Path, subject: str, meg: MegStudy, settings: PreprocessMeg) ->
 
 
 def _check_features(
-    name: str, subjects: dict[str, _Subject], study: StudyFeatures, n_folds: int, summarised: bool
+    name: str,
+    folder: Path,
+    subjects: dict[str, _Subject],
+    study: StudyFeatures,
+    n_folds: int,
+    summarised: bool,
 ) -> None:
     columns: list[str] = []
     reasons: list[str] = []
     problems: list[str] = []
     decodable = False
     for subject, each in subjects.items():
-        trials, features = split_columns(each.trials)
+        trials, features = with_all_features(each.trials, folder)
         columns += features.columns.tolist()
         features, wanted = subject_labels(features, study)
         labels = without_rare_classes(features, trials["run"], shown_images(trials, subject), n_folds)[0]

@@ -14,7 +14,7 @@ from brainlayers.meg.labels.settings import StudyFeatures
 from brainlayers.meg.preprocess.events import counts_samples
 from brainlayers.meg.preprocess.ready_epochs import read_metadata
 from brainlayers.meg.preprocess.subject import read_trials
-from brainlayers.meg.preprocess.trials import image_column, split_columns
+from brainlayers.meg.preprocess.trials import image_column, with_all_features
 from brainlayers.meg.recordings.files import all_runs, epochs_file, find_runs, read_header
 from brainlayers.meg.recordings.settings import MegStudy
 from brainlayers.study.files.stimuli import NAMING_COLUMNS, known_stimuli
@@ -84,7 +84,7 @@ def _read_columns(folder: Path, entry: MegEntry) -> None:
 def _choose_features(folder: Path, entry: MegEntry) -> None:
     if entry.decode.features is not None:
         return
-    trials, features = split_columns(read_trials(folder, entry.subjects[0], entry.meg))
+    trials, features = with_all_features(read_trials(folder, entry.subjects[0], entry.meg), folder)
     reasons = {name: why for name in features.columns if (why := _why_not(features[name], trials["run"]))}
     if reasons and (others := [name for name in features.columns if name not in reasons]):
         entry.decode = entry.decode.model_copy(update={"features": others})

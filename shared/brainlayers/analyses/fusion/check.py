@@ -5,8 +5,8 @@ from pathlib import Path
 from brainlayers.analyses.fusion.matching.trial_order import check_drift
 from brainlayers.analyses.fusion.time_rdms import read_time_rdms
 from brainlayers.core.errors import InputError
-from brainlayers.meg.preprocess.events import split_columns
 from brainlayers.meg.preprocess.subject import read_trials
+from brainlayers.meg.preprocess.trials import split_columns
 from brainlayers.meg.recordings.settings import MegStudy
 from brainlayers.meg.shown_images import shown_stimuli
 from brainlayers.numerics.rdms.scoring import MIN_OBJECTS_FIXED

@@ -15,7 +15,7 @@ from brainlayers.fmri.runs.events import EventReader
 from brainlayers.fmri.runs.files import BoldFile, find_runs
 from brainlayers.fmri.runs.nifti import reading_nifti
 from brainlayers.fmri.runs.settings import BoldStudy, PreprocessSettings
-from brainlayers.study.files.stimuli import known_stimuli
+from brainlayers.study.files.stimuli import COLUMNS, known_stimuli
 
 _MIN_VOLUMES = 10
 
@@ -40,7 +40,7 @@ def describe_runs(
 ) -> list[BoldRun]:
     """The subject's runs, the main experiment's first, or an error with the problems of them all."""
     files, lacking = find_runs(folder, subject, study)
-    reader = EventReader(files, known_stimuli(folder), study)
+    reader = EventReader(files, known_stimuli(folder, COLUMNS["bold"]), study)
     runs = []
     problems: list[str] = []
     for file, role in files.items():

@@ -10,8 +10,8 @@ import pandas as pd
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError, listing
-from brainlayers.meg.preprocess.trials import feature_columns, with_stimuli
-from brainlayers.meg.preprocess.trials import split_columns as split_columns
+from brainlayers.meg.features import feature_columns
+from brainlayers.meg.preprocess.trials import with_stimuli
 from brainlayers.meg.recordings.settings import MegStudy
 from brainlayers.study.files.stimuli import NAMING_COLUMNS, identify
 from brainlayers.study.files.tables import column_name, numbers, read_table

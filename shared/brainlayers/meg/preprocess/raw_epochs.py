@@ -26,13 +26,13 @@ from brainlayers.meg.preprocess.cutting import around_joins, cut, fits, overlaps
 from brainlayers.meg.preprocess.events import JOIN, Events, read_events
 from brainlayers.meg.preprocess.filtering import filter_band
 from brainlayers.meg.preprocess.ready_epochs import PROJECTED, Epoched
-from brainlayers.meg.preprocess.trials import listed_stimuli
 from brainlayers.meg.recordings.files import MegRun, find_runs, read_header, reading
 from brainlayers.meg.recordings.head import SAME_PLACE, displacement, field_map, mean_position
 from brainlayers.meg.recordings.sensors import sensor_rank
 from brainlayers.meg.recordings.settings import MegStudy, PreprocessMeg
 from brainlayers.runtime.limits import require_memory
 from brainlayers.runtime.progress import progress
+from brainlayers.study.files.stimuli import COLUMNS, known_stimuli
 
 _ANNOTATED_BAD = re.compile("(?i)bad")
 
@@ -93,7 +93,7 @@ def open_runs(folder: Path, subject: str, study: MegStudy) -> list[OpenRun]:
     """Reads only headers and tables, and raises the problems of all runs at once."""
     opened: list[OpenRun] = []
     problems: list[str] = []
-    stimuli = listed_stimuli(folder)
+    stimuli = known_stimuli(folder, COLUMNS["meg"])
     for run in find_runs(folder, subject, study):
         with noting(problems):
             raw = read_header(run)

@@ -15,12 +15,12 @@ from brainlayers.meg.epoch_store import Lock, Quality, labelled
 from brainlayers.meg.preprocess.channels import activate_projectors, eye_names, sensor_names, sort_channels
 from brainlayers.meg.preprocess.cleaning import bridge_gaps
 from brainlayers.meg.preprocess.events import JOIN, stray_markers
-from brainlayers.meg.preprocess.trials import listed_stimuli, with_stimuli
+from brainlayers.meg.preprocess.trials import with_stimuli
 from brainlayers.meg.recordings.files import reading
 from brainlayers.meg.recordings.sensors import sensor_rank
 from brainlayers.meg.recordings.settings import MegStudy
 from brainlayers.runtime.limits import require_memory
-from brainlayers.study.files.stimuli import NAMING_COLUMNS
+from brainlayers.study.files.stimuli import COLUMNS, NAMING_COLUMNS, known_stimuli
 from brainlayers.study.files.tables import column_name
 from brainlayers.study.listing.events import is_of_type
 
@@ -78,7 +78,7 @@ def read_metadata(path: Path) -> tuple[mne.BaseEpochs, pd.DataFrame, pd.Series]:
 
 def open_epochs(path: Path, folder: Path, study: MegStudy) -> OpenEpochs:
     """Reads only the header and the metadata, and raises the problems that they show."""
-    (epochs, trials, types), stimuli = read_metadata(path), listed_stimuli(folder)
+    (epochs, trials, types), stimuli = read_metadata(path), known_stimuli(folder, COLUMNS["meg"])
     not_brain = sort_channels(epochs.info, study, path)
     require_memory(
         24 * len(trials) * len(epochs.ch_names) * len(epochs.times),

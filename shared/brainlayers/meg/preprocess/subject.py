@@ -1,6 +1,7 @@
 """One subject's MEG or EEG, from the study folder to a store of epochs."""
 
 import hashlib
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +17,8 @@ from brainlayers.meg.preprocess.ready_epochs import Epoched, open_epochs, read_e
 from brainlayers.meg.preprocess.trials import split_columns
 from brainlayers.meg.recordings.files import epochs_file
 from brainlayers.meg.recordings.settings import MegStudy, PreprocessMeg
-from brainlayers.study.files.parts import Part
+from brainlayers.study.files.parts import FEATURES_FILE, Part, index_of
+from brainlayers.study.files.stimuli import STIMULI_FILE
 
 
 def read_trials(folder: Path, subject: str, study: MegStudy) -> pd.DataFrame:
@@ -38,6 +40,9 @@ def preprocess(part: Part, study: MegStudy, settings: PreprocessMeg, out: Path) 
         with write_store(out, KIND, [part], {"preprocess_meg": settings, "meg": study}) as store:
             tables = split_columns(found.trials)
             write_epochs(store, part.subject, found.epochs, *tables, _quality(found, study), found.eyes)
+            if "stimulus_id" in found.trials and (part.folder / STIMULI_FILE).exists():
+                table = index_of(part.path, part.subject) / FEATURES_FILE
+                store.attrs["image_features"] = Path(os.path.relpath(table, out)).as_posix()
             mne.io.write_info(store.file(INFO_FILE), info)
 
 

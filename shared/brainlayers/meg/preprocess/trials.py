@@ -6,27 +6,20 @@ from pathlib import Path
 import pandas as pd
 
 from brainlayers.core.errors import refuse
+from brainlayers.meg.features import LISTED_OBJECT, feature_columns, with_image_features
 from brainlayers.meg.recordings.settings import MegStudy
 from brainlayers.study.features import spoilt_amounts, typed
-from brainlayers.study.files.stimuli import IMAGE_FILE, STIMULI_FILE, event_stimuli, identify, known_stimuli
+from brainlayers.study.files.stimuli import IMAGE_FILE, event_stimuli, identify, known_stimuli
 from brainlayers.study.files.tables import column_name
 from brainlayers.study.listing.events import find_image_column, require_column
 
 _KEPT = ["run", "block", "onset", "response_time", "stimulus_id", "object"]
-_NOT_FEATURES = {*_KEPT, "subject", "session", "trial", "sample", "onset_sample", "stim_file"} - {"object"}
 _SETTING = "meg.stimulus_column"
 _NUMBERED_IMAGE = re.compile(
     r"(?i)(?:^|[/_ -])(?:im(?:a?ge?)?|pic(?:ture)?|stim(?:ulus)?|exemplar)[-_ ]?\d+$"
 )
 # A column titled `stimulus` or `object` with fewer values than this holds conditions, such as face and house.
 _FEWEST_IMAGES = 6
-
-
-def listed_stimuli(folder: Path) -> pd.DataFrame | None:
-    """The study's stimuli.tsv, if it has one, whose columns are fit to be features."""
-    if (stimuli := known_stimuli(folder)) is not None:
-        refuse(spoilt_amounts(feature_columns(stimuli), folder / STIMULI_FILE))
-    return stimuli
 
 
 def image_column(
@@ -51,7 +44,7 @@ def image_column(
 def with_stimuli(
     trials: pd.DataFrame, stimuli: pd.DataFrame | None, path: Path, study: MegStudy
 ) -> pd.DataFrame:
-    """`trials`, read from `path`, with `stimulus_id` and the columns of stimuli.tsv if they name images."""
+    """`trials`, read from `path`, with `stimulus_id` and the bookkeeping of `stimuli` if they name images."""
     refuse(spoilt_amounts(feature_columns(trials), path))
     if (column := image_column(trials, stimuli, path, study)) is None:
         return trials
@@ -65,13 +58,16 @@ def with_stimuli(
         return trials
     grouped = (stimuli["object"] != stimuli.index).any()
     known = [*map(column_name, trials.columns), *([] if grouped else ["object"])]
-    return trials.join(stimuli.drop(columns=known, errors="ignore"), on="stimulus_id")
+    added = stimuli.drop(columns=known, errors="ignore").rename(columns={"object": LISTED_OBJECT})
+    return trials.join(added, on="stimulus_id")
 
 
 def split_columns(trials: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The bookkeeping and the candidate features, as `EpochStore` describes them."""
+    """The bookkeeping and the trials' own features, as the store holds them."""
     features = {title: typed(column) for title, column in feature_columns(trials).items()}
     own = {column_name(title): trials[title] for title in trials.columns}
+    if (listed := own.get(LISTED_OBJECT)) is not None:
+        own["object"] = own.get("object", listed).fillna(listed)
     if "object" in own and "stimulus_id" not in own and own["object"].nunique() < _FEWEST_IMAGES:
         del own["object"]
     books = pd.DataFrame({title: own[title] for title in _KEPT if title in own}, index=trials.index)
@@ -84,8 +80,10 @@ def split_columns(trials: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     return books.filter(_KEPT), pd.DataFrame(features, index=trials.index).dropna(axis=1, how="all")
 
 
-def feature_columns(table: pd.DataFrame) -> pd.DataFrame:
-    return table[[title for title in table.columns if column_name(title) not in _NOT_FEATURES]]
+def with_all_features(trials: pd.DataFrame, folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """What `EpochStore.trials` and `.features` will give for these trials of the study in `folder`."""
+    (books, own), stimuli = split_columns(trials), known_stimuli(folder)
+    return books, own if stimuli is None else with_image_features(own, books, stimuli)
 
 
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:

@@ -21,7 +21,7 @@ from brainlayers.runtime.limits import require_memory
 from brainlayers.runtime.progress import progress
 from brainlayers.runtime.threads import in_threads
 from brainlayers.study.files.parts import Part
-from brainlayers.study.files.stimuli import image_paths, read_stimuli
+from brainlayers.study.files.stimuli import COLUMNS, image_paths, read_stimuli
 from brainlayers.study.images import load_image
 
 T = TypeVar("T")
@@ -59,7 +59,7 @@ class _Responses:
 
     def __init__(self, part: Part, settings: ControlSettings, background: int) -> None:
         # Sorted, so that the order of the table's rows cannot change which patches HMAX draws.
-        self.stimuli = read_stimuli(part.folder).sort_index()
+        self.stimuli = read_stimuli(part.folder, COLUMNS["controls"]).sort_index()
         self._folder, self._settings, self._background = part.folder, settings, background
 
     def of(self, model: Control) -> Iterator[tuple[str, Array]]:

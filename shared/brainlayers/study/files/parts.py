@@ -1,6 +1,7 @@
 """A part of a study, such as one subject's BOLD runs, as stages receive it from `index_study`."""
 
 import json
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,8 @@ from brainlayers.core.errors import InputError
 from brainlayers.core.params import user_path
 
 DESCRIPTION_FILE = "dataset_description.json"
+# At the top of an index: where the study lies, which no stage depends on, and a copy of its stimuli.tsv.
+FOLDER_FILE, FEATURES_FILE = "folder.txt", "features.json"
 SUBJECT_NAME = re.compile(r"sub-[A-Za-z0-9+]+")
 
 
@@ -25,13 +28,21 @@ class Part:
     credit: str = ""
 
 
+def index_of(path: Path, subject: str) -> Path:
+    """The top of the index that holds the part at `path`. A subject's parts lie one folder down."""
+    return Path(os.path.normpath(path.absolute())).parents[bool(subject)]
+
+
 def read_part(path: Path) -> Part:
+    """The part that an index file describes. Unless it names a `folder`, the index gives that."""
     try:
         entry = json.loads(path.read_text(encoding="utf-8"))
         del entry["files"]
-        return Part(path, folder=user_path(entry.pop("folder")), **entry)
+        location = index_of(path, entry.get("subject", "")) / FOLDER_FILE
+        folder = entry.pop("folder", None) or location.read_text(encoding="utf-8")
+        return Part(path, folder=user_path(folder), **entry)
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is not an index file. Make it with stages/index_study.py.") from error
+        raise InputError(f"{path} is not a file in an index. Make one with stages/index_study.py.") from error
 
 
 def describe_study(folder: Path, name: str, *, simulated: bool = False, credit: str = "") -> None:

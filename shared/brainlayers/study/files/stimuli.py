@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -14,27 +14,35 @@ from brainlayers.study.files.tables import read_table
 STIMULI_FILE = "stimuli.tsv"
 NAMING_COLUMNS = ("stimulus_id", "stim_file", "trial_type")
 IMAGE_FILE = re.compile(r"(?i)\.(?:jpe?g|png|bmp|gif|tiff?|webp|p[gpb]m)$")
+# The columns that each part of the index watches, besides `stimulus_id`. Its stages must read no others.
+COLUMNS = {
+    "images": ("stim_file",),
+    "controls": ("stim_file", "animate"),
+    "objects": ("stim_file", "object", "category"),
+    "bold": ("stim_file",),
+    "meg": ("stim_file", "object", "session", "run", "block", "onset", "response_time"),
+}
 
 
-def read_stimuli(folder: Path) -> pd.DataFrame:
-    """stimuli.tsv as text, indexed by `stimulus_id`, in the file's order.
+def read_stimuli(folder: Path, columns: Sequence[str] | None = None) -> pd.DataFrame:
+    """stimuli.tsv as text, indexed by `stimulus_id`, in the file's order. `columns` keeps only those.
 
-    `object` is always there: a stimulus without one is its own object. `stim_file`, relative to `folder`,
-    is there if the study has images, and then every file exists.
+    A stimulus without an `object` is its own. `stim_file`, relative to `folder`, is there if the study has
+    images, and then every file exists.
     """
     table = _read_rows(folder)
     refuse(_problems(table, folder))
-    return _by_id(table)
+    return _by_id(table, columns)
 
 
-def known_stimuli(folder: Path) -> pd.DataFrame | None:
-    """The stimuli that events may name, or None without a table.
+def known_stimuli(folder: Path, columns: Sequence[str] | None = None) -> pd.DataFrame | None:
+    """The stimuli that events may name, as `read_stimuli` gives them, or None without a table.
 
     The table's own faults are left to `read_stimuli`, so that they do not hide those of the events.
     """
     if not fetched(folder / STIMULI_FILE).exists():
         return None
-    return _by_id(_read_rows(folder).dropna(subset="stimulus_id").drop_duplicates("stimulus_id"))
+    return _by_id(_read_rows(folder).dropna(subset="stimulus_id").drop_duplicates("stimulus_id"), columns)
 
 
 def require_listed(shown: Iterable[str], listed: pd.Index) -> None:
@@ -120,9 +128,10 @@ def _read_rows(folder: Path) -> pd.DataFrame:
     return table
 
 
-def _by_id(table: pd.DataFrame) -> pd.DataFrame:
+def _by_id(table: pd.DataFrame, columns: Sequence[str] | None) -> pd.DataFrame:
     ids = table["stimulus_id"]
-    return table.assign(object=table.get("object", ids).fillna(ids)).set_index("stimulus_id")
+    table = table.assign(object=table.get("object", ids).fillna(ids)).set_index("stimulus_id")
+    return table if columns is None else table.filter(columns)
 
 
 def _problems(table: pd.DataFrame, folder: Path) -> list[str]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from brainlayers.core.errors import InputError, listing
 from brainlayers.study.files.bids import SUBJECT, Listing, fetched, parse_name
 from brainlayers.study.files.folders import files_under
-from brainlayers.study.files.stimuli import STIMULI_FILE, known_stimuli
+from brainlayers.study.files.stimuli import COLUMNS, STIMULI_FILE, known_stimuli
 
 EMPTY_ROOM = "sub-emptyroom"
 NIFTI = (".nii", ".nii.gz")
@@ -26,12 +26,10 @@ _WHOLE_STUDY = {
 # What a part's readers open besides. These alone do not make the part.
 _ALSO_READ = {
     "given": [STIMULI_FILE, "rois.tsv"],
-    "time_rdms": [STIMULI_FILE],
-    "bold": [STIMULI_FILE],
-    "meg": [STIMULI_FILE],
-}
+} | {kind: [STIMULI_FILE] for kind in ("time_rdms", *COLUMNS)}
 # Stages depend on these in every study, so they are indexed even when they are empty.
-_ALWAYS = ("stimuli", "roi_table")
+_WITH_IMAGES = ("stimuli", "images", "controls")
+_ALWAYS = (*_WITH_IMAGES, "objects", "roi_table")
 _DATATYPES = {"bold": ("func",), "meg": ("meg", "eeg")}
 # The suffixes that recordings inherit, with their extensions. Any will do where none is given.
 _INHERITED: dict[str, dict[str, tuple[str, ...]]] = {
@@ -113,16 +111,14 @@ def _own_files(folder: Path, part: str) -> list[Path]:
             return files + _named(folder, Path("epochs"), ready.fullmatch)
         case "anatomy":
             return [file for place in _derivatives(folder, "freesurfer") for file in _tree(folder, place)]
-        case "rois":
-            return []
-    return [file for name in _WHOLE_STUDY[part] for file in _tree(folder, Path(name))]
+    return [file for name in _WHOLE_STUDY.get(part, []) for file in _tree(folder, Path(name))]
 
 
 def _with_shared(folder: Path, part: str, own: list[Path]) -> list[Path]:
     subject, _, kind = part.rpartition("/")
     files = own + [file for name in _ALSO_READ.get(kind, []) for file in _tree(folder, Path(name))]
-    if kind == "stimuli" and (stimuli := known_stimuli(folder)) is not None and "stim_file" in stimuli:
-        files += map(Path, stimuli["stim_file"].dropna())
+    if kind in _WITH_IMAGES and (stimuli := known_stimuli(folder)) is not None and "stim_file" in stimuli:
+        files += map(Path, sorted(stimuli["stim_file"].dropna()))
     elif kind == "rois":
         for place in ("rois", "rois/search", f"rois/{subject}", f"rois/{subject}/search"):
             endings = (".tsv",) if place == "rois" else (".tsv", *NIFTI)

@@ -1,16 +1,20 @@
 """Splitting a study folder into parts, and fingerprinting each.
 
 DVC cannot depend on a file that may be absent. Stages depend on their part's index file instead, which
-changes only when one of the part's files does.
+changes only when one of the part's files does, or one of the columns of stimuli.tsv that the part has.
 """
 
+import hashlib
 import json
 from pathlib import Path
+
+import pandas as pd
 
 from brainlayers.core.atomic import atomic_folder
 from brainlayers.core.errors import InputError
 from brainlayers.core.params import user_path
-from brainlayers.study.files.parts import DESCRIPTION_FILE
+from brainlayers.study.files.parts import DESCRIPTION_FILE, FEATURES_FILE, FOLDER_FILE
+from brainlayers.study.files.stimuli import COLUMNS, STIMULI_FILE, known_stimuli
 from brainlayers.study.listing.layout import files_read
 from brainlayers.study.watching.fingerprints import fingerprints
 
@@ -18,16 +22,29 @@ from brainlayers.study.watching.fingerprints import fingerprints
 def write_index(study: str, folder: Path, out: Path) -> None:
     """One JSON file per part under `out`. `folder` is as the parameters give it."""
     top = user_path(folder.as_posix())
-    about = {"study": study, "folder": folder.as_posix(), **_description(top)}
+    about = {"study": study, **_description(top)}
     parts = files_read(top)
     hashes = fingerprints({top / file for files in parts.values() for file in files}, f"studies.{study}")
+    stimuli = known_stimuli(top)
+    columns = {} if stimuli is None else {kind: _hash_columns(stimuli, kind) for kind in COLUMNS}
     with atomic_folder(out) as draft:
+        (draft / FOLDER_FILE).write_text(folder.as_posix(), encoding="utf-8")
+        (draft / FEATURES_FILE).write_text("{}" if stimuli is None else stimuli.to_json(), encoding="utf-8")
         for part, files in parts.items():
             own = {file.as_posix(): hashes[top / file] for file in files}
-            entry = {**about, "subject": part.rpartition("/")[0], "files": own}
+            subject, _, kind = part.rpartition("/")
+            if kind in columns:
+                own[STIMULI_FILE] = columns[kind]
+            entry = {**about, "subject": subject, "files": own}
             path = draft / f"{part}.json"
             path.parent.mkdir(exist_ok=True)
             path.write_text(json.dumps(entry, indent=1), encoding="utf-8")
+
+
+def _hash_columns(stimuli: pd.DataFrame, kind: str) -> str:
+    """The order of the rows counts only for analyses: the stages before them sort, or look up by ID."""
+    table = (stimuli if kind == "objects" else stimuli.sort_index()).filter(COLUMNS[kind])
+    return hashlib.sha256(table.to_json(orient="split").encode()).hexdigest()
 
 
 def _description(folder: Path) -> dict[str, object]:
