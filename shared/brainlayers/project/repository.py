@@ -136,7 +136,10 @@ def _merge_lines(path: Path, yours: bytes, old: bytes, new: bytes) -> bool:
         for file, content in ((base, old), (theirs, new), (path, yours)):
             file.write_bytes(content)
         labels = ["-L", "yours", "-L", "old release", "-L", f"brainlayers {__version__}"]
-        return not subprocess.run(["git", "merge-file", *labels, path, base, theirs], check=False).returncode
+        # `add` and the release both append rules to .gitignore, and all of them should hold.
+        union = ["--union"] if path.name in (".gitignore", ".dvcignore") else []
+        command = ["git", "merge-file", *union, *labels, str(path), str(base), str(theirs)]
+        return not subprocess.run(command, check=False).returncode
 
 
 def _carry_edits(folder: Path, old: dict[str, bytes], new: dict[str, bytes], result: Upgrade) -> None:
