@@ -99,9 +99,6 @@ def upgrade(folder: Path) -> Upgrade:
             (result.updated if clean else result.conflicts if name in new else result.unused).append(name)
     _carry_edits(folder, old, new, result)
     _remove_emptied(folder, {(folder / name).parent for name in old.keys() - new.keys()})
-    # Without this, `git diff` and `git commit --all` would miss the new files.
-    added = [name for name in new.keys() - old.keys() if name in result.updated]
-    git(folder, "add", "--intent-to-add", "--force", "--", PRISTINE, *added)
     _keep_pristine(folder, new)
     protect_raw_data(folder)
     result.new_parameters = params_file.add_missing(params, params_file.without_studies())
@@ -109,6 +106,9 @@ def upgrade(folder: Path) -> Upgrade:
         result.new_defaults = params_file.renew_defaults(params, _DEFAULTS_OF_0_1)
     if result.new_parameters or result.new_defaults:
         params_file.save(params, folder / "params.yaml")
+    # Without this, `git diff` and `git commit --all` would miss the new files.
+    added = [name for name in new.keys() - old.keys() if name in result.updated]
+    git(folder, "add", "--intent-to-add", "--force", "--", PRISTINE, *added)
     return result
 
 
