@@ -31,6 +31,7 @@ def test_a_shared_study_is_pushed_kept_and_never_linked(repo, tmp_path, upgraded
     assert dvc("remote", "add", "--default", "lab", tmp_path / "remote")
     commit_all()
     if upgraded:
+        assert dvc("checkout", "--relink", "data/raw/mine.dvc")
         repository.upgrade(repo)
         assert all(file.stat().st_nlink == 1 for file in study.rglob("*.npy"))
     assert dvc("push") and dvc("checkout", "--allow-missing")
