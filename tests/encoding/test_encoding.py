@@ -12,7 +12,7 @@ from benchmarks.calibration.encoding import SCENARIOS, scenario_cells
 from benchmarks.calibration.verdict import worse_than_nominal
 from brainlayers.analyses.encoding.check import check_encoding
 from brainlayers.analyses.encoding.model import fitting
-from brainlayers.analyses.encoding.model.correlation import correlations
+from brainlayers.analyses.encoding.model.correlation import column_correlations
 from brainlayers.analyses.encoding.model.fitting import cross_validate, draw_folds
 from brainlayers.analyses.encoding.model.ridge import PENALTIES, KernelRidge
 from brainlayers.analyses.encoding.model.settings import EncodingSettings
@@ -110,7 +110,8 @@ def test_influences_give_the_jackknife_variance():
     x, object_of = rng.normal(size=(25, 3)), rng.permutation(25) % 9 + 1
     y = x + rng.normal(size=x.shape)
     without = [pearsonr(x[object_of != o], y[object_of != o]).statistic.sum() for o in range(1, 10)]
-    r, influence = correlations(np.c_[x, np.full(25, 0.1)], np.c_[y, x[:, 0]], object_of, 11)
+    r, objects, by_column = column_correlations(np.c_[x, np.full(25, 0.1)], np.c_[y, x[:, 0]], object_of)
+    influence = np.bincount(objects, by_column.sum(axis=1), 11)
     np.testing.assert_allclose(r, [*pearsonr(x, y).statistic, 0])
     assert (influence**2).sum() == pytest.approx(8 * np.var(without))
 

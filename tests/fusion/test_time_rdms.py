@@ -8,7 +8,6 @@ from rsatoolbox.rdm import RDMs
 from scipy.io import savemat
 from scipy.spatial.distance import pdist, squareform
 
-from brainlayers.analyses.fusion.check import check_time_rdms
 from brainlayers.analyses.fusion.time_rdms import read_time_rdms
 from brainlayers.core.errors import InputError
 
@@ -34,7 +33,7 @@ def read(tmp_path):
         else:
             with h5py.File(path, "w") as file:
                 file.update({k: v.astype("S") if v.dtype.kind == "U" else v for k, v in variables.items()})
-        check_time_rdms(tmp_path)
+        read_time_rdms(tmp_path)
         return read_time_rdms(tmp_path)
 
     return read

@@ -56,7 +56,8 @@ def test_ridge_equals_scikit_learns_with_nested_folds_of_objects(n_channels, n_p
         )
         return model.predict(both[test]), y[test]
 
-    for fold, ours in enumerate(ChannelRidge(channels, [ObjectSplit(fold_of)], plain).predict(y[None])):
+    fits = ChannelRidge(channels, [ObjectSplit(fold_of)], plain).fit(y[None], y[None])
+    for fold, ours in enumerate(fit.predicted for fit in fits):
         inner = [other for other in range(4) if other != fold]
         fit = [sum(np.corrcoef(*predict(a, g, [fold, g]))[0, 1] for g in inner) for a in PENALTIES]
         theirs, _ = predict(PENALTIES[np.argmax(fit)], fold, [fold])

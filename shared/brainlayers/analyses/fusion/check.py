@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from brainlayers.analyses.fusion.matching.trial_order import check_drift
-from brainlayers.analyses.fusion.time_rdms import read_time_rdms
 from brainlayers.core.errors import InputError
 from brainlayers.meg.preprocess.subject import read_trials
 from brainlayers.meg.preprocess.trials import split_columns
@@ -27,7 +26,3 @@ def check_fusion(folder: Path, subject: str, study: MegStudy, drift_terms: int =
     check_drift(
         subject, trials[trials["object"].duplicated(keep=False)].dropna(subset="object"), stimuli, drift_terms
     )
-
-
-def check_time_rdms(folder: Path) -> None:
-    read_time_rdms(folder)

@@ -12,7 +12,6 @@ from brainlayers.matching.patterns import object_means
 from brainlayers.numerics.gram import centred, u_centred
 from brainlayers.numerics.rdms.distances import MIN_OBJECTS_U_CENTRED
 
-MIN_OBJECTS_CKA = MIN_OBJECTS_U_CENTRED
 CKA_COLUMNS = ["cka", "cka_biased"]
 _ROUNDING = 1e-12
 
@@ -40,7 +39,7 @@ def linear_cka(first: Array, second: Array) -> tuple[float, float]:
     The debiased one leaves out each object's product with itself, which makes any two wide layers alike.
     """
     debiased = np.nan
-    if len(first) >= MIN_OBJECTS_CKA:
+    if len(first) >= MIN_OBJECTS_U_CENTRED:
         debiased = _cosine(u_centred(first), u_centred(second), first, second)
     return debiased, _cosine(centred(first), centred(second), first, second)
 

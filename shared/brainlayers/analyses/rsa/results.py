@@ -12,12 +12,11 @@ import pandas as pd
 import xarray as xr
 
 from brainlayers.analyses.rsa.analysis import Analysis
-from brainlayers.analyses.rsa.cka import MIN_OBJECTS_CKA
 from brainlayers.core.store import Store, StoreWriter
 from brainlayers.core.trees import Metrics, Row, with_interval
 from brainlayers.matching.brain import Brain, ObjectTable, Region, size_notes
 from brainlayers.networks.layer_store import SKIPPED_FILE, LayerStore
-from brainlayers.numerics.rdms.distances import square
+from brainlayers.numerics.rdms.distances import MIN_OBJECTS_U_CENTRED, square
 from brainlayers.numerics.rdms.scoring import MIN_OBJECTS_FITTED, MIN_OBJECTS_FIXED
 from brainlayers.numerics.weighting.ridge import MIN_OBJECTS_NESTED, MIN_OBJECTS_RIDGE
 
@@ -39,7 +38,7 @@ def write_results(
         store.write(f"samples/{name}", samples)
     _write_rdms(store, brain, analysis)
     n_objects = len(brain.design.objects)
-    needs = _NEEDS | ({"Debiased CKA scores": MIN_OBJECTS_CKA} if "cka" in analysis.tables else {})
+    needs = _NEEDS | ({"Debiased CKA scores": MIN_OBJECTS_U_CENTRED} if "cka" in analysis.tables else {})
     if any(len(model.layer_names) > 1 for model in models):
         needs["Fits from all layers together"] = MIN_OBJECTS_NESTED
     too_few = size_notes(brain, needs)

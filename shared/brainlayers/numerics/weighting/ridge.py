@@ -79,21 +79,16 @@ class ChannelRidge:
         self._splits = splits
         self._outer: dict[ObjectSplit, list[Solver]] = {}
 
-    def predict(self, targets: Array) -> list[Array]:
-        """For each fold of `held_out_pairs`, targets × test pairs, from a fit to targets × training pairs."""
-        return [
-            self._predicted(split.test_pairs(fold), weights)
-            for split in self._splits
-            for fold, (_, weights, _) in enumerate(self._weights(split, targets, keep_inner=False))
-        ]
-
     def fit(self, targets: Array, observed: Array, *, keep_inner: bool = False) -> list[FoldFit]:
-        """`predict`, with what intervals need. `observed`, like `targets`, is what each one is scored on."""
+        """One fit for each fold of `held_out_pairs`.
+
+        `targets` are trained on, and `observed` is what each is scored on; both are targets × pairs.
+        """
         x, y, fits = self._x[:, :-1].astype(np.float32), targets.astype(np.float32), []
         for split in self._splits:
             for fold, (penalties, weights, inner) in enumerate(self._weights(split, targets, keep_inner)):
                 test = split.test_pairs(fold)
-                predicted = self._predicted(test, weights)
+                predicted = (weights.T @ self._x[test, :-1].T).astype(np.float32)
                 gradient = self._x[test, :-1].T @ correlation_gradient(predicted, observed[:, test]).T
                 pull = self._outer[split][fold].chosen_weights(gradient, penalties)
                 fitted, leverage = np.split(np.hstack([weights, pull]).T.astype(np.float32) @ x.T, 2)
@@ -111,9 +106,6 @@ class ChannelRidge:
                 hat = solver.mean_weights((test - test.mean(axis=0)).T).T
                 folds.append(HeldOut(split.fold_of == fold, split.test_pairs(fold), hat))
         return cheaper_refit(self._x, folds)
-
-    def _predicted(self, pairs: Array, weights: Array) -> Array:
-        return (weights.T @ self._x[pairs, :-1].T).astype(np.float32)
 
     def _weights(
         self, split: ObjectSplit, targets: Array, keep_inner: bool

@@ -11,20 +11,12 @@ MIN_OBJECTS_TESTED = 20
 _FLAT = 1e-9
 
 
-def correlations(first: Array, second: Array, object_of: Array, n_objects: int) -> tuple[Array, Array]:
-    """Pearson's r of each column of two stimuli × voxels, and each object's influence on the sum of them.
-
-    The influences add up to zero, and their squares to the jackknife's variance. Cells that either side
-    lacks are left out, and a constant column has r = 0.
-    """
-    r, objects, by_column = column_correlations(first, second, object_of)
-    influence = np.zeros(n_objects)
-    influence[objects] = by_column.sum(axis=1)
-    return r, influence
-
-
 def column_correlations(first: Array, second: Array, object_of: Array) -> tuple[Array, Array, Array]:
-    """As `correlations`: each column's r, the objects that occur, and their influences, objects × columns."""
+    """Pearson's r of each column of two stimuli × voxels, the objects that occur, and their influences on it.
+
+    The influences, objects × columns, add up to zero, and their squares to the jackknife's variance. Cells
+    that either side lacks are left out, and a constant column has r = 0.
+    """
     order = np.argsort(object_of, kind="stable")
     objects, starts = np.unique(object_of[order], return_index=True)
     known = np.isfinite(first + second)[order]

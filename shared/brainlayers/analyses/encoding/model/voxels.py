@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from scipy.linalg import orth
 
-from brainlayers.analyses.encoding.model.correlation import correlations
+from brainlayers.analyses.encoding.model.correlation import column_correlations
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.numerics.baselines import runs_go_with_categories, shared_baselines
@@ -138,10 +138,11 @@ def measure_reliability(
         baselines = run_baselines(shown[:, repeated])
         halves = np.where(np.isnan(halves), np.nanmean(halves, axis=1, keepdims=True), halves)
         halves, n_free = project_out(baselines, halves), n_free - baselines.shape[1]
-    r, influence = correlations(halves[0], halves[1], object_of, n_objects)
+    r, objects, by_voxel = column_correlations(halves[0], halves[1], object_of)
+    influence = np.bincount(objects, by_voxel.sum(axis=1), n_objects)
     # The jackknife takes the stimuli to be as free as they were before.
     influence *= np.sqrt((len(object_of) - 1) / n_free) / len(r)
-    return VoxelReliability(ceilings, r.mean(), influence, len(np.unique(object_of)))
+    return VoxelReliability(ceilings, r.mean(), influence, len(objects))
 
 
 def _without_repeats(patterns: Mapping[str, xr.Dataset]) -> dict[str, xr.Dataset]:

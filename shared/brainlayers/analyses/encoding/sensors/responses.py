@@ -2,22 +2,23 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from brainlayers.analyses.encoding.model.settings import SensorEncodingSettings
-from brainlayers.analyses.encoding.model.voxels import Targets, Voxels, noise_ceilings
+from brainlayers.analyses.encoding.model.voxels import MIN_OBJECTS, Targets, Voxels, noise_ceilings
 from brainlayers.analyses.encoding.sensors.drift import without_drift
-from brainlayers.analyses.encoding.sensors.trials import shown_images
 from brainlayers.core.arrays import Array
-from brainlayers.core.errors import listing
+from brainlayers.core.errors import InputError, listing
 from brainlayers.meg.epoch_store import EpochStore
-from brainlayers.meg.shown_images import independent_parts
+from brainlayers.meg.shown_images import independent_parts, shown_stimuli
 from brainlayers.numerics.baselines import runs_go_with_categories, shared_baselines
 from brainlayers.numerics.run_splits import split_runs
 from brainlayers.numerics.stats.latency import shared_times
 from brainlayers.numerics.stats.shuffles import OBJECTS_PER_FOLD, null_order
+from brainlayers.study.files.stimuli import STIMULI_FILE
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,20 @@ class SensorTargets:
     """Seconds."""
     ceilings: Array
     """subjects × times: the sensors' mean noise ceiling, or NaN where too few images were repeated."""
+
+
+def shown_images(
+    study: str | Path, subject: str, trials: pd.DataFrame, features: pd.DataFrame, stimuli: pd.DataFrame
+) -> pd.Series:
+    """Each trial's stimulus ID, or missing where it names none."""
+    shown = shown_stimuli(subject, trials, features, stimuli)["stimulus"]
+    if (count := stimuli["object"][shown.dropna()].nunique()) < MIN_OBJECTS:
+        raise InputError(
+            f"Encoding needs trials that name images of at least {MIN_OBJECTS} objects of {STIMULI_FILE}, "
+            f"and {subject} of {study} has {count}. Give its trials a column stimulus_id, or take the study "
+            "out of run.sensor_encoding."
+        )
+    return shown
 
 
 def read_sensors(
