@@ -7,9 +7,8 @@ import torch
 
 from brainlayers.core.errors import InputError
 from brainlayers.networks.building.train_settings import TrainSettings
-from brainlayers.networks.check import check_model
+from brainlayers.networks.check import check_model, surely_in_timm
 from brainlayers.networks.model_settings import ModelSettings, OwnModelSettings
-from brainlayers.networks.timm_names import surely_in_timm
 
 
 @pytest.mark.parametrize(

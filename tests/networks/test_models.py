@@ -8,9 +8,8 @@ from brainlayers.core.params import validate
 from brainlayers.networks.building.taps import layer_shapes
 from brainlayers.networks.extraction import all_activations
 from brainlayers.networks.model_settings import ModelSettings
-from brainlayers.networks.published.residual_branches import open_residual_branches
 from brainlayers.networks.published.timm_layers import default_layers
-from brainlayers.networks.published.timm_models import create_timm_model
+from brainlayers.networks.published.timm_models import create_timm_model, open_residual_branches
 
 STAGES = ["conv1", "norm1", "pool1", "conv2", "norm2", "pool2", "conv3", "conv4", "conv5", "norm3", "pool3"]
 

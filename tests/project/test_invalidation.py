@@ -83,7 +83,7 @@ class Lab:
         return Path(self.params["studies"]["mine"]["folder"])
 
     def repro(self):
-        """Save the table and the parameters. Returns the stages that then run, but for those that always do."""
+        """Save the table and the parameters. Returns the stages that run, but for those that always do."""
         self.table.to_csv(self.folder / "stimuli.tsv", sep="\t", index=False)
         params_file.save(self.params, Path("params.yaml"))
         self.ran = set()

@@ -44,11 +44,12 @@ def make_conditions() -> pd.DataFrame:
 
 
 def make_design(n_trials: int, rng: np.random.Generator) -> pd.DataFrame:
-    """One row per trial, in the order shown. Every condition occurs equally often under each mapping.
+    """Draw an order of trials in which every condition occurs equally often under each response mapping.
 
-    To the columns of `make_conditions` it adds `block` (from 1), `letter_button` (the mapping, which swaps at
-    each block), `passive`, and `button`: the correct one, missing on passive trials. Blocks have the paper's
-    48 trials where `n_trials` allows it, and otherwise 32.
+    `n_trials` is a multiple of 64. Blocks have the paper's 48 trials where it allows that, and otherwise 32.
+    Returns one row per trial, in the order that `rng` drew. To the columns of `make_conditions` it adds
+    `block` (from 1), `letter_button` (the mapping, which swaps at each block), `passive`, and `button`: the
+    correct one, missing on passive trials.
     """
     if n_trials <= 0 or n_trials % N_CELLS:
         raise InputError(f"{n_trials} trials cannot balance the design. Use a multiple of {N_CELLS}.")
@@ -76,5 +77,8 @@ def button_for(is_letter: pd.Series, design: pd.DataFrame) -> pd.Series:
 
 
 def feature_codes(design: pd.DataFrame) -> pd.DataFrame:
-    """The seven features as floats: `right` and `letter` are 1, their opposites 0, and missing is NaN."""
+    """The features of a `design` from `make_design`, as numbers to correlate or regress on.
+
+    Returns trials × 7 floats: `right` and `letter` are 1, their opposites 0, and missing is NaN.
+    """
     return design[list(FEATURES)].map(lambda value: _CODES.get(value, value)).astype(float)

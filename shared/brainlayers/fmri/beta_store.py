@@ -10,7 +10,7 @@ KIND = "betas"
 
 
 class BetaStore(Store):
-    """`attrs["notes"]` says what was left out, and why."""
+    """One subject's betas, from estimate_betas. `attrs["notes"]` says what was left out, and why."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, KIND)

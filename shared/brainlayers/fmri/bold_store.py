@@ -52,7 +52,10 @@ class StoredRun:
 
 
 class BoldStore(Store):
-    """Has the tables `runs`, `events`, `motion` and any `other_events`. `attrs["notes"]`: exclusions."""
+    """One subject's runs, from the store that preprocess_fmri wrote at `path`.
+
+    It has the tables `runs`, `events`, `motion` and any `other_events`. `attrs["notes"]` lists exclusions.
+    """
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, KIND)
@@ -68,7 +71,7 @@ class BoldStore(Store):
         )
 
     def runs(self, role: str) -> list[StoredRun]:
-        """The `main`, `retinotopy` or `localizer` runs."""
+        """The runs whose `role` is `main`, `retinotopy` or `localizer`, each with time × voxels on disk."""
         table, events, others = self._tables
         return [
             StoredRun(

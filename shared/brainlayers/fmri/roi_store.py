@@ -33,7 +33,7 @@ class Rois:
 
 
 class RoiStore(Store):
-    """`attrs` has the `origins`, `lag` and `notes` of `Rois`."""
+    """One subject's ROIs, from define_rois. `attrs` has the `origins`, `lag` and `notes` of `Rois`."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, KIND)

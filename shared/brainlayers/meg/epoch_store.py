@@ -40,6 +40,8 @@ class Quality:
 
 
 class EpochStore(Store):
+    """One subject's epochs, trials and features, from the store that preprocess_meg wrote at `path`."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(path, KIND)
         self.subject: str = self.attrs["subject"]
@@ -50,7 +52,7 @@ class EpochStore(Store):
     def epochs(self, lock: Lock = "stimulus") -> xr.DataArray:
         """trial × sensor × time, float32 in T, T/m or V; `time` in seconds, `channel_type` along `sensor`.
 
-        Response-locked epochs hold only the trials that have a response.
+        `lock` is the event at time 0: `stimulus` by default, or `response`, for the trials that have one.
         """
         if lock not in self.locks:
             raise InputError(
@@ -89,7 +91,7 @@ class EpochStore(Store):
                 'or run `dvc repro index_study`. `table("features")` gives the trials\' own features.'
             )
         stimuli = pd.DataFrame(json.loads(path.read_text(encoding="utf-8")), dtype="str")
-        return with_image_features(own, self.trials(), stimuli)
+        return with_image_features(own, self.trials(), stimuli.rename_axis("stimulus_id"))
 
 
 def labelled(

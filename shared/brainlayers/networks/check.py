@@ -1,8 +1,17 @@
 """Whether a network can be made and tapped, without training it or fetching its published weights."""
 
+import re
+from functools import cache
+from importlib.metadata import distribution
+from pathlib import Path
+
 from brainlayers.networks.building.train_settings import SMALLEST_INPUT, TrainSettings
 from brainlayers.networks.model_settings import UNPUBLISHED, ModelSettings, OwnModelSettings
-from brainlayers.networks.timm_names import surely_in_timm
+
+_MODEL = re.compile(r"^@register_model\ndef (\w+)\(", re.MULTILINE)
+# An entry in a module's table of weights, such as 'resnet18.a1_in1k': _cfg(hf_hub_id='timm/').
+_WEIGHTS = re.compile(r"""^    ['"](\w+\.[\w.-]+)['"]: \w+\((.*(?:\n        .*)*)""", re.MULTILINE)
+_ADDRESS = re.compile(r"""(hf_hub_id|url)=['"]\w""")
 
 
 def check_model(settings: ModelSettings | OwnModelSettings | TrainSettings, place: str) -> None:
@@ -19,6 +28,26 @@ def _surely_sound(settings: ModelSettings | OwnModelSettings | TrainSettings) ->
     if settings.architecture in UNPUBLISHED:
         return not settings.input_size or settings.input_size >= SMALLEST_INPUT[settings.architecture]
     return not settings.input_size and surely_in_timm(settings.architecture, settings.pretrained)
+
+
+def surely_in_timm(architecture: str, pretrained: bool) -> bool:
+    """True for most names that timm can make. For any other, only timm itself can tell."""
+    models, published = _names()
+    name, _, tag = architecture.partition(".")
+    if tag:
+        return name in models and published.get(architecture) in (True, pretrained)
+    own = [has_weights for tagged, has_weights in published.items() if tagged.startswith(f"{name}.")]
+    return name in models and (not pretrained or (bool(own) and own[0]))
+
+
+@cache
+def _names() -> tuple[set[str], dict[str, bool]]:
+    """The architectures; and each tagged name, with whether it says where its weights are."""
+    # Read from timm's source, since importing it takes seconds.
+    files = Path(str(distribution("timm").locate_file("timm/models"))).glob("*.py")
+    source = re.sub(r"#.*", "", "\n".join(file.read_text(encoding="utf-8") for file in files))
+    entries = _WEIGHTS.findall(source)
+    return set(_MODEL.findall(source)), {name: bool(_ADDRESS.search(text)) for name, text in entries}
 
 
 def _build_and_tap(settings: ModelSettings | OwnModelSettings | TrainSettings, place: str) -> None:

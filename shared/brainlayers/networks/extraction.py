@@ -25,7 +25,10 @@ _LARGEST_BATCH = 32
 def activations(
     network: Network, paths: Sequence[Path], background: int = MID_GREY
 ) -> Iterator[dict[str, Array]]:
-    """For each batch of `paths`, in order: layer → images × channels × …, float32, first layer first."""
+    """A network's responses to images, a batch at a time, for when they would not all fit in memory.
+
+    The arguments are those of `all_activations`. Yields the same as it returns, for each batch in order.
+    """
     size = _batch_size(network)
     preprocessing = network.recipe.preprocessing
     for start in progress(range(0, len(paths), size), f"Showing images to {network.name}"):
@@ -40,7 +43,12 @@ def activations(
 
 
 def all_activations(network: Network, paths: Sequence[Path], background: int = MID_GREY) -> dict[str, Array]:
-    """layer → images × channels × …, all in memory."""
+    """What each layer of a network puts out for some images.
+
+    `network` is from `load_network`, and `paths` are the image files. `background`, a grey from 0 to 255
+    (mid-grey by default), pads the images and shows through their transparent parts.
+    Returns, for each layer from first to last, images × channels × …, as float32.
+    """
     n_bytes = 2 * 4 * len(paths) * sum(map(prod, network.shapes.values()))
     require_memory(n_bytes, f"Holding {network.name}'s layers", "Use fewer layers or fewer images.")
     batches = list(activations(network, paths, background))

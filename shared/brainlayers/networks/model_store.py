@@ -42,6 +42,8 @@ class Recipe(BaseModel):
 
 
 class ModelStore(Store):
+    """A network from train_cnn, load_model or load_own_model, at `path`. `load_network` rebuilds it."""
+
     def __init__(self, path: Path | str) -> None:
         super().__init__(path, KIND)
         self.name = self.path.name.removesuffix(".zarr")

@@ -28,7 +28,11 @@ class Network:
 
 
 def load_network(store: ModelStore, checkpoint: int | None = None) -> Network:
-    """The final network, or the one at the step `checkpoint`, on a GPU if there is one."""
+    """Rebuild a stored network, ready to be shown images, on a GPU if there is one.
+
+    `checkpoint` is a `step` of `store.checkpoints`; by default, the final weights are loaded.
+    Returns the torch module, with the names and shapes of its layers.
+    """
     module = _build(store.recipe)
     module.load_state_dict(load_file(store.weights(checkpoint)))
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")

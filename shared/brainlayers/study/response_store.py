@@ -13,7 +13,7 @@ KIND = "responses"
 
 
 class ResponseStore(Store):
-    """Each ROI has either patterns or RDMs. `attrs["notes"]` says what was left out, and why."""
+    """A study's responses at `path`: patterns or RDMs for each ROI. `attrs["notes"]` lists exclusions."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, KIND)

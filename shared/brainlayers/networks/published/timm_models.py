@@ -1,5 +1,7 @@
 """Any of timm's models, with its own preprocessing and a default choice of layers."""
 
+import re
+
 import timm
 import torch
 from torch import nn
@@ -7,8 +9,12 @@ from torch import nn
 from brainlayers.core.errors import InputError, listing, spelling_hint
 from brainlayers.networks.model_settings import UNPUBLISHED, ModelSettings
 from brainlayers.networks.model_store import Preprocessing, Recipe
-from brainlayers.networks.published.residual_branches import open_residual_branches
 from brainlayers.networks.published.timm_layers import default_layers
+
+# What timm calls the factors on a branch: LayerScale, SkipInit, and a last normalisation's weight.
+_GAIN = re.compile(r"(gamma|layer_scale)\w*|(ls|scale)_?\d?|weight|(skipinit_)?gain")
+# LayerScale starts at 0.1 or less. A PReLU's slope, which is no gain, starts at 0.25.
+_CLOSED = 0.2
 
 
 def create_timm_model(settings: ModelSettings, place: str, fetch: bool = True) -> tuple[nn.Module, Recipe]:
@@ -46,6 +52,22 @@ def build_timm_model(recipe: Recipe) -> nn.Module:
         if name in recipe.epsilons:
             module.eps = recipe.epsilons[name]
     return network
+
+
+@torch.no_grad()
+def open_residual_branches(network: nn.Module) -> None:
+    """Gains that start near zero become 1, and convolutions or dense layers of zeros get random weights.
+
+    Many networks start each branch so. Untrained, every block would then only copy its input, and the
+    network would be no control for its architecture.
+    """
+    for module in network.modules():
+        for name, values in module.named_parameters(recurse=False):
+            if name == "weight" and isinstance(module, nn.Conv1d | nn.Conv2d | nn.Linear):
+                if not values.any():
+                    nn.init.kaiming_normal_(values, nonlinearity="linear")
+            elif _GAIN.fullmatch(name) and 0 <= values.min() == values.max() < _CLOSED:
+                values.fill_(1)
 
 
 def _has_epsilon(module: nn.Module) -> bool:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +11,6 @@ from brainlayers.core.params import user_path
 DESCRIPTION_FILE = "dataset_description.json"
 # At the top of an index: where the study lies, which no stage depends on, and a copy of its stimuli.tsv.
 FOLDER_FILE, FEATURES_FILE = "folder.txt", "features.json"
-SUBJECT_NAME = re.compile(r"sub-[A-Za-z0-9+]+")
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,7 @@ from brainlayers.study.arrays.array_files import RDM_SUFFIXES, open_numbers, rea
 from brainlayers.study.arrays.rdm_labels import named_stimuli, numbered_rows, owners, stimulus_ids
 from brainlayers.study.arrays.rdm_layout import as_square
 from brainlayers.study.arrays.similarities import as_dissimilarities
-from brainlayers.study.files.bids import fetched
-from brainlayers.study.files.parts import SUBJECT_NAME
+from brainlayers.study.files.bids import SUBJECT, fetched
 from brainlayers.study.files.stimuli import STIMULI_FILE, read_stimuli
 from brainlayers.study.given.run_labels import RUNS_FILE, read_runs
 from brainlayers.study.listing.layout import part_files
@@ -127,7 +126,7 @@ def _add_file(given: Given, folder: Path, file: Path, stimuli: pd.DataFrame | No
                 raise InputError(f"{path} is the second file of RDMs for {roi}. Keep one, or rename one.")
             given.rdms[roi] = read_rdms(fetched(path), stimuli, given.rois.get(roi, RoiRow()))
         case ("responses", subject, name) if suffix == ".npy" or name == RUNS_FILE:
-            if not SUBJECT_NAME.fullmatch(subject):
+            if not SUBJECT.fullmatch(subject):
                 raise InputError(f"{path.parent} should be named sub-<id>, with letters and digits only.")
             if (row := given.rois.get(roi)) and (row.values or row.rdms_of):
                 raise InputError(f"{path} holds responses, not RDMs. Empty its `values` and `rdms_of`.")
