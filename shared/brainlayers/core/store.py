@@ -17,7 +17,7 @@ from brainlayers.core.atomic import atomic_folder
 from brainlayers.core.errors import InputError
 from brainlayers.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _HEADER = "brainlayers"
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "torch", "timm", "mne", "nilearn", "zarr")
 

@@ -88,7 +88,7 @@ ANALYSES = (
         },
         checks=lambda study: [
             check(
-                "analyses.encoding.sensor_check:check_sensor_encoding", study.folder, subject, study.own.meg
+                "analyses.encoding.check:check_sensor_encoding", study.folder, subject, study.own.meg
             )
             for subject in study.meg
         ],
@@ -262,7 +262,7 @@ ANALYSES = (
         "time_rdms",
         "Studies whose RDMs over time are given, in a `time_rdms` file.",
         applies=lambda has: has.time_rdms and has.n_images,
-        checks=lambda study: [check("analyses.fusion.check:check_time_rdms", study.folder)],
+        checks=lambda study: [check("analyses.fusion.time_rdms:read_time_rdms", study.folder)],
     ),
 )
 BY_KEY = {analysis.key: analysis for analysis in ANALYSES}

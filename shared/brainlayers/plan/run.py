@@ -9,7 +9,8 @@ from pydantic import Field, create_model
 from brainlayers.core.params import Name, Settings, read_settings
 from brainlayers.core.plan import Recording
 from brainlayers.core.store import Store
-from brainlayers.plan.catalogue import ANALYSES, Analysis
+from brainlayers.plan.catalogue import ANALYSES
+from brainlayers.plan.declaration import Analysis
 
 Run = Mapping[str, Any]
 """The section as plain data, with every key."""
