@@ -760,7 +760,9 @@ stages:
         - ${derived}/preprocess_meg/${item}
         - ${subjects}/${item}/meg.json
         - stages/summarise_decoding.py
-        - shared/brainlayers/analyses/decoding
+        - shared/brainlayers/analyses/decoding/group
+        - shared/brainlayers/analyses/decoding/score_store.py
+        - shared/brainlayers/analyses/decoding/signals.py
         - shared/brainlayers/core
         - shared/brainlayers/meg/decoding_store.py
         - shared/brainlayers/meg/epoch_store.py
@@ -790,7 +792,12 @@ stages:
         - ${subjects}/${item}/meg.json
         - ${index}/${item}/features.json
         - stages/localize_sources.py
-        - shared/brainlayers/analyses/sources
+        - shared/brainlayers/analyses/sources/anatomy.py
+        - shared/brainlayers/analyses/sources/inverse.py
+        - shared/brainlayers/analyses/sources/localize.py
+        - shared/brainlayers/analyses/sources/maps.py
+        - shared/brainlayers/analyses/sources/settings.py
+        - shared/brainlayers/analyses/sources/subject.py
         - shared/brainlayers/core
         - shared/brainlayers/meg/decoding_store.py
         - shared/brainlayers/meg/epoch_store.py
@@ -1036,7 +1043,9 @@ stages:
         - ${index}/${item}/objects.json
         - ${subjects}/${item}/meg.json
         - stages/fuse_modalities.py
-        - shared/brainlayers/analyses/fusion
+        - shared/brainlayers/analyses/fusion/matching
+        - shared/brainlayers/analyses/fusion/recordings.py
+        - shared/brainlayers/analyses/fusion/time_store.py
         - shared/brainlayers/core
         - shared/brainlayers/matching/settings.py
         - shared/brainlayers/meg/epoch_store.py
@@ -1073,7 +1082,8 @@ stages:
         - ${index}/${item}/objects.json
         - ${subjects}/${item}/meg.json
         - stages/encode_sensors.py
-        - shared/brainlayers/analyses/encoding
+        - shared/brainlayers/analyses/encoding/model
+        - shared/brainlayers/analyses/encoding/sensors
         - shared/brainlayers/core
         - shared/brainlayers/meg/epoch_store.py
         - shared/brainlayers/meg/features.py
@@ -1112,7 +1122,9 @@ stages:
         - ${index}/${item}/objects.json
         - ${subjects}/${item}/meg.json
         - stages/fuse_modalities.py
-        - shared/brainlayers/analyses/fusion
+        - shared/brainlayers/analyses/fusion/matching
+        - shared/brainlayers/analyses/fusion/recordings.py
+        - shared/brainlayers/analyses/fusion/time_store.py
         - shared/brainlayers/core
         - shared/brainlayers/matching/settings.py
         - shared/brainlayers/meg/epoch_store.py

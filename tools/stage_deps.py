@@ -51,9 +51,14 @@ def library_deps(script: Path) -> list[str]:
     deps = set()
     for file in files:
         folders = [folder for folder in file.parents if PACKAGE in folder.parents]
-        whole = [f for f in folders if len(modules_in(f) & files) >= _WHOLE_FOLDER * len(modules_in(f))]
+        whole = [folder for folder in folders if _counts_whole(modules_in(folder), files)]
         deps.add(whole[-1] if whole else file)
     return sorted(dep.relative_to(ROOT).as_posix() for dep in deps)
+
+
+def _counts_whole(modules: set[Path], imported: set[Path]) -> bool:
+    for_commands = any(module.stem in ("check", "entry") for module in modules - imported)
+    return not for_commands and len(modules & imported) >= _WHOLE_FOLDER * len(modules)
 
 
 def with_current_deps(pipeline: str) -> str:
