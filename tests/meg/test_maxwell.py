@@ -12,11 +12,11 @@ from brainlayers.meg.preprocess.subject import read_trials
 from brainlayers.meg.recordings.files import MegRun
 from brainlayers.meg.recordings.head import head_centre
 from brainlayers.meg.recordings.settings import MegStudy, PreprocessMeg
-from brainlayers.study.files.bids import BidsFile, Listing
+from brainlayers.study.files.bids import Listing
 
 
 def lone_run(folder):
-    return MegRun(BidsFile(folder / "sub-01_task-a_meg.fif", Listing(folder, [])))
+    return MegRun(folder / "sub-01_task-a_meg.fif", Listing(folder, []))
 
 
 def test_the_samples_unmarked_bad_channels_are_found(example, process):

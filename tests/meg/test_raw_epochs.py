@@ -8,8 +8,8 @@ from sklearn.metrics import roc_auc_score
 from brainlayers.core.errors import InputError
 from brainlayers.core.params import validate
 from brainlayers.meg.epoch_store import INFO_FILE
+from brainlayers.meg.preprocess.cleaning import filter_band
 from brainlayers.meg.preprocess.cutting import cut, time_grid
-from brainlayers.meg.preprocess.filtering import filter_band
 from brainlayers.meg.preprocess.subject import read_trials
 from brainlayers.meg.recordings.settings import MegStudy, PreprocessMeg
 

@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 
 from brainlayers.core.errors import InputError
+from brainlayers.fmri.runs.files import study_images
+from brainlayers.meg.recordings.files import all_runs
+from brainlayers.meg.recordings.settings import MegStudy
 from brainlayers.study.files.bids import parse_name
 from brainlayers.study.listing.layout import files_read, find_parts, not_subjects, part_files, subjects_with
 from brainlayers.study.listing.participants import main_task, tasks_done, who_did
@@ -23,6 +26,13 @@ def clone(reference, name, folder, keep):
         if keep(line):
             (folder / line).parent.mkdir(parents=True, exist_ok=True)
             (folder / line).symlink_to("absent")
+
+
+def recordings(folder, kind):
+    if kind == "bold":
+        return study_images(folder)
+    subjects = subjects_with(kind, find_parts(folder))
+    return {subject: all_runs(folder, subject, MegStudy()) for subject in subjects}
 
 
 def first_run(folder, part="sub-01/bold"):
@@ -117,7 +127,7 @@ def test_the_empty_room_and_those_who_did_not_do_the_task_are_left_out_and_named
     }
     make(tmp_path, [f"{subject}/meg/{subject}_task-{task}_meg.fif" for subject, task in tasks.items()])
     make(tmp_path, ["task-x_events.tsv", "task-y_events.tsv", "epochs/sub-06-epo.fif", "sub-07/anat/T1w.nii"])
-    done = tasks_done(tmp_path, "meg")
+    done = tasks_done(recordings(tmp_path, "meg"))
     subjects, lines = who_did(done, main_task(done))
     assert subjects == ["sub-02", "sub-06", "sub-a+b"]
     named = [line.split()[0] for line in lines + not_subjects(tmp_path)]
@@ -157,7 +167,7 @@ def test_the_runs_of_public_data_sets(reference, tmp_path, name, subject, kind, 
     clone(reference, name, tmp_path, lambda line: "/" not in line or f"{subject}/" in line)
     subject = subject.split("/")[0]
     assert subjects_with(kind, find_parts(tmp_path)) == [subject]
-    done = tasks_done(tmp_path, kind)
+    done = tasks_done(recordings(tmp_path, kind))
     assert (dict(done[subject]), main_task(done)) == (runs, next(iter(runs)))
     unread = ("anat", "fmap", "mriqc", "tmp_dcm2bids", "eeglab", ".gii", "_roi.", "eyetracking")
     assert not [

@@ -67,9 +67,9 @@ def test_every_problem_in_the_stimuli_is_listed_at_once(tmp_path):
 def test_events_name_stimuli_by_id_or_file(tmp_path):
     stimuli = pd.DataFrame({"stim_file": ["stimuli/1.png", "stimuli/10.png"]}, index=["img1", "img10"])
     events = pd.DataFrame({"stim_file": ["10.png", None, "stimuli\\1.png"], "trial_type": "image"})
-    assert event_stimuli(events, stimuli, tmp_path).fillna("").tolist() == ["img10", "", "img1"]
+    assert event_stimuli(events, stimuli, tmp_path, "stim_file").fillna("").tolist() == ["img10", "", "img1"]
     with pytest.raises(InputError, match="has no img2"):
-        event_stimuli(pd.DataFrame({"trial_type": ["img1", "img2"]}), stimuli, tmp_path)
+        event_stimuli(pd.DataFrame({"trial_type": ["img1", "img2"]}), stimuli, tmp_path, "trial_type")
 
 
 def test_both_spellings_of_an_accent_are_one_label_but_a_file_keeps_its_name(tmp_path):

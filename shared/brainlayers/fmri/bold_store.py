@@ -1,7 +1,6 @@
 """The store of one subject's preprocessed runs."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +71,8 @@ class BoldStore(Store):
 
     def runs(self, role: str) -> list[StoredRun]:
         """The runs whose `role` is `main`, `retinotopy` or `localizer`, each with time × voxels on disk."""
-        table, events, others = self._tables
+        table, events = self.table("runs"), self.table("events")
+        others = self.table("other_events") if "other_events" in self else events[:0]
         return [
             StoredRun(
                 row["run"],
@@ -87,15 +87,6 @@ class BoldStore(Store):
             )
             for number, row in table[table["role"] == role].iterrows()
         ]
-
-    @cached_property
-    def _tables(self) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-        events = self.table("events")
-        return (
-            self.table("runs"),
-            events,
-            self.table("other_events") if "other_events" in self else events[:0],
-        )
 
 
 def write_run(store: StoreWriter, number: int, series: Array, confounds: Array, times: Array | None) -> None:

@@ -12,7 +12,7 @@ from brainlayers.core.errors import listing, noting
 from brainlayers.core.params import validate
 from brainlayers.fmri.rois.settings import RoiStudy
 from brainlayers.fmri.runs.events import SETTINGS, find_column, readable_tables, sweep_column
-from brainlayers.fmri.runs.files import BoldFile, all_images, from_source
+from brainlayers.fmri.runs.files import BoldFile, from_source, study_images
 from brainlayers.fmri.runs.settings import BoldStudy
 from brainlayers.study.files.stimuli import NAMING_COLUMNS, known_stimuli
 from brainlayers.study.listing.events import finer_columns
@@ -48,8 +48,8 @@ def suggest(
     """
     given = validate(dict(bold or {}), BoldStudy, Path("params.yaml"), "bold")
     entry = BoldEntry(given.model_dump(mode="json"), dict(rois or {}))
-    done = tasks_done(folder, "bold")
-    images = {subject: all_images(folder, subject) for subject in done}
+    images = study_images(folder)
+    done = tasks_done(images)
     files = [file for own in images.values() for file in own]
     tables = {
         task: readable_tables(file for file in files if file.task == task)

@@ -87,7 +87,7 @@ def _open(folder: Path, subject: str, meg: MegStudy, settings: PreprocessMeg) ->
     runs = open_runs(folder, subject, meg)
     types = pd.concat([each.trials.reindex(columns=["trial_type"])["trial_type"] for each in runs])
     times = time_grid(settings.stimulus_window, settings.rate)
-    return _Subject(usable_trials(runs, settings), types.astype("str"), times, runs[0].run.file.task)
+    return _Subject(usable_trials(runs, settings), types.astype("str"), times, runs[0].run.task)
 
 
 def _check_features(

@@ -1,6 +1,5 @@
 """The `meg` and `decode` settings that a study folder calls for, for `brainlayers add` to enter."""
 
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,7 +18,7 @@ from brainlayers.meg.recordings.files import all_runs, epochs_file, find_runs, r
 from brainlayers.meg.recordings.settings import MegStudy
 from brainlayers.study.files.stimuli import NAMING_COLUMNS, known_stimuli
 from brainlayers.study.files.tables import read_table
-from brainlayers.study.listing.participants import main_task, who_did
+from brainlayers.study.listing.participants import main_task, tasks_done, who_did
 
 # Each class costs a decoder of its own.
 _MOST_CLASSES = 100
@@ -55,10 +54,8 @@ def propose(folder: Path, subjects: Sequence[str], meg: MegStudy, decode: StudyF
 
 
 def _choose_task(folder: Path, entry: MegEntry) -> None:
-    done = {subject: Counter[str]() for subject in entry.subjects}
-    for subject, tasks in done.items():
-        for run in [] if epochs_file(folder, subject, entry.meg) else all_runs(folder, subject, entry.meg):
-            tasks[run.file.task] += bool(run.file.inherited("events", ".tsv"))
+    ready = {subject for subject in entry.subjects if epochs_file(folder, subject, entry.meg)}
+    done = tasks_done({s: [] if s in ready else all_runs(folder, s, entry.meg) for s in entry.subjects})
     names = sorted({task for tasks in done.values() for task in tasks})
     if entry.meg.task is None and len(names) > 1 and (task := main_task(done)):
         entry.set("task", task, f"of {listing(names)}, it has the most runs with events")
@@ -71,7 +68,7 @@ def _read_columns(folder: Path, entry: MegEntry) -> None:
         table = read_metadata(path)[1]
     else:
         run = find_runs(folder, entry.subjects[0], entry.meg)[0]
-        if not (path := run.file.nearest("events", ".tsv")):
+        if not (path := run.nearest("events", ".tsv")):
             return
         table, raw = read_table(path, required=["onset"]), read_header(run)
         if entry.meg.onset_unit == "seconds" and counts_samples(table, raw.n_times, raw.info["sfreq"], path):

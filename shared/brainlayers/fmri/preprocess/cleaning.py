@@ -44,7 +44,9 @@ def clean_scan(run: BoldRun, settings: PreprocessSettings) -> Scan:
     _remove_physiology(scan, run)
     scan.volumes = np.ascontiguousarray(scan.volumes)
     if settings.notch and not run.file.preprocessed:
-        _remove_flicker(scan, run)
+        series = scan.volumes.reshape(len(scan.volumes), -1)
+        drift = nuisance_basis(len(series), run.timing.tr)
+        scan.volumes = artefacts.notch(series, drift).reshape(scan.volumes.shape)
     return scan
 
 
@@ -130,10 +132,3 @@ def _remove_physiology(scan: Scan, run: BoldRun) -> None:
         slices = np.moveaxis(scan.volumes, run.timing.slice_axis + 1, 0).swapaxes(2, 3)
         for plane, phase in zip(slices, np.stack(phases, axis=1), strict=True):
             plane[:] = artefacts.retroicor(plane.reshape(len(plane), -1), phase, drift).reshape(plane.shape)
-
-
-def _remove_flicker(scan: Scan, run: BoldRun) -> None:
-    series = scan.volumes.reshape(len(scan.volumes), -1)
-    scan.volumes = artefacts.notch(series, nuisance_basis(len(series), run.timing.tr)).reshape(
-        scan.volumes.shape
-    )

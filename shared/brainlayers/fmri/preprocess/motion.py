@@ -5,7 +5,6 @@ Each step moves the reference, so its gradients are computed once, and a step co
 """
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from nibabel.affines import voxel_sizes
@@ -41,18 +40,6 @@ class _Scale:
 _SCALES = (_Scale(2.5, False, 3000, 0.05), _Scale(0.8, False, 1000, 0.2), _Scale(0.7, True, 10_000, 0.01))
 
 
-@dataclass(frozen=True)
-class _View:
-    """What every step needs of a run's affine."""
-
-    to_voxels: Array
-    voxel_mm: Array
-
-    @classmethod
-    def of(cls, affine: Array) -> Self:
-        return cls(np.linalg.inv(affine), voxel_sizes(affine))
-
-
 class Aligner:
     """Finds the poses of volumes, given a 3-D `reference` and its `affine`."""
 
@@ -61,17 +48,16 @@ class Aligner:
 
     def poses(self, volumes: Array, affine: Array) -> Array:
         """time × 4 × 4, from time × x × y × z."""
-        view = _View.of(affine)
-        pose = self._coarse.refine(volumes[0], view, self._coarse.match_centres(volumes[0], affine))
+        pose = self._coarse.refine(volumes[0], affine, self._coarse.match_centres(volumes[0], affine))
         poses = []
         for volume in volumes:
-            pose = self._fine.refine(volume, view, self._middle.refine(volume, view, pose))
+            pose = self._fine.refine(volume, affine, self._middle.refine(volume, affine, pose))
             poses.append(pose)
         return np.array(poses)
 
     def correlation(self, volume: Array, affine: Array, pose: Array) -> float:
         """How well a volume in this pose matches the reference."""
-        return self._middle.correlation(volume, _View.of(affine), pose)
+        return self._middle.correlation(volume, affine, pose)
 
 
 def steady_reference(volumes: Array, affine: Array) -> Array:
@@ -116,7 +102,7 @@ class _Level:
         self._centre = grid_centre(reference.shape, affine)
         self._mass = transformed(affine, np.array(center_of_mass(reference)))
         self._freedoms = _freedoms(reference.shape, affine)
-        image = self._filtered(reference, _View.of(affine))
+        image = self._filtered(reference, affine)
         points, still = np.indices(reference.shape, float).reshape(3, -1), np.eye(4)
         slopes = [
             evaluate(image, still, points + step) - evaluate(image, still, points - step)
@@ -140,12 +126,12 @@ class _Level:
         offset = transformed(affine, np.array(center_of_mass(volume))) - self._mass
         return self._move(self._freedoms[:3].T @ offset)
 
-    def refine(self, volume: Array, view: _View, pose: Array) -> Array:
+    def refine(self, volume: Array, affine: Array, pose: Array) -> Array:
         """The best pose near `pose`."""
-        image = self._filtered(volume, view)
+        image, to_voxels = self._filtered(volume, affine), np.linalg.inv(affine)
         trust = np.ones(len(self._weights))
         for _ in range(_MAX_STEPS):
-            matrix = view.to_voxels @ pose
+            matrix = to_voxels @ pose
             values = evaluate(image, matrix, self._positions)
             seen = _away_from_edges(volume.shape, matrix, self._positions, self._weights)
             fit = np.linalg.solve(*_normal_equations(self._model, values, seen * trust))
@@ -161,14 +147,14 @@ class _Level:
             trust = 1 / (1 + (errors / (_OUTLIER * _median(errors[seen > 0]) + 1e-12)) ** 2)
         return pose
 
-    def correlation(self, volume: Array, view: _View, pose: Array) -> float:
-        matrix = view.to_voxels @ pose
+    def correlation(self, volume: Array, affine: Array, pose: Array) -> float:
+        matrix = np.linalg.inv(affine) @ pose
         seen = _away_from_edges(volume.shape, matrix, self._positions, np.ones_like(self._weights)) > 0
-        values = evaluate(self._filtered(volume, view), matrix, self._positions)
+        values = evaluate(self._filtered(volume, affine), matrix, self._positions)
         return float(np.corrcoef(values[seen], self._model[-2, seen])[0, 1])
 
-    def _filtered(self, volume: Array, view: _View) -> Array:
-        smooth = blurred(volume, self._width_mm / view.voxel_mm)
+    def _filtered(self, volume: Array, affine: Array) -> Array:
+        smooth = blurred(volume, self._width_mm / voxel_sizes(affine))
         return pad(volume) - smooth if self._scale.detail else smooth
 
     def _move(self, step: Array) -> Array:

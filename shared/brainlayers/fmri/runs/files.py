@@ -5,8 +5,7 @@ from pathlib import Path
 from brainlayers.core.errors import InputError, listing, refuse, spelling_hint
 from brainlayers.fmri.runs.settings import BoldStudy
 from brainlayers.study.files.bids import BidsFile
-from brainlayers.study.listing.layout import NIFTI, fmriprep_folders, part_files
-from brainlayers.study.listing.participants import tasks_done
+from brainlayers.study.listing.layout import NIFTI, find_parts, fmriprep_folders, part_files, subjects_with
 
 # Files that differ only in these entities are versions of one run.
 _VERSIONS = ("space", "cohort", "res", "desc", "echo", "part", "rec")
@@ -44,6 +43,11 @@ def all_images(folder: Path, subject: str) -> list[BoldFile]:
     """The subject's runs in every task and version, by session and number."""
     found = part_files(folder, f"{subject}/bold").recordings("func", "bold")
     return [BoldFile(file.path, file.source) for file in found if file.name.extension in NIFTI]
+
+
+def study_images(folder: Path) -> dict[str, list[BoldFile]]:
+    """`all_images` of every subject who has any."""
+    return {subject: all_images(folder, subject) for subject in subjects_with("bold", find_parts(folder))}
 
 
 def find_runs(folder: Path, subject: str, study: BoldStudy) -> tuple[dict[BoldFile, str], list[str]]:
@@ -102,7 +106,7 @@ def _roles(files: list[BoldFile], folder: Path, subject: str, study: BoldStudy) 
         others[study.localizer] = "localizer"
     tasks = sorted({file.task for file in files})
     if lacking := {study.task or "", *others} - {"", *tasks}:
-        known = sorted({task for done in tasks_done(folder, "bold").values() for task in done})
+        known = sorted({file.task for own in study_images(folder).values() for file in own if file.task})
         refuse(
             f"{folder} has no task '{task}', only {listing(known)}.{spelling_hint(task, known)}"
             for task in sorted(lacking.difference(known))

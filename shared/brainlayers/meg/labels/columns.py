@@ -20,12 +20,13 @@ NOTHING_TO_DECODE = (
 )
 
 
-def wanted_features(columns: Iterable[str], study: StudyFeatures) -> list[str]:
-    """The features to decode, as the study's settings spell them."""
+def subject_labels(features: pd.DataFrame, study: StudyFeatures) -> tuple[pd.DataFrame, list[str]]:
+    """All of `features`, those to decode under the settings' spelling; and the names of those."""
     spellings: dict[str, str] = {}
-    for name in [*(study.features or columns), *filter(None, [study.category])]:
+    for name in [*(study.features or features.columns), *filter(None, [study.category])]:
         spellings.setdefault(column_name(name), name)
-    return list(spellings.values())
+    titles = {title: spellings.get(column_name(title), title) for title in features.columns}
+    return features.rename(columns=titles), list(spellings.values())
 
 
 def select_features(features: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
@@ -95,11 +96,3 @@ def evidence_and_category(
                 + ("" if target else spelling_hint(given or role, features.columns))
             )
     return (pair[0], pair[1]) if len(pair) == 2 else None
-
-
-def subject_labels(features: pd.DataFrame, study: StudyFeatures) -> tuple[pd.DataFrame, list[str]]:
-    """All of `features`, the wanted ones under the settings' spelling; and the names of those."""
-    wanted = wanted_features(features.columns, study)
-    spellings = {column_name(name): name for name in wanted}
-    titles = {column_name(title): spellings.get(column_name(title), title) for title in features.columns}
-    return select_features(features, titles.values()), wanted

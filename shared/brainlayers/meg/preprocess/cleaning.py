@@ -1,10 +1,12 @@
-"""Cleaning one continuous run: bad channels and the Maxwell filter."""
+"""Cleaning one continuous run: the band-pass filter, bad channels and the Maxwell filter."""
 
 from collections.abc import Iterable
+from itertools import pairwise, product
 from typing import Any
 
 import mne
 import numpy as np
+from scipy import fft
 from threadpoolctl import threadpool_limits
 
 from brainlayers.core.arrays import Array
@@ -14,11 +16,32 @@ from brainlayers.meg.recordings.files import MegRun, reading
 from brainlayers.meg.recordings.head import MAGNETOMETER_SCALE, head_centre
 from brainlayers.meg.recordings.sensors import odd_channels, unexplained_channels
 from brainlayers.meg.recordings.settings import PreprocessMeg
+from brainlayers.runtime.threads import in_threads
 
 CALIBRATION, CROSS_TALK = "calibration", "crosstalk"
+_CHANNELS_AT_ONCE = 8
 _SAMPLES_AT_ONCE = 2048
 # MaxFilter's origin when no head was measured, in the helmet's coordinates.
 _HELMET_CENTRE = (0.0, 0.013, -0.006)
+
+
+def filter_band(data: Array, rate: float, joins: Array, high_pass: float | None, low_pass: float) -> None:
+    """Filter channels × samples in place, each stretch between `joins` (s from the start) on its own.
+
+    This is MNE's default zero-phase FIR filter, several times faster than `raw.filter`.
+    """
+    taps = mne.filter.create_filter(None, rate, high_pass, low_pass if low_pass < rate / 2 else None)
+    reach = len(taps) // 2
+    edges = np.unique([0, *np.round(joins * rate).astype(int).clip(0, data.shape[1]), data.shape[1]])
+
+    def convolve(block: Array) -> None:
+        padded = np.pad(block, [(0, 0), (reach, reach)], "reflect", reflect_type="odd")
+        size = fft.next_fast_len(padded.shape[1], real=True)
+        spectrum = fft.rfft(padded, size) * fft.rfft(taps, size)
+        block[:] = fft.irfft(spectrum, size)[:, 2 * reach : padded.shape[1]]
+
+    blocks = product(range(0, len(data), _CHANNELS_AT_ONCE), pairwise(edges))
+    in_threads(convolve, [data[row : row + _CHANNELS_AT_ONCE, slice(*span)] for row, span in blocks])
 
 
 def awaits_maxwell(info: mne.Info) -> bool:
@@ -38,7 +61,7 @@ def find_bad_channels(data: Array, info: mne.Info, run: MegRun) -> list[str]:
         meg = np.flatnonzero(np.isin(kinds, ["grad", "mag"]))
         unmarked = mne.pick_info(info, meg)
         unmarked["bads"] = []
-        with reading(run.beside("meg", CALIBRATION) or run.path):
+        with reading(run.session_file("meg", CALIBRATION) or run.path):
             basis = mne.preprocessing.compute_maxwell_basis(
                 unmarked, regularize=None, bad_condition="ignore", **_geometry(info, run)
             )[0]
@@ -61,7 +84,7 @@ def maxwell_filter(
         with threadpool_limits(1, "blas"):
             identity = mne.preprocessing.maxwell_filter(
                 mne.io.RawArray(np.eye(len(data)), info),
-                cross_talk=run.beside("meg", CROSS_TALK),
+                cross_talk=run.session_file("meg", CROSS_TALK),
                 destination=destination,
                 regularize="in" if settings.maxwell_regularize else None,
                 **_geometry(info, run),
@@ -95,7 +118,7 @@ def bridge_gaps(data: Array, rows: Iterable[int | tuple[int, ...]]) -> None:
 def _geometry(info: mne.Info, run: MegRun) -> dict[str, Any]:
     measured = info["dev_head_t"] is not None
     return {
-        "calibration": run.beside("meg", CALIBRATION),
+        "calibration": run.session_file("meg", CALIBRATION),
         "coord_frame": "head" if measured else "meg",
         "origin": head_centre(info) if measured else _HELMET_CENTRE,
     }

@@ -24,7 +24,6 @@ from brainlayers.meg.preprocess.channels import (
 )
 from brainlayers.meg.preprocess.cutting import around_joins, cut, fits, overlaps, time_grid
 from brainlayers.meg.preprocess.events import JOIN, Events, read_events
-from brainlayers.meg.preprocess.filtering import filter_band
 from brainlayers.meg.preprocess.ready_epochs import PROJECTED, Epoched
 from brainlayers.meg.recordings.files import MegRun, find_runs, read_header, reading
 from brainlayers.meg.recordings.head import SAME_PLACE, displacement, field_map, mean_position
@@ -49,7 +48,7 @@ class OpenRun:
 
     @property
     def trials(self) -> pd.DataFrame:
-        return self.events.trials.drop(columns="session", errors="ignore").assign(run=self.run.name)
+        return self.events.trials.drop(columns="session", errors="ignore").assign(run=self.run.title)
 
     @property
     def joins(self) -> Array:
@@ -97,12 +96,12 @@ def open_runs(folder: Path, subject: str, study: MegStudy) -> list[OpenRun]:
     for run in find_runs(folder, subject, study):
         with noting(problems):
             raw = read_header(run)
-            not_brain = sort_channels(raw.info, study, run.path, run.file.nearest("channels", ".tsv"))
+            not_brain = sort_channels(raw.info, study, run.path, run.nearest("channels", ".tsv"))
             used = {*sensor_names(raw.info), *eye_names(raw.info)}
             raw.pick(
                 [name for name, kind in channel_types(raw.info).items() if name in used or kind == "ref_meg"]
             )
-            if not (table := run.file.nearest("events", ".tsv")):
+            if not (table := run.nearest("events", ".tsv")):
                 raise InputError(f"{run.path} has no *_events.tsv beside it. Add one, with a row per trial.")
             events = read_events(table, stimuli, raw.duration, raw.info["sfreq"], study)
             opened.append(OpenRun(run, raw, events, not_brain))
@@ -202,7 +201,7 @@ def _cut_run(
     data[broken] = 0.0
     # The filters are linear, so their order is free, and bad channels stand out best without line noise.
     joins = around_joins(opened.joins, info["sfreq"])[0]
-    filter_band(data, info["sfreq"], joins, settings.high_pass, settings.low_pass)
+    cleaning.filter_band(data, info["sfreq"], joins, settings.high_pass, settings.low_pass)
     if settings.find_bad_channels:
         info["bads"] = cleaning.find_bad_channels(data, info, opened.run)
     bad_channels = list(info["bads"])
@@ -303,7 +302,7 @@ def _steps(
 def _notes(runs: list[OpenRun], maxwell: bool, movement: float, left_out: set[str]) -> list[str]:
     notes = {
         f"The Maxwell filter ran without a *_acq-{acq}_meg.{extension} file.": maxwell
-        and not all(each.run.beside("meg", acq) for each in runs)
+        and not all(each.run.session_file("meg", acq) for each in runs)
         for acq, extension in ((cleaning.CALIBRATION, "dat"), (cleaning.CROSS_TALK, "fif"))
     }
     notes[f"The head lay up to {1000 * movement:.0f} mm from its mean position."] = movement > SAME_PLACE

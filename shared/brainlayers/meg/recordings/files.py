@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,22 +16,15 @@ from brainlayers.study.listing.layout import part_files
 _COMPANIONS = {".json", ".tsv", ".eeg", ".vmrk", ".fdt", ".dat", ".mrk", ".txt", ".lock"}
 
 
-@dataclass(frozen=True)
-class MegRun:
-    file: BidsFile
-
+class MegRun(BidsFile):
     @property
-    def path(self) -> Path:
-        return self.file.path
-
-    @property
-    def name(self) -> str:
+    def title(self) -> str:
         """Such as `ses-1_run-2`."""
-        return self.file.label(without=("sub", "task", "split")) or "run-1"
+        return self.label(without=("sub", "task", "split")) or "run-1"
 
-    def beside(self, suffix: str, acq: str) -> Path | None:
+    def session_file(self, suffix: str, acq: str) -> Path | None:
         """A file of this run's session, such as `*_acq-calibration_meg.dat`."""
-        return next((fetched(file.path) for file in self.file.beside(suffix, acq=acq)), None)
+        return next((fetched(file.path) for file in self.beside(suffix, acq=acq)), None)
 
 
 def epochs_file(folder: Path, subject: str, study: MegStudy) -> Path | None:
@@ -56,14 +48,14 @@ def all_runs(folder: Path, subject: str, study: MegStudy) -> list[MegRun]:
     files = part_files(folder, f"{subject}/meg")
     by_kind = [
         [
-            MegRun(file)
+            MegRun(file.path, file.source)
             for file in files.recordings(kind)
             # MNE follows a split recording from its first file.
             if file.task and file.name.extension not in _COMPANIONS and file.entities.get("split", "1") == "1"
         ]
         for kind in ([study.source] if study.source else ["meg", "eeg"])
     ]
-    wanted = (runs for runs in by_kind if any(study.task in (None, run.file.task) for run in runs))
+    wanted = (runs for runs in by_kind if any(study.task in (None, run.task) for run in runs))
     return next(wanted, by_kind[0] or by_kind[-1])
 
 
@@ -75,43 +67,43 @@ def find_runs(folder: Path, subject: str, study: MegStudy) -> list[MegRun]:
             f"{folder} has no recording of {subject}. Add epochs/{subject}-epo.fif, or BIDS files like "
             f"{subject}/{kind}/{subject}_task-<name>_{kind}.<format>."
         )
-    tasks = sorted({run.file.task for run in runs})
-    with_events = sorted({run.file.task for run in runs if run.file.inherited("events", ".tsv")})
+    tasks = sorted({run.task for run in runs})
+    with_events = sorted({run.task for run in runs if run.inherited("events", ".tsv")})
     chosen = [study.task] if study.task else with_events or tasks
     if len(chosen) > 1 or chosen[0] not in tasks:
         raise InputError(
             f"{folder / subject} has the tasks {listing(tasks)}. Name one of them as the study's meg.task."
             + f" If {subject} did not do {study.task}, run `brainlayers add` again." * bool(study.task)
         )
-    runs = [run for run in runs if run.file.task == chosen[0]]
-    if len(versions := {run.file.entities.get("proc", "none") for run in runs}) > 1:
+    runs = [run for run in runs if run.task == chosen[0]]
+    if len(versions := {run.entities.get("proc", "none") for run in runs}) > 1:
         raise InputError(
             f"{folder / subject} holds runs in several versions (proc: {listing(sorted(versions))}), which "
             "would count trials twice. Keep one version."
         )
-    entities = [run.file.entities | {"split": "1"} for run in runs]
+    entities = [run.entities | {"split": "1"} for run in runs]
     if twice := [run.path.name for run, own in zip(runs, entities, strict=True) if entities.count(own) > 1]:
         raise InputError(f"{folder / subject}: {listing(twice)} are the same run. Keep one format.")
-    return sorted(runs, key=lambda run: natural_order(run.name))
+    return sorted(runs, key=lambda run: natural_order(run.title))
 
 
 def read_header(run: MegRun) -> mne.io.BaseRaw:
     """The run, with its samples still on disk."""
-    run.file.require_fetched()
+    run.require_fetched()
     options: dict[str, Any] = {}
-    match run.file.name.extension:
+    match run.name.extension:
         case "":
             shape = run.path / "hs_file"
             with reading(run.path):
-                data = min(path for path in run.file.source.under(run.path) if path.match("[ce],*"))
+                data = min(path for path in run.source.under(run.path) if path.match("[ce],*"))
                 return mne.io.read_raw_bti(data, run.path / "config", shape if shape.exists() else None)
         case ".fif":
             options = {"allow_maxshield": "yes"}
         case ".con" | ".sqd":
             position = {
-                "mrk": run.file.nearest("markers", None),
-                "elp": run.beside("headshape", "ELP"),
-                "hsp": run.beside("headshape", "HSP"),
+                "mrk": run.nearest("markers", None),
+                "elp": run.session_file("headshape", "ELP"),
+                "hsp": run.session_file("headshape", "HSP"),
             }
             options = position if all(position.values()) else {}
     with reading(run.path):

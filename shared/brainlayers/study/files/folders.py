@@ -15,16 +15,19 @@ def files_under(folder: Path) -> list[str]:
     return list(_walk(folder, "", frozenset()))
 
 
-def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[str]:
-    if (real := folder.resolve()) in above:
-        return
+def visible_entries(folder: Path) -> list[os.DirEntry[str]]:
+    """What lies directly in `folder` and is not hidden, by name."""
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     except OSError as error:
         raise InputError(f"{folder} cannot be listed: {error.strerror}.") from error
-    for entry in entries:
-        if entry.name.startswith("."):
-            continue
+    return [entry for entry in entries if not entry.name.startswith(".")]
+
+
+def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[str]:
+    if (real := folder.resolve()) in above:
+        return
+    for entry in visible_entries(folder):
         if entry.is_dir():
             yield from _walk(folder / entry.name, f"{prefix}{entry.name}/", above | {real})
         else:

@@ -59,19 +59,11 @@ def image_paths(stimuli: pd.DataFrame, folder: Path) -> list[Path]:
     return [folder / file for file in stimuli["stim_file"]]
 
 
-def event_stimuli(
-    events: pd.DataFrame, stimuli: pd.DataFrame | None, path: Path, column: str | None = None
-) -> pd.Series:
-    """The stimulus ID of each row of the events table read from `path`; missing where it names none.
+def event_stimuli(events: pd.DataFrame, stimuli: pd.DataFrame | None, path: Path, column: str) -> pd.Series:
+    """The stimulus ID that each row of the events table read from `path` names in `column`, if any.
 
-    Events name their image in `column`, or else in the first of `NAMING_COLUMNS` that is filled in. Without a
-    stimulus table, each distinct name is a stimulus.
+    Without a stimulus table, each distinct name is a stimulus.
     """
-    column = column or next(
-        (name for name in NAMING_COLUMNS if name in events.dropna(axis=1, how="all")), None
-    )
-    if column is None:
-        raise InputError(f"{path} names no stimuli. Fill in one of the columns {listing(NAMING_COLUMNS)}.")
     names = events[column].str.replace("\\", "/")
     if stimuli is None:
         return names

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from brainlayers.core.errors import InputError, listing
 from brainlayers.study.files.bids import SUBJECT, Listing, fetched, parse_name
-from brainlayers.study.files.folders import files_under
+from brainlayers.study.files.folders import files_under, visible_entries
 from brainlayers.study.files.stimuli import COLUMNS, STIMULI_FILE, known_stimuli
 
 EMPTY_ROOM = "sub-emptyroom"
@@ -220,9 +220,5 @@ def _subfolders(folder: Path, place: Path) -> list[str]:
 
 
 def _names(folder: Path, place: Path) -> list[str]:
-    if not fetched(path := folder / place).is_dir():
-        return []
-    try:
-        return sorted(entry.name for entry in path.iterdir() if not entry.name.startswith("."))
-    except OSError as error:
-        raise InputError(f"{path} cannot be listed: {error.strerror}.") from error
+    path = fetched(folder / place)
+    return [entry.name for entry in visible_entries(path)] if path.is_dir() else []

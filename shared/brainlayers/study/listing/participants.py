@@ -2,34 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 
 from brainlayers.core.errors import listing
-from brainlayers.study.listing.layout import NIFTI, find_parts, part_files, subjects_with
+from brainlayers.study.files.bids import BidsFile
 
 Tasks = dict[str, Counter[str]]
 """For each subject, the number of runs with events in each task."""
 
 
-def tasks_done(folder: Path, kind: str) -> Tasks:
-    """For every subject with `bold` or `meg` data. A task without events, such as rest, has a count of 0."""
+def tasks_done(recordings: Mapping[str, Iterable[BidsFile]]) -> Tasks:
+    """From each subject's recordings. A run's versions count once, and a task without events counts 0."""
     done: Tasks = {}
-    for subject in subjects_with(kind, find_parts(folder)):
-        files = part_files(folder, f"{subject}/{kind}")
-        if kind == "bold":
-            found = [file for file in files.recordings("func", "bold") if file.name.extension in NIFTI]
-        else:
-            found = [*files.recordings("meg"), *files.recordings("eeg")]
-        runs = {
-            (file.task, *map(file.entities.get, ("ses", "acq", "run"))): bool(
-                file.inherited("events", ".tsv")
-            )
-            for file in found
-            if file.task and file.name.extension != ".json"
-        }
+    for subject, files in recordings.items():
+        runs = {(file.task, *map(file.entities.get, ("ses", "acq", "run"))): file for file in files}
         done[subject] = Counter()
-        for (task, *_), has_events in runs.items():
-            done[subject][str(task)] += has_events
+        for file in runs.values():
+            if file.task:
+                done[subject][file.task] += bool(file.inherited("events", ".tsv"))
     return done
 
 

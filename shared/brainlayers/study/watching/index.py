@@ -11,8 +11,8 @@ from pathlib import Path
 import pandas as pd
 
 from brainlayers.core.atomic import atomic_folder
-from brainlayers.core.errors import InputError
 from brainlayers.core.params import user_path
+from brainlayers.study.files.bids import read_json
 from brainlayers.study.files.parts import DESCRIPTION_FILE, FEATURES_FILE, FOLDER_FILE
 from brainlayers.study.files.stimuli import COLUMNS, STIMULI_FILE, known_stimuli
 from brainlayers.study.listing.layout import files_read
@@ -49,11 +49,5 @@ def _hash_columns(stimuli: pd.DataFrame, kind: str) -> str:
 
 def _description(folder: Path) -> dict[str, object]:
     path = folder / DESCRIPTION_FILE
-    try:
-        fields = json.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
-        return {
-            "simulated": fields.get("Simulated") is True,
-            "credit": str(fields.get("HowToAcknowledge", "")),
-        }
-    except (ValueError, AttributeError) as error:
-        raise InputError(f"{path} is not a JSON object: {error}") from error
+    fields = read_json(path) if path.exists() else {}
+    return {"simulated": fields.get("Simulated") is True, "credit": str(fields.get("HowToAcknowledge", ""))}
