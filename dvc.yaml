@@ -134,6 +134,7 @@ stages:
         - shared/brainlayers/networks/models.py
         - shared/brainlayers/networks/own
         - shared/brainlayers/networks/published
+        - shared/brainlayers/networks/saving.py
         - shared/brainlayers/study/files
         - shared/brainlayers/study/images.py
       params:
@@ -259,14 +260,14 @@ stages:
         - stages/load_own_model.py
         - shared/brainlayers/core
         - shared/brainlayers/networks/building/channel_axes.py
-        - shared/brainlayers/networks/building/probe.py
         - shared/brainlayers/networks/building/taps.py
-        - shared/brainlayers/networks/building/unrolling_settings.py
+        - shared/brainlayers/networks/building/train_settings.py
         - shared/brainlayers/networks/layer_store.py
         - shared/brainlayers/networks/model_settings.py
         - shared/brainlayers/networks/model_store.py
         - shared/brainlayers/networks/own
         - shared/brainlayers/networks/saving.py
+        - shared/brainlayers/study/files/folders.py
       params:
         - own_models.${key}
       outs:
@@ -295,6 +296,7 @@ stages:
       - shared/brainlayers/networks/models.py
       - shared/brainlayers/networks/own
       - shared/brainlayers/networks/published
+      - shared/brainlayers/networks/saving.py
       - shared/brainlayers/study/files
       - shared/brainlayers/study/images.py
     params:
@@ -623,6 +625,7 @@ stages:
         - shared/brainlayers/networks/models.py
         - shared/brainlayers/networks/own
         - shared/brainlayers/networks/published
+        - shared/brainlayers/networks/saving.py
         - shared/brainlayers/numerics/gram.py
         - shared/brainlayers/numerics/rdms
         - shared/brainlayers/numerics/stats/bootstrap.py
@@ -863,6 +866,7 @@ stages:
       - shared/brainlayers/networks/models.py
       - shared/brainlayers/networks/own
       - shared/brainlayers/networks/published
+      - shared/brainlayers/networks/saving.py
       - shared/brainlayers/study/files
       - shared/brainlayers/study/images.py
     params:
@@ -1002,6 +1006,7 @@ stages:
       - shared/brainlayers/networks/models.py
       - shared/brainlayers/networks/own
       - shared/brainlayers/networks/published
+      - shared/brainlayers/networks/saving.py
       - shared/brainlayers/study/files
       - shared/brainlayers/study/images.py
     params:
@@ -1159,7 +1164,6 @@ stages:
       - shared/brainlayers/core
       - shared/brainlayers/matching/depth.py
       - shared/brainlayers/networks/building/train_settings.py
-      - shared/brainlayers/networks/building/unrolling_settings.py
       - shared/brainlayers/networks/model_settings.py
       - shared/brainlayers/numerics/depth
       - shared/brainlayers/numerics/gram.py

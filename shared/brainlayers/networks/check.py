@@ -16,8 +16,22 @@ _ADDRESS = re.compile(r"""(hf_hub_id|url)=['"]\w""")
 
 def check_model(settings: ModelSettings | OwnModelSettings | TrainSettings, place: str) -> None:
     """`place` names the settings in errors. Quick for a known model with its default layers and size."""
-    if not _surely_sound(settings):
-        _build_and_tap(settings, place)
+    if _surely_sound(settings):
+        return
+    # torch takes seconds to import.
+    from brainlayers.networks.building.paper_models import build_paper_model, training_recipe
+    from brainlayers.networks.building.taps import layer_shapes
+    from brainlayers.networks.named_models import create_model
+    from brainlayers.networks.own.models import create_own_model
+
+    if isinstance(settings, OwnModelSettings):
+        network, recipe = create_own_model(settings, place)
+    elif isinstance(settings, TrainSettings):
+        recipe = training_recipe(settings, n_classes=2)
+        network = build_paper_model(recipe)
+    else:
+        network, recipe, _ = create_model(settings, place, fetch=False)
+    layer_shapes(network, recipe, place)
 
 
 def _surely_sound(settings: ModelSettings | OwnModelSettings | TrainSettings) -> bool:
@@ -48,20 +62,3 @@ def _names() -> tuple[set[str], dict[str, bool]]:
     source = re.sub(r"#.*", "", "\n".join(file.read_text(encoding="utf-8") for file in files))
     entries = _WEIGHTS.findall(source)
     return set(_MODEL.findall(source)), {name: bool(_ADDRESS.search(text)) for name, text in entries}
-
-
-def _build_and_tap(settings: ModelSettings | OwnModelSettings | TrainSettings, place: str) -> None:
-    # torch takes seconds to import.
-    from brainlayers.networks.building.paper_models import build_paper_model, training_recipe
-    from brainlayers.networks.building.taps import layer_shapes
-    from brainlayers.networks.named_models import create_model
-    from brainlayers.networks.own.models import create_own_model
-
-    if isinstance(settings, OwnModelSettings):
-        network, recipe = create_own_model(settings, place)
-    elif isinstance(settings, TrainSettings):
-        recipe = training_recipe(settings, n_classes=2)
-        network = build_paper_model(recipe)
-    else:
-        network, recipe, _ = create_model(settings, place, fetch=False)
-    layer_shapes(network, recipe, place)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from brainlayers.core.params import Settings
-from brainlayers.networks.building.unrolling_settings import UnrollingSettings
+from brainlayers.networks.building.train_settings import UnrollingSettings
 
 UNPUBLISHED = ("ventral", "recurrent")
 

@@ -10,7 +10,6 @@ from brainlayers.core.errors import InputError, listing
 from brainlayers.core.store import Store, StoreWriter
 
 KIND = "model"
-PROBE_FILE = "probe.safetensors"
 
 
 class Preprocessing(BaseModel):

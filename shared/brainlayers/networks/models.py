@@ -6,13 +6,12 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 
-from brainlayers.core.errors import InputError, listing
 from brainlayers.networks.building.paper_models import build_paper_model
-from brainlayers.networks.building.probe import differing, sample
 from brainlayers.networks.building.taps import probe
 from brainlayers.networks.layer_store import Label
 from brainlayers.networks.model_store import ModelStore, Recipe
 from brainlayers.networks.own.models import build_own_model
+from brainlayers.networks.saving import require_the_same
 
 
 @dataclass(frozen=True)
@@ -41,21 +40,10 @@ def load_network(store: ModelStore, checkpoint: int | None = None) -> Network:
     module.to("cpu", memory_format=layout)  # type: ignore[call-overload]
     # Before moving to a GPU, which rounds more coarsely.
     responses = probe(module, store.recipe, str(store.path))
-    _require_the_same(store, sample(responses))
+    require_the_same(store, responses)
     shapes = {label.name: tuple(values.shape[1:]) for label, values in responses.items()}
     module.to(device)
     return Network(store.name, store.description, module, store.recipe, device, shapes, list(responses))
-
-
-def _require_the_same(store: ModelStore, rebuilt: dict[str, torch.Tensor]) -> None:
-    # train_cnn's networks were never loaded: they are built from their recipe from the start.
-    if "probe" in store.attrs and (layers := differing(load_file(store.file(store.attrs["probe"])), rebuilt)):
-        raise InputError(
-            f"{store.path}: rebuilt from its weights, the network responds otherwise than when it was "
-            f"loaded, in {listing(layers)}. If torch or timm has changed since, load it again with "
-            "`dvc repro -f`. In your own network, keep whatever is drawn at random among the weights, with "
-            "register_buffer."
-        )
 
 
 def _build(recipe: Recipe) -> nn.Module:

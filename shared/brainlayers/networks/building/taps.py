@@ -10,7 +10,6 @@ from torch import nn
 
 from brainlayers.core.errors import InputError, listing, refuse, spelling_hint
 from brainlayers.networks.building.channel_axes import ChannelTracker
-from brainlayers.networks.building.probe import probe_images
 from brainlayers.networks.layer_store import Label, name_clashes
 from brainlayers.networks.model_store import Recipe
 
@@ -66,7 +65,7 @@ def layer_shapes(network: nn.Module, recipe: Recipe, place: str) -> dict[Label, 
 
 
 def probe(network: nn.Module, recipe: Recipe, place: str) -> dict[Label, torch.Tensor]:
-    """The responses to `probe_images`, or an error at `place` if the network cannot be tapped so."""
+    """The responses to fixed images of noise, or an error at `place` if the network cannot be tapped so."""
     known = sorted((name for name, _ in network.named_modules() if name), key=lambda name: name.count("."))
     refuse(
         f"{place}: there is no layer '{layer}'.{spelling_hint(layer, known)} The layers are "
@@ -80,12 +79,14 @@ def probe(network: nn.Module, recipe: Recipe, place: str) -> dict[Label, torch.T
         if layer not in recipe.layers
     )
     size = recipe.preprocessing.size
+    # Two, since with one a layer that puts tokens or time before the images would pass.
+    images = 4 * torch.rand(2, 3, size, size, generator=torch.Generator().manual_seed(0), device="cpu") - 2
     device = next(network.parameters(), torch.empty(0)).device
     try:
         # Some networks add noise to their responses.
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
-            return tap(network.eval(), recipe, probe_images(size).to(device))
+            return tap(network.eval(), recipe, images.to(device))
     except InputError as error:
         raise InputError(*(f"{place}: {problem}" for problem in error.problems)) from error
     except (RuntimeError, AssertionError, TypeError, ValueError) as error:

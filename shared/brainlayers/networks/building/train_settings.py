@@ -4,9 +4,32 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from brainlayers.networks.building.unrolling_settings import UnrollingSettings
+from brainlayers.core.params import Settings
 
 SMALLEST_INPUT = {"ventral": 39, "characters": 6, "recurrent": 16}
+_STEPS, _IMAGE_STEPS = 6, 1
+
+
+class UnrollingSettings(Settings):
+    """The settings that the recurrent network has, whether it is trained or not."""
+
+    steps: Annotated[int, Field(ge=3, le=50)] | None = None
+    """For `recurrent` only: the time steps that it runs; null for 6. Its top area starts at the third."""
+    image_steps: Annotated[int, Field(ge=1)] | None = None
+    """For `recurrent` only: the steps during which the image is shown; null for 1, a flash."""
+
+    def unrolling(self, architecture: str) -> dict[str, int]:
+        """The arguments that `architecture` takes from these settings, or a `ValueError`."""
+        if architecture != "recurrent":
+            if self.steps or self.image_steps:
+                raise ValueError(
+                    f"steps and image_steps apply only to recurrent, not to {architecture}. Set them to null."
+                )
+            return {}
+        steps, image_steps = self.steps or _STEPS, self.image_steps or _IMAGE_STEPS
+        if image_steps > steps:
+            raise ValueError(f"image_steps is {image_steps}, but should be at most steps, {steps}.")
+        return {"steps": steps, "image_steps": image_steps}
 
 
 class TrainSettings(UnrollingSettings):

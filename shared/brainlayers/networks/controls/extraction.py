@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+import pandas as pd
 from PIL import Image, ImageOps
 
 from brainlayers.core.arrays import Array
@@ -40,57 +40,49 @@ _BYTES_PER_IMAGE = 200_000
 
 def write_controls(part: Part, settings: ControlSettings, background: int, out: Path) -> dict[str, str]:
     """Write `out/<model>.zarr` for each model, and return those that were skipped, with the reasons."""
-    responses = _Responses(part, settings, background)
+    # Sorted, so that the order of the table's rows cannot change which patches HMAX draws.
+    stimuli = read_stimuli(part.folder, COLUMNS["controls"]).sort_index()
     skipped = {}
-    if "animacy" in settings.models and (reason := why_no_animacy(responses.stimuli, part.folder)):
+    if "animacy" in settings.models and (reason := why_no_animacy(stimuli, part.folder)):
         skipped["animacy"] = reason
     with atomic_folder(out) as folder:
+        images = _open_images(stimuli, part.folder, background) if set(settings.models) - {"animacy"} else []
         for model in dict.fromkeys(name for name in settings.models if name not in skipped):
             with write_store(folder / f"{model}.zarr", KIND, [part], {"extract_controls": settings}) as store:
-                writer = LayerWriter(store, model, DESCRIPTIONS[model], list(responses.stimuli.index))
-                for layer, batch in responses.of(model):
+                writer = LayerWriter(store, model, DESCRIPTIONS[model], list(stimuli.index))
+                for layer, batch in _responses(model, stimuli, images, settings):
                     writer.append(layer, batch)
         (folder / SKIPPED_FILE).write_text(json.dumps(skipped) + "\n", encoding="utf-8")
     return skipped
 
 
-class _Responses:
-    """The models' responses to a study, whose images are opened once, and only if a model needs them."""
+def _open_images(stimuli: pd.DataFrame, folder: Path, background: int) -> list[Image.Image]:
+    paths = image_paths(stimuli, folder)
+    remedy = "List only animacy under extract_controls.models."
+    require_memory(len(paths) * _BYTES_PER_IMAGE, f"Running the controls on {len(paths)} images", remedy)
+    fill = (background,) * 3
+    return [ImageOps.pad(load_image(path, background), (_SIZE, _SIZE), color=fill) for path in paths]
 
-    def __init__(self, part: Part, settings: ControlSettings, background: int) -> None:
-        # Sorted, so that the order of the table's rows cannot change which patches HMAX draws.
-        self.stimuli = read_stimuli(part.folder, COLUMNS["controls"]).sort_index()
-        self._folder, self._settings, self._background = part.folder, settings, background
 
-    def of(self, model: Control) -> Iterator[tuple[str, Array]]:
-        """Each layer's name, with one batch of stimuli × channels × … after another."""
-        match model:
-            case "pixels":
-                yield from _batches("pixels", _pixels, self._images)
-            case "v1_like":
-                yield from _batches("filtered", lambda image: v1_like.filtered(_grey(image)), self._images)
-                yield from _batches(
-                    "normalized", lambda image: v1_like.normalized(_grey(image)), self._images
-                )
-            case "v2_like":
-                yield from _batches("statistics", lambda image: v2_like(_grey(image)), self._images)
-            case "hmax":
-                bands = in_threads(lambda image: hmax.c1(_grey(image)), self._images)
-                rng = np.random.default_rng(self._settings.seed)
-                prototypes = hmax.draw_prototypes(bands, self._settings.hmax_prototypes, rng)
-                yield from _batches("c2", lambda image: hmax.c2(image, prototypes)[:, None], bands)
-            case "animacy":
-                yield "animacy", animacy(self.stimuli)
-
-    @cached_property
-    def _images(self) -> list[Image.Image]:
-        paths = image_paths(self.stimuli, self._folder)
-        remedy = "List only animacy under extract_controls.models."
-        require_memory(len(paths) * _BYTES_PER_IMAGE, f"Running the controls on {len(paths)} images", remedy)
-        fill = (self._background,) * 3
-        return [
-            ImageOps.pad(load_image(path, self._background), (_SIZE, _SIZE), color=fill) for path in paths
-        ]
+def _responses(
+    model: Control, stimuli: pd.DataFrame, images: list[Image.Image], settings: ControlSettings
+) -> Iterator[tuple[str, Array]]:
+    """Each layer's name, with one batch of stimuli × channels × … after another."""
+    match model:
+        case "pixels":
+            yield from _batches("pixels", _pixels, images)
+        case "v1_like":
+            yield from _batches("filtered", lambda image: v1_like.filtered(_grey(image)), images)
+            yield from _batches("normalized", lambda image: v1_like.normalized(_grey(image)), images)
+        case "v2_like":
+            yield from _batches("statistics", lambda image: v2_like(_grey(image)), images)
+        case "hmax":
+            bands = in_threads(lambda image: hmax.c1(_grey(image)), images)
+            rng = np.random.default_rng(settings.seed)
+            prototypes = hmax.draw_prototypes(bands, settings.hmax_prototypes, rng)
+            yield from _batches("c2", lambda image: hmax.c2(image, prototypes)[:, None], bands)
+        case "animacy":
+            yield "animacy", animacy(stimuli)
 
 
 def _batches(layer: str, respond: Callable[[T], Array], inputs: Sequence[T]) -> Iterator[tuple[str, Array]]:

@@ -13,6 +13,7 @@ from pathlib import Path
 from brainlayers.core.errors import InputError, refuse
 from brainlayers.core.params import user_path
 from brainlayers.networks.model_settings import OwnModelSettings
+from brainlayers.study.files.folders import files_under
 
 # A module may write its log whenever it is imported, which would never let the pipeline rest.
 _NEVER_READ = ("", ".log")
@@ -26,7 +27,16 @@ def own_model_files(settings: OwnModelSettings, place: str = "own_models") -> li
 
 def check_own_model(settings: OwnModelSettings, place: str) -> None:
     """Refuse what can be seen to be wrong without running the user's code."""
-    refuse(_problems(settings, place))
+    problems, remedy = [], "Give its path from the project's folder."
+    for key, file in {"code": settings.code, "weights": settings.weights}.items():
+        if not user_path(file).is_file():
+            problems.append(f"{place}.{key}: there is no file {file}. {remedy}")
+    for text in settings.also_reads:
+        if not user_path(text).exists():
+            problems.append(f"{place}.also_reads: there is no file or folder {text}. {remedy}")
+    if not settings.code.endswith(".py"):
+        problems.append(f"{place}.code is {settings.code}, but should be a Python file ending in .py.")
+    refuse(problems)
 
 
 def code_files(code: str, also_reads: Sequence[str] = ()) -> list[Path]:
@@ -65,25 +75,9 @@ def _library_folders() -> list[Path]:
     return [Path(folder).resolve() for folder in [*folders, str(Path(__file__).parents[2])]]
 
 
-def _problems(settings: OwnModelSettings, place: str) -> Iterator[str]:
-    remedy = "Give its path from the project's folder."
-    for key, file in {"code": settings.code, "weights": settings.weights}.items():
-        if not user_path(file).is_file():
-            yield f"{place}.{key}: there is no file {file}. {remedy}"
-    for text in settings.also_reads:
-        if not user_path(text).exists():
-            yield f"{place}.also_reads: there is no file or folder {text}. {remedy}"
-    if not settings.code.endswith(".py"):
-        yield f"{place}.code is {settings.code}, but should be a Python file ending in .py."
-
-
-def _within(path: Path) -> Iterator[Path]:
-    if path.is_file():
-        yield path
-    elif path.is_dir():
-        for child in sorted(path.iterdir()):
-            if not child.name.startswith((".", "__pycache__")):
-                yield from _within(child)
+def _within(path: Path) -> list[Path]:
+    names = files_under(path) if path.is_dir() else [""]
+    return [path / name for name in names if "__pycache__" not in name and (path / name).is_file()]
 
 
 def _parse(file: Path) -> ast.AST:

@@ -1,8 +1,7 @@
 """Finding the labelled images in a folder or zip of class folders, without opening any of them."""
 
 import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,16 +55,6 @@ def find_class_folders(path: Path) -> ClassFolders:
         raise InputError(f"{path}: {listing(strays, 3)} lies beside train and {held_out}. Move it into one.")
     refuse(_problems(path, train, test))
     return ClassFolders(path, *({name: each[0] for name, each in split.items()} for split in (train, test)))
-
-
-@contextmanager
-def file_reader(path: Path) -> Iterator[Callable[[str], bytes]]:
-    """A function that gives the bytes of a file in the folder or zip. Threads may share it."""
-    if path.is_dir():
-        yield lambda name: (path / name).read_bytes()
-    else:
-        with zipfile.ZipFile(path) as archive:
-            yield archive.read
 
 
 def _image_names(path: Path) -> list[str]:

@@ -5,7 +5,8 @@ import io
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,7 @@ from PIL import Image, ImageOps
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
-from brainlayers.networks.training.class_folders import ClassFolders, file_reader
+from brainlayers.networks.training.class_folders import ClassFolders
 from brainlayers.runtime.limits import require_disk
 from brainlayers.runtime.progress import progress
 from brainlayers.study.images import load_image
@@ -48,9 +49,9 @@ def hold_out(folders: ClassFolders, share: float, seed: int) -> ClassFolders:
 def fingerprint(folders: ClassFolders) -> str:
     """A hash of every image's name, contents and side of the split."""
     digest = hashlib.sha256(str(len(folders.train)).encode())
-    with file_reader(folders.path) as read:
+    with _file_reader(folders.path) as read:
         for name in progress([*folders.train, *folders.test], "Checking the images"):
-            digest.update(ascii(name).encode() + hashlib.sha256(_contents(read, folders.path, name)).digest())
+            digest.update(ascii(name).encode() + hashlib.sha256(read(name)).digest())
     return digest.hexdigest()
 
 
@@ -72,21 +73,28 @@ def decode(folders: ClassFolders, size: int, cache: Path) -> tuple[LabelledPixel
 def _write_pixels(folders: ClassFolders, size: int, path: Path) -> None:
     names = [*folders.train, *folders.test]
     require_disk(len(names) * size * size * 3, path, "Decoding the images", "Lower image_size, or make room.")
-    with file_reader(folders.path) as read, path.open("wb") as file:
+    with _file_reader(folders.path) as read, path.open("wb") as file:
         square = delayed(partial(_central_square, read, folders.path, size))
         threads = Parallel(-1, backend="threading", batch_size=64, return_as="generator")
         file.writelines(progress(threads(map(square, names)), "Decoding the images", len(names)))
 
 
 def _central_square(read: Callable[[str], bytes], path: Path, size: int, name: str) -> bytes:
-    file = io.BytesIO(_contents(read, path, name))
+    file = io.BytesIO(read(name))
     file.name = str(path / name)
     return ImageOps.fit(load_image(file), (size, size), Image.Resampling.BILINEAR).tobytes()
 
 
-def _contents(read: Callable[[str], bytes], path: Path, name: str) -> bytes:
-    try:
-        return read(name)
-    # zipfile raises RuntimeError for a file that has a password.
-    except (OSError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path / name} cannot be read ({error}). Replace or remove it.") from error
+@contextmanager
+def _file_reader(path: Path) -> Iterator[Callable[[str], bytes]]:
+    """A function that gives the bytes of a file in the folder or zip. Threads may share it."""
+
+    def read(name: str) -> bytes:
+        try:
+            return archive.read(name) if archive else (path / name).read_bytes()
+        # zipfile raises RuntimeError for a file that has a password.
+        except (OSError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+            raise InputError(f"{path / name} cannot be read ({error}). Replace or remove it.") from error
+
+    with nullcontext() if path.is_dir() else zipfile.ZipFile(path) as archive:
+        yield read

@@ -14,6 +14,7 @@ from torch import nn
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.networks.building.train_settings import TrainSettings
+from brainlayers.networks.model_store import weights_name
 from brainlayers.networks.training.images import LabelledPixels
 from brainlayers.runtime.progress import progress
 from brainlayers.study.images import MID_GREY
@@ -21,10 +22,6 @@ from brainlayers.study.images import MID_GREY
 SCORES_FILE = "scores.json"
 STATE_FILE = "state.pt"
 _SECONDS_BETWEEN_SAVES = 20
-
-
-def checkpoint_file(folder: Path, step: int) -> Path:
-    return folder / f"step{step}.safetensors"
 
 
 def train(
@@ -51,7 +48,7 @@ def train(
             saved_at = time.monotonic()
         if step in kept:
             weights = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
-            save_file(weights, checkpoint_file(folder, step))
+            save_file(weights, folder / weights_name(step))
             scores.append({"step": step, "epoch": step / steps_per_epoch, **trainer.score(held_out)})
         if step < n_steps:
             trainer.learn(images, next(batches), step, n_steps)

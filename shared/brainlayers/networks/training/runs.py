@@ -11,13 +11,12 @@ from filelock import FileLock, Timeout
 
 from brainlayers.networks.building import architectures, recurrent
 from brainlayers.networks.building.train_settings import TrainSettings
-from brainlayers.networks.training import class_folders
+from brainlayers.networks.training import class_folders, loop
 from brainlayers.networks.training import images as training_images
-from brainlayers.networks.training import loop as training
 from brainlayers.study import images
 
 RUNS_KEPT = 3
-_TRAINING_CODE = (architectures, recurrent, class_folders, training, training_images, images)
+_TRAINING_CODE = (architectures, recurrent, class_folders, loop, training_images, images)
 _RUN_PATTERN = "[0-9a-f]" * 16
 
 
@@ -42,7 +41,7 @@ def open_run(runs: Path, name: str) -> Iterator[Path]:
 
 
 def is_finished(folder: Path) -> bool:
-    return (folder / training.SCORES_FILE).exists()
+    return (folder / loop.SCORES_FILE).exists()
 
 
 def _forget_old_runs(runs: Path, current: Path) -> None:

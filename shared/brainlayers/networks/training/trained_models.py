@@ -17,7 +17,7 @@ from brainlayers.networks.building.train_settings import TrainSettings
 from brainlayers.networks.model_store import Recipe, describe_model, weights_name
 from brainlayers.networks.training.class_folders import ClassFolders, find_class_folders
 from brainlayers.networks.training.images import decode, fingerprint, hold_out
-from brainlayers.networks.training.loop import SCORES_FILE, STATE_FILE, checkpoint_file, train
+from brainlayers.networks.training.loop import SCORES_FILE, STATE_FILE, train
 from brainlayers.networks.training.runs import is_finished, open_run, run_name
 from brainlayers.runtime.limits import require_memory
 
@@ -40,8 +40,8 @@ def write_trained_model(store: StoreWriter, settings: TrainSettings, runs: Path,
         for spent in (pixels, run / STATE_FILE):
             spent.unlink(missing_ok=True)
         scores = pd.DataFrame(json.loads((run / SCORES_FILE).read_text(encoding="utf-8")))
-        for step in scores["step"]:
-            shutil.copyfile(checkpoint_file(run, step), store.file(weights_name(step)))
+        for name in map(weights_name, scores["step"]):
+            shutil.copyfile(run / name, store.file(name))
     store.write_table("checkpoints", scores)
     store.attrs.update(classes=folders.classes, n_train=len(folders.train), n_held_out=len(folders.test))
     description = _describe(recipe, settings, folders, scores["accuracy"].iloc[-1])
