@@ -139,10 +139,11 @@ class ChannelRidge:
             return np.full((2, len(targets)), len(PENALTIES) // 2), kept
         fit = np.zeros((len(split.folds), len(PENALTIES), len(targets)))
         for both in combinations(split.folds, 2):
-            weights = Solver(gram.without(*both), self._n_free).weights(products.without(*both))
-            for outer, inner in (both, both[::-1]):
-                pairs = split.test_pairs(inner)
-                paths = self._x[pairs, :-1] @ weights
+            tests = [split.test_pairs(inner) for inner in both]
+            solver = Solver(gram.without(*both), self._n_free)
+            predicted = solver.predictions(products.without(*both), self._x[np.hstack(tests), :-1])
+            by_fold = np.split(predicted, [len(tests[0])], axis=1)
+            for outer, pairs, paths in zip(both[::-1], tests, by_fold, strict=True):
                 paths -= paths.mean(axis=1, keepdims=True)
                 fit[outer] += _pearson(paths, targets[:, pairs].T)
                 if keep_paths:

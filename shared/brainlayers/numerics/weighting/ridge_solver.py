@@ -44,12 +44,17 @@ class Solver:
         )
         self._reflectors = np.asfortranarray(packed[1:, :-1])
 
-    def weights(self, products: Array) -> Array:
-        """penalties × predictors × targets, for XᵀY as predictors × targets."""
-        paths = self._unrotated(
-            np.hstack(self._solve(products)), np.tile(products[self._n :], len(PENALTIES))
-        )
-        return paths.reshape(len(products), len(PENALTIES), -1).swapaxes(0, 1)
+    def predictions(self, products: Array, rows: Array) -> Array:
+        """penalties × rows × targets, for XᵀY as predictors × targets and `rows` × predictors."""
+        solved, free = np.hstack(self._solve(products)), rows[:, self._n :]
+        penalised = rows[:, : self._n] - free @ self._slopes
+        # Q can go with either factor. Over time there are far more targets than rows.
+        if len(rows) < solved.shape[1]:
+            paths = self._rotate(penalised.T, "T").T @ solved
+        else:
+            paths = penalised @ self._rotate(solved, "N")
+        paths = paths.reshape(len(rows), len(PENALTIES), -1).swapaxes(0, 1)
+        return paths + free @ (self._inverse @ products[self._n :])
 
     def chosen_weights(self, products: Array, penalties: Array) -> Array:
         """predictors × targets, each at its own index into `PENALTIES`."""
