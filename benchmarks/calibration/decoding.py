@@ -17,7 +17,6 @@ from benchmarks.calibration import decoding_images
 from benchmarks.calibration import decoding_subjects as simulated
 from benchmarks.calibration.cells import Cell
 from benchmarks.calibration.decoding_subjects import BATCH, N_FOLDS, N_SENSORS, N_TRIALS, TIMES, Design
-from brainlayers.analyses.decoding.group.skew import less_skew_bias
 from brainlayers.core.arrays import Array
 from brainlayers.numerics.courses.dynamics import distant_scores, linear_and_categorical
 from brainlayers.numerics.courses.estimates import Estimate, Sample, describe_curve, describe_matrices
@@ -26,7 +25,7 @@ from brainlayers.numerics.decoder.folds import label_codes, persists, stratified
 from brainlayers.numerics.decoder.generalization import Decoders
 from brainlayers.numerics.decoder.solvers import sigmoid
 from brainlayers.numerics.decoder.targets import to_target
-from brainlayers.numerics.stats.clusters import cluster_masses, cluster_test, sign_flips
+from brainlayers.numerics.stats.clusters import cluster_masses, cluster_test, less_skew_bias, sign_flips
 from brainlayers.numerics.stats.latency import order_p, sample_spacing
 from brainlayers.numerics.stats.significance import ALPHA, MIN_SUBJECTS, joint_p
 

@@ -12,13 +12,12 @@ import pandas as pd
 
 from benchmarks.calibration.cells import Cell
 from brainlayers.analyses.decoding.group.image_permutation import image_orders, image_scores, over_images
-from brainlayers.analyses.decoding.group.skew import less_skew_bias
 from brainlayers.core.arrays import Array
 from brainlayers.meg.labels.images import hold_out_images
 from brainlayers.numerics.decoder.folds import stratified_splits
 from brainlayers.numerics.decoder.generalization import Decoders
 from brainlayers.numerics.decoder.targets import to_target
-from brainlayers.numerics.stats.clusters import cluster_test
+from brainlayers.numerics.stats.clusters import cluster_test, less_skew_bias
 from brainlayers.numerics.stats.significance import ALPHA
 
 TEST = "A feature of the images, or of whole runs, is decoded"

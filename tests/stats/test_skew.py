@@ -1,7 +1,7 @@
 import numpy as np
 from scipy.stats import ttest_1samp
 
-from brainlayers.analyses.decoding.group.skew import less_skew_bias
+from brainlayers.numerics.stats.clusters import less_skew_bias
 
 
 def false_positives(effects):

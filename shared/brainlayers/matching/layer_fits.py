@@ -7,12 +7,12 @@ from math import prod
 import numpy as np
 
 from brainlayers.core.arrays import Array
-from brainlayers.matching.brain import Brain
+from brainlayers.matching.brain import Brain, Region
 from brainlayers.matching.lbfgs import UnitSample, draw_sides, holds_out_images, lbfgs_folds
 from brainlayers.matching.settings import RsaSettings
 from brainlayers.networks.layer_store import Layer, LayerStore
 from brainlayers.numerics.rdms.distances import LayerRdms, layer_rdms, pairs_among, varies
-from brainlayers.numerics.rdms.scoring import Fold
+from brainlayers.numerics.rdms.scoring import Fold, bootstrap_fitted_scores, bootstrap_scores, whole
 from brainlayers.numerics.weighting.ceilings import ranks_beyond_runs
 from brainlayers.numerics.weighting.ridge import MIN_OBJECTS_RIDGE, ChannelRidge, draw_splits, held_out_pairs
 from brainlayers.numerics.weighting.weighted import (
@@ -24,6 +24,7 @@ from brainlayers.numerics.weighting.weighted import (
 from brainlayers.runtime.limits import require_memory
 from brainlayers.runtime.parallel import spread
 
+BOOTSTRAP_OF = {"unweighted": bootstrap_scores, "weighted": bootstrap_fitted_scores}
 _BLOCK_VALUES = 2**22
 
 
@@ -149,6 +150,13 @@ class Fitter:
             f"Comparing {len(jobs)} layers over {len(design.objects)} objects",
             "Choose fewer models, layers or ROIs, or group the images into objects in stimuli.tsv.",
         )
+
+
+def measure_folds(fits: Sequence[LayerFit], region: Region, number: int) -> dict[str, list[list[Fold]]]:
+    """For each measure that the ROI of this `number` has scores by, each layer's folds."""
+    weighted = [fit.folds[number] for fit in fits if fit.folds[number]]
+    both = {"unweighted": [whole(fit.rdm, region.rdms) for fit in fits], "weighted": weighted}
+    return {measure: folds for measure, folds in both.items() if folds}
 
 
 def usable_fits(fits: Sequence[LayerFit]) -> tuple[list[LayerFit], list[str]]:

@@ -1,7 +1,5 @@
 """Behaviour over subjects, who are the independent units of every interval and test."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -95,25 +93,19 @@ def write_behaviour(store: StoreWriter, all_trials: pd.DataFrame) -> None:
     metrics = Metrics(store.attrs)
     for row in effects.to_dict("records"):
         metrics.enter([MEASURES[row["measure"]]], **{row["measure"]: with_interval(row, "mean")}, p=row["p"])
-    store.attrs.update(
-        min_subjects=MIN_SUBJECTS,
-        notes=[*_notes(trials, subjects, len(all_trials) - len(trials)), *_unused(all_trials, paused.sum())],
-    )
+    notes = _notes(trials, subjects, len(all_trials) - len(trials), paused.sum())
+    store.attrs.update(min_subjects=MIN_SUBJECTS, notes=notes + unused_columns(all_trials))
 
 
-def _notes(trials: pd.DataFrame, subjects: pd.DataFrame, n_dropped: int) -> list[str]:
+def _notes(trials: pd.DataFrame, subjects: pd.DataFrame, n_dropped: int, n_paused: int) -> list[str]:
     notes = [f"{n_dropped} rows have no evidence or no answer."] if n_dropped else []
     answered = trials.groupby("subject")[ANSWERS].count() > 0
     for measure, answer in MEASURES.items():
         if lacking := list(subjects.index[answered[answer] & subjects[measure].isna()]):
             notes.append(f"No {measure} for {', '.join(lacking)}: the stimuli or answers vary too little.")
-    return notes
-
-
-def _unused(trials: pd.DataFrame, n_paused: int) -> Iterator[str]:
     if n_paused:
-        yield f"{n_paused} response times were left out, as over {_PAUSE} times their subject's median."
-    yield from unused_columns(trials)
+        notes += [f"{n_paused} response times were left out, as over {_PAUSE} times their subject's median."]
+    return notes
 
 
 def _measure(trials: pd.DataFrame) -> dict[str, float]:

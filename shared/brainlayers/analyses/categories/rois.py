@@ -6,13 +6,7 @@ import pandas as pd
 from brainlayers.analyses.categories.decoding import Outcome, Undecodable, decode
 from brainlayers.analyses.categories.design import CategoryDesign, make_design
 from brainlayers.analyses.categories.results import Results
-from brainlayers.analyses.categories.samples import (
-    decodable,
-    has_objects_to_hold_out,
-    recorded_in,
-    roi_samples,
-    shown_in_runs,
-)
+from brainlayers.analyses.categories.samples import decodable, recorded_in, roi_samples, shown_in_runs
 from brainlayers.analyses.categories.settings import CategorySettings, Units
 from brainlayers.core.arrays import Array
 from brainlayers.numerics.baselines import runs_go_with_categories, shared_baselines
@@ -81,7 +75,8 @@ def decode_rois(
 
 def _units(stimuli: pd.DataFrame, settings: CategorySettings) -> Units:
     if settings.units == "auto":
-        return "objects" if has_objects_to_hold_out(stimuli) else "runs"
+        has_several_objects = stimuli.groupby("category")["object"].nunique() > 1
+        return "objects" if has_several_objects.sum() > 1 else "runs"
     return settings.units
 
 

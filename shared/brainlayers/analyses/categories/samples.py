@@ -32,11 +32,6 @@ def read_categories(folder: Path) -> pd.DataFrame:
     return stimuli[["object", "category"]]
 
 
-def has_objects_to_hold_out(stimuli: pd.DataFrame) -> bool:
-    """Whether at least two categories have several objects."""
-    return bool((stimuli.groupby("category")["object"].nunique() > 1).sum() > 1)
-
-
 def decodable(stimuli: pd.DataFrame, units: Units, notes: list[str]) -> pd.DataFrame:
     """The stimuli that can take part. The others are named in `notes`."""
     if len(unlabelled := stimuli.index[stimuli["category"].isna()]):

@@ -14,16 +14,9 @@ from brainlayers.core.errors import InputError
 from brainlayers.core.store import StoreWriter
 from brainlayers.core.trees import Metrics, with_interval
 from brainlayers.matching.brain import Brain, distance_table, size_notes
-from brainlayers.matching.layer_fits import LayerFit, usable_fits
+from brainlayers.matching.layer_fits import BOOTSTRAP_OF, LayerFit, measure_folds, usable_fits
 from brainlayers.matching.settings import RidgeSettings, RsaSettings
-from brainlayers.numerics.rdms.scoring import (
-    MIN_OBJECTS_FITTED,
-    MIN_OBJECTS_FIXED,
-    Fold,
-    bootstrap_fitted_scores,
-    bootstrap_scores,
-    whole,
-)
+from brainlayers.numerics.rdms.scoring import MIN_OBJECTS_FITTED, MIN_OBJECTS_FIXED, Fold
 from brainlayers.numerics.stats.bootstrap import Scores, object_counts
 from brainlayers.numerics.stats.significance import holm
 from brainlayers.numerics.weighting.ridge import MIN_OBJECTS_RIDGE
@@ -100,20 +93,17 @@ def write_track(store: StoreWriter, result: Track, model: str, description: str,
 
 def _bootstrapped(fits: Sequence[LayerFit], brain: Brain, counts: Array) -> list[tuple[Place, Scores]]:
     """For each ROI and measure, the scores of all of `fits`."""
-    jobs = []
-    for index, region in enumerate(brain.regions if fits else []):
-        if fits[0].folds[index]:
-            jobs.append(({"roi": region.name, "measure": "weighted"}, [fit.folds[index] for fit in fits]))
-        jobs.append(
-            ({"roi": region.name, "measure": "unweighted"}, [whole(f.rdm, region.rdms) for f in fits])
-        )
+    jobs = [
+        ({"roi": region.name, "measure": measure}, folds)
+        for index, region in enumerate(brain.regions)
+        for measure, folds in reversed(measure_folds(fits, region, index).items())
+    ]
     return spread(partial(_bootstrap, counts), jobs, "Resampling")
 
 
 def _bootstrap(counts: Array, job: tuple[Place, list[list[Fold]]]) -> tuple[Place, Scores]:
     place, folds = job
-    bootstrap = bootstrap_fitted_scores if place["measure"] == "weighted" else bootstrap_scores
-    return place, bootstrap(folds, counts)
+    return place, BOOTSTRAP_OF[place["measure"]](folds, counts)
 
 
 def _gains(

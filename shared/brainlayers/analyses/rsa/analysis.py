@@ -21,13 +21,12 @@ from brainlayers.analyses.rsa.stacking import all_layers_table
 from brainlayers.analyses.rsa.unique import variance_tables
 from brainlayers.core.arrays import Array
 from brainlayers.core.trees import Row
-from brainlayers.matching.brain import Brain, Region
+from brainlayers.matching.brain import Brain
 from brainlayers.matching.depth import depth_table
-from brainlayers.matching.layer_fits import Fitter, LayerFit, usable_fits
+from brainlayers.matching.layer_fits import Fitter, LayerFit, measure_folds, usable_fits
 from brainlayers.matching.settings import RsaSettings
 from brainlayers.networks.layer_store import LayerStore
 from brainlayers.numerics.rdms.permutation import family_p, permutation_p
-from brainlayers.numerics.rdms.scoring import whole
 from brainlayers.numerics.stats.bootstrap import object_counts
 from brainlayers.numerics.weighting.ceilings import Ceilings
 from brainlayers.runtime.parallel import spread, workers
@@ -62,7 +61,12 @@ def analyse(brain: Brain, models: Sequence[LayerStore], settings: RsaSettings) -
         fits, notes = usable_fits(fitter.fit_models(models))
         reliability = judge_regions(regions, fitter.test_sets, counts, settings)
         rois = roi_table(regions, reliability)
-        contests = _contests(regions, fits, rois["ranked"])
+        entries = [(fit.model, fit.layer) for fit in fits]
+        contests = {
+            (index, measure): Contest(region.name, measure, entries, folds, bool(rois["ranked"][index]))
+            for index, region in enumerate(regions)
+            for measure, folds in measure_folds(fits, region, index).items()
+        }
         ranked = spread(
             partial(rank, counts=counts, settings=settings), [*contests.values()], "Comparing layers"
         )
@@ -71,16 +75,11 @@ def analyse(brain: Brain, models: Sequence[LayerStore], settings: RsaSettings) -
     samples = {}
     for (index, measure), standings in zip(contests, ranked, strict=True):
         roi, ceilings, scores = rois.iloc[index], reliability[index].ceilings[measure], standings.scores
-        upper = ceilings.bounds[1, 0]
+        scores["above_ceiling"] = (scores["score"] > ceilings.bounds[1, 0]) & roi["ranked"]
         if measure == "weighted":
-            extra = {name: p[:, index] for name, p in p_values.items()}
-        else:
-            extra = {
-                "percent_explained": _percent(
-                    scores["score"].to_numpy(), reliability[index], roi["ranked"], settings
-                )
-            }
-        scores = scores.assign(above_ceiling=(scores["score"] > upper) & roi["ranked"], **extra)
+            scores = scores.assign(**{name: p[:, index] for name, p in p_values.items()})
+        elif roi["ranked"]:
+            scores["percent_explained"] = _percent(scores["score"].to_numpy(), reliability[index], settings)
         rows["scores"] += scores.to_dict("records")
         for name, row in standings.conclusions:
             rows[name].append(row)
@@ -89,9 +88,7 @@ def analyse(brain: Brain, models: Sequence[LayerStore], settings: RsaSettings) -
     tables |= {name: _table(own, _COLUMNS[name].split()) for name, own in rows.items()}
     tables["all_layers"] = all_layers_table(regions, fits, counts)
     tables["depth"] = depth_table(samples, rois, {model.model: model.modules for model in models})
-    variance, missing = variance_tables(
-        regions, rois["ranked"], fits, samples, counts, settings.partial_out, centre=settings.centre
-    )
+    variance, missing = variance_tables(regions, rois["ranked"], fits, samples, counts, settings)
     tables |= variance
     notes += missing
     if settings.cka and fits:
@@ -101,22 +98,6 @@ def analyse(brain: Brain, models: Sequence[LayerStore], settings: RsaSettings) -
             f"{r.name}: has no CKA, which needs responses and not RDMs." for r in regions if not r.patterns
         ]
     return Analysis(tables, samples, fits, fitter.held_out, max(map(len, fitter.test_sets)), notes)
-
-
-def _contests(
-    regions: Sequence[Region], fits: Sequence[LayerFit], ranked: pd.Series
-) -> dict[tuple[int, str], Contest]:
-    """By ROI's number and measure, for each measure that has scores."""
-    entries = [(fit.model, fit.layer) for fit in fits]
-    return {
-        (index, measure): Contest(region.name, measure, entries, folds, bool(ranked[index]))
-        for index, region in enumerate(regions)
-        for measure, folds in {
-            "unweighted": [whole(fit.rdm, region.rdms) for fit in fits],
-            "weighted": [fit.folds[index] for fit in fits if fit.folds[index]],
-        }.items()
-        if folds
-    }
 
 
 def _samples(standings: Standings, subjects: list[str], ceilings: Ceilings) -> xr.Dataset:
@@ -136,13 +117,13 @@ def _with_cka(scores: pd.DataFrame, cka: pd.DataFrame) -> pd.DataFrame:
     return scores.merge(means.assign(measure="unweighted"), how="left")
 
 
-def _percent(scores: Array, reliability: RoiReliability, ranked: bool, settings: RsaSettings) -> Array:
+def _percent(scores: Array, reliability: RoiReliability, settings: RsaSettings) -> Array:
     """r² as a percentage of the reliable variance: the split-half ceiling, or else the upper one squared."""
     half, half_low, _ = reliability.split_half
     reliable = reliability.of_whole if settings.spearman_brown else half
     reliable = reliability.ceilings["unweighted"].bounds[1, 0] ** 2 if np.isnan(reliable) else reliable
     # A share of a variance that may be zero means nothing.
-    if not ranked or reliable <= 0 or half_low <= 0:
+    if reliable <= 0 or half_low <= 0:
         return np.full(len(scores), np.nan)
     return 100 * np.maximum(scores, 0) ** 2 / reliable
 

@@ -10,8 +10,9 @@ import pandas as pd
 from brainlayers.analyses.rsa.compare import best_layers_p, bootstrap_test, steiger_test
 from brainlayers.core.arrays import Array
 from brainlayers.core.trees import Row
+from brainlayers.matching.layer_fits import BOOTSTRAP_OF
 from brainlayers.matching.settings import RsaSettings
-from brainlayers.numerics.rdms.scoring import Fold, bootstrap_fitted_scores, bootstrap_scores, kendall_tau
+from brainlayers.numerics.rdms.scoring import Fold, kendall_tau
 from brainlayers.numerics.stats.best_layer import PairTest, choose_layer
 from brainlayers.numerics.stats.bootstrap import Scores
 from brainlayers.numerics.stats.significance import holm
@@ -39,19 +40,16 @@ class Standings:
 
 
 def rank(contest: Contest, counts: Array, settings: RsaSettings) -> Standings:
-    bootstrap = bootstrap_fitted_scores if contest.measure == "weighted" else bootstrap_scores
-    scores, (models, layers) = bootstrap(contest.folds, counts), np.array(contest.entries, object).T
+    scores = BOOTSTRAP_OF[contest.measure](contest.folds, counts)
+    models, layers = np.array(contest.entries, object).T
     low, high = scores.interval().clip(-1, 1).T
     place = {"roi": contest.roi, "measure": contest.measure}
     table = pd.DataFrame(
         place | {"model": models, "score": scores.mean, "low": low, "high": high, "layer": layers}
     )
     paper_test = steiger_test(scores.mean, contest.folds) if settings.comparison == "steiger" else None
-    found = (
-        [(name, place | row) for name, row in _conclusions(table, scores, paper_test)]
-        if contest.ranked
-        else []
-    )
+    conclusions = _conclusions(table, scores, paper_test) if contest.ranked else ()
+    found = [(name, place | row) for name, row in conclusions]
     if settings.kendall_tau:
         table["kendall_tau"] = [kendall_tau(folds) for folds in contest.folds]
     return Standings(table, found, scores.samples.astype(np.float32))
@@ -68,9 +66,6 @@ def _conclusions(
     test, rivals = paper_test or bootstrap_test(scores), list(combinations(models, 2))
     raw = np.array([best_layers_p(scores.mean, test, models[a], models[b]) for a, b in rivals])
     for (a, b), p, uncorrected in zip(rivals, raw if paper_test else holm(raw), raw, strict=True):
-        row = {
-            "first": a,
-            "second": b,
-            "difference": scores.mean[models[a]].max() - scores.mean[models[b]].max(),
-        }
+        difference = scores.mean[models[a]].max() - scores.mean[models[b]].max()
+        row = {"first": a, "second": b, "difference": difference}
         yield "model_comparisons", row | {"p": p, "p_uncorrected": uncorrected}

@@ -19,7 +19,7 @@ from brainlayers.core.errors import listing
 from brainlayers.core.trees import Row
 from brainlayers.matching.brain import Region
 from brainlayers.matching.layer_fits import LayerFit
-from brainlayers.matching.settings import DEFAULT_PARTIAL_OUT
+from brainlayers.matching.settings import DEFAULT_PARTIAL_OUT, RsaSettings
 from brainlayers.numerics.rdms.scoring import bootstrap_scores, whole
 from brainlayers.numerics.stats.significance import holm
 
@@ -36,30 +36,26 @@ def variance_tables(
     fits: Sequence[LayerFit],
     samples: Mapping[str, xr.Dataset],
     counts: Array,
-    partial_out: Sequence[str],
-    *,
-    centre: bool = True,
+    settings: RsaSettings,
 ) -> tuple[dict[str, pd.DataFrame], list[str]]:
     """The tables `unique` and `shared`, for the ROIs that are `ranked`, and notes on what they lack.
 
-    `samples` is by `<measure>/roi<number>`, on the bootstrap samples of `counts`. `centre` says whether
-    the RDMs are of centred units.
+    `samples` is by `<measure>/roi<number>`, on the bootstrap samples of `counts`.
     """
-    rdms, models = np.array([fit.rdm for fit in fits]), np.array([fit.model for fit in fits], object)
-    beyond = [name for name in dict.fromkeys(partial_out) if name in models]
-    nuisance = {
-        name: Nuisance(rdms[models == name], np.array([f.gram for f in fits if f.model == name]), centre)
-        for name in beyond
+    beyond = {
+        name: Nuisance(np.array([f.rdm for f in own]), np.array([f.gram for f in own]), settings.centre)
+        for name in settings.partial_out
+        if (own := [fit for fit in fits if fit.model == name])
     }
     rows: dict[str, list[Row]] = {name: [] for name in _COLUMNS}
     for number in np.flatnonzero(ranked).tolist() if fits else ():
         region, scores = regions[number], samples[f"unweighted/roi{number}"]["scores"].values.astype(float)
-        rows["unique"] += _unique_rows(region, fits, rdms, models, nuisance, counts)
-        rows["shared"] += _shared_rows(region, fits, rdms, models, scores, counts)
+        rows["unique"] += _unique_rows(region, fits, beyond, counts)
+        rows["shared"] += _shared_rows(region, fits, scores, counts)
     tables = {name: pd.DataFrame(rows[name], columns=columns.split()) for name, columns in _COLUMNS.items()}
     tables = {name: table.assign(p=holm(table["p"])) for name, table in tables.items()}
     notes = []
-    if absent := [name for name in partial_out if name not in beyond and name not in DEFAULT_PARTIAL_OUT]:
+    if absent := [name for name in settings.partial_out if name not in {*beyond, *DEFAULT_PARTIAL_OUT}]:
         notes.append(f"Unique variance is not measured against {listing(absent)}, which this study lacks.")
     notes += [
         f"{region.name}: intervals and tests of unique and shared variance need at least "
@@ -71,38 +67,31 @@ def variance_tables(
 
 
 def _unique_rows(
-    region: Region,
-    fits: Sequence[LayerFit],
-    rdms: Array,
-    models: Array,
-    beyond: Mapping[str, Nuisance],
-    counts: Array,
+    region: Region, fits: Sequence[LayerFit], beyond: Mapping[str, Nuisance], counts: Array
 ) -> Iterator[Row]:
-    entries = np.flatnonzero(~np.isin(models, list(beyond)))
-    if not beyond or not len(entries):
+    fits = [fit for fit in fits if fit.model not in beyond]
+    if not beyond or not fits:
         return
-    scores = semipartial_scores(rdms[entries], list(beyond.values()), region.rdms, counts, region.n_objects)
+    rdms = np.array([fit.rdm for fit in fits])
+    scores = semipartial_scores(rdms, list(beyond.values()), region.rdms, counts, region.n_objects)
     r = np.column_stack([scores.mean, scores.interval().clip(-1, 1)])
     # The sign stays, or a layer that predicts the reverse of the brain would seem to explain it.
-    for entry, own, (unique, low, high), p in zip(
-        entries.tolist(), scores.mean, r * np.abs(r), scores.p_above_zero(), strict=True
-    ):
-        names = {"roi": region.name, "model": models[entry], "layer": fits[entry].layer}
+    squares, p_values = r * np.abs(r), scores.p_above_zero()
+    for fit, own, (unique, low, high), p in zip(fits, scores.mean, squares, p_values, strict=True):
+        names = {"roi": region.name, "model": fit.model, "layer": fit.layer, "beyond": ", ".join(beyond)}
         values = {"semipartial": own, "unique": unique, "low": low, "high": high}
-        yield names | {"beyond": ", ".join(beyond)} | values | {"p": p, "p_uncorrected": p}
+        yield names | values | {"p": p, "p_uncorrected": p}
 
 
-def _shared_rows(
-    region: Region, fits: Sequence[LayerFit], rdms: Array, models: Array, scores: Array, counts: Array
-) -> Iterator[Row]:
+def _shared_rows(region: Region, fits: Sequence[LayerFit], scores: Array, counts: Array) -> Iterator[Row]:
     """Each two models at their best layers. `scores` is layers × subjects × (1 + samples)."""
+    models = np.array([fit.model for fit in fits], object)
     layers = [np.flatnonzero(models == model) for model in dict.fromkeys(models)]
     best = [own[scores[own, :, 0].mean(axis=1).argmax()] for own in layers]
     if len(best) < 2:
         return
-    chosen = np.where(np.isfinite(region.rdms).any(axis=0), rdms[best], np.nan)
-    matched = bootstrap_scores([whole(rdm, chosen[1:]) for rdm in chosen[:-1]], counts)
-    between = matched.samples
+    chosen = np.where(np.isfinite(region.rdms).any(axis=0), [fits[entry].rdm for entry in best], np.nan)
+    between = bootstrap_scores([whole(rdm, chosen[1:]) for rdm in chosen[:-1]], counts).samples
     for a, b in combinations(range(len(best)), 2):
         found = shared_variance(scores[[best[a], best[b]]], between[a, b - 1], region.n_objects)
         first, second = fits[best[a]], fits[best[b]]

@@ -1,7 +1,7 @@
 """Writing the result store of `run_searchlight`. docs/searchlight.md describes it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from urllib.parse import quote
 
 import numpy as np
@@ -31,8 +31,7 @@ def write_searchlight(
         if np.isnan(found.r).all():
             raise InputError(f"No sphere of {subject.name} has an RDM that varies. Check its betas.")
         subject.bold.grid.save(subject.bold.voxels["mean"].values, store.file(f"{subject.name}/mean.nii.gz"))
-        for table, row in _write_subject(store, subject, found):
-            rows[table].append(row)
+        _write_subject(store, subject, found, rows)
     for table, own in rows.items():
         store.write_table(table, pd.DataFrame(own))
     notes = [note for own in subjects for note in own.notes]
@@ -45,8 +44,10 @@ def any_subject_p(p: Sequence[float]) -> float:
     return float(false_discovery_control(p).min())
 
 
-def _write_subject(store: StoreWriter, subject: SubjectVolume, found: Search) -> Iterator[tuple[str, Row]]:
-    """Save the maps, and give the rows of the tables, each with its table's name."""
+def _write_subject(
+    store: StoreWriter, subject: SubjectVolume, found: Search, rows: dict[str, list[Row]]
+) -> None:
+    """Save the maps, and add to each table's `rows`."""
     grid = subject.bold.grid
     r, p, searched = found.r, found.p, np.isfinite(found.r[0])
     points = transformed(grid.affine, np.argwhere(grid.mask))
@@ -54,20 +55,11 @@ def _write_subject(store: StoreWriter, subject: SubjectVolume, found: Search) ->
     arrays = {name: (("entry", "voxel"), values) for name, values in {"r": r, "z": found.z, "p": p}.items()}
     store.write(f"maps/{subject.name}", xr.Dataset(arrays, labels | {"voxel": np.flatnonzero(grid.mask)}))
     sizes = {"centres": searched.sum(), "sphere_voxels": int(np.median(subject.spheres.sizes[searched]))}
-    yield (
-        "subjects",
-        {"subject": subject.name, "objects": subject.patterns.shape[1], **sizes}
-        | {
-            "threshold": found.threshold,
-            "significant": (p <= ALPHA).any(axis=0).sum(),
-            "p": np.nanmin(p),
-        },
-    )
+    test = {"threshold": found.threshold, "significant": (p <= ALPHA).any(axis=0).sum(), "p": np.nanmin(p)}
+    rows["subjects"].append({"subject": subject.name, "objects": subject.patterns.shape[1], **sizes, **test})
     for model, layers in subject.layers.groupby("model", sort=False):
-        place, folder = (
-            {"subject": subject.name, "model": model},
-            f"{subject.name}/{quote(str(model), safe='')}",
-        )
+        place = {"subject": subject.name, "model": model}
+        folder = f"{subject.name}/{quote(str(model), safe='')}"
         own = layers.index.to_numpy()
         winner = np.nan_to_num(r[own]).argmax(axis=0)
         best = np.where((p[own] <= ALPHA).any(axis=0), layers["number"].to_numpy()[winner], 0)
@@ -78,13 +70,10 @@ def _write_subject(store: StoreWriter, subject: SubjectVolume, found: Search) ->
             grid.save(r[index], store.file(f"{stem}_r.nii.gz"))
             grid.save(p[index], store.file(f"{stem}_p.nii.gz"))
             counts = {"significant": (p[index] <= ALPHA).sum(), "best": (best == number).sum()}
-            peak = _peak(r[index], p[index], points)
-            yield (
-                "layers",
-                place | {"layer": layer, "number": number} | counts | peak | {"file": f"{stem}_r.nii.gz"},
-            )
+            peak = _peak(r[index], p[index], points) | {"file": f"{stem}_r.nii.gz"}
+            rows["layers"].append(place | {"layer": layer, "number": number} | counts | peak)
         for roi, mask in subject.rois.items():
-            yield "rois", place | {"roi": roi} | _vote(best[mask & searched], layers)
+            rows["rois"].append(place | {"roi": roi} | _vote(best[mask & searched], layers))
 
 
 def _peak(r: Array, p: Array, points: Array) -> Row:

@@ -10,7 +10,6 @@ import xarray as xr
 from brainlayers.analyses.decoding.group.cohort import CohortFeature
 from brainlayers.analyses.decoding.group.image_permutation import image_orders, image_scores, over_images
 from brainlayers.analyses.decoding.group.settings import SummarySettings
-from brainlayers.analyses.decoding.group.skew import less_skew_bias
 from brainlayers.analyses.decoding.signals import read_signal
 from brainlayers.core.arrays import Array
 from brainlayers.meg.epoch_store import EpochStore
@@ -19,7 +18,7 @@ from brainlayers.numerics.courses.estimates import Estimate
 from brainlayers.numerics.courses.permutation import label_orders, max_over_time, permuted_scores
 from brainlayers.numerics.decoder.folds import label_codes
 from brainlayers.numerics.decoder.targets import to_target
-from brainlayers.numerics.stats.clusters import cluster_masses, sign_flips
+from brainlayers.numerics.stats.clusters import cluster_masses, less_skew_bias, sign_flips
 from brainlayers.numerics.stats.latency import order_p
 from brainlayers.numerics.stats.significance import MIN_SUBJECTS, MaxTest, holm, joint_p
 from brainlayers.runtime.progress import progress

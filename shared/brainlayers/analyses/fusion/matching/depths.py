@@ -1,7 +1,6 @@
 """Which depth of each model the recordings prefer, at each time and over a few windows of time."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import xarray as xr
 from brainlayers.analyses.fusion.matching.matches import Match
 from brainlayers.analyses.fusion.recordings import Recordings
 from brainlayers.core.arrays import Array
+from brainlayers.core.store import StoreWriter
 from brainlayers.numerics.depth.places import layer_places
 from brainlayers.numerics.depth.preferred import N_WINDOWS, Depth, preferred_depth, time_windows
 from brainlayers.numerics.stats.latency import after_event
@@ -19,38 +19,29 @@ from brainlayers.numerics.stats.significance import ALPHA
 _ESTIMATE = ("depth", "low", "high")
 
 
-@dataclass(frozen=True)
-class Depths:
-    over_time: xr.Dataset
-    """`depth`, `low` and `high`, model × time. NaN while none of the model's layers matches."""
-    windows: pd.DataFrame
-    """The same for each model's windows, with `from_ms` and `to_ms`."""
-    layer_windows: xr.Dataset
-    """`scores`, entry × window × subject × sample, from which the scorecard takes its time order."""
+def write_depths(
+    store: StoreWriter,
+    layers: Sequence[Match],
+    p: Array,
+    models: Sequence[Mapping[str, Any]],
+    recordings: Recordings,
+) -> None:
+    """From the plain matches of `layers` and their `p`, layers × times. `models` gives their `modules`.
 
-
-def find_depths(
-    layers: Sequence[Match], p: Array, models: Sequence[Mapping[str, Any]], recordings: Recordings
-) -> Depths:
-    """From the plain matches of `layers` and their `p`, layers × times. `models` gives their `modules`."""
+    `depth` is model × time, and NaN while none of the model's layers matches. `depth_windows` is the same for
+    each model's windows. The scorecard takes its time order from the scores in `layer_windows`.
+    """
     times, n_objects = recordings.times, len(recordings.objects)
     places = {model["model"]: layer_places(model["modules"]) for model in models}
-    entries = pd.DataFrame(
-        [
-            (t.model, t.layer, *places[t.model].loc[t.layer, ["depth", "step"]])
-            for t in (m.target for m in layers)
-        ],
-        columns=["model", "layer", "depth", "step"],
-    )
+    entries = pd.DataFrame([(m.target.model, m.target.layer) for m in layers], columns=["model", "layer"])
+    entries[["depth", "step"]] = [places[model].loc[layer] for model, layer in entries.to_numpy()]
     names = list(entries["model"].unique())
     over_time, rows = np.full((len(_ESTIMATE), len(names), len(times)), np.nan), []
     by_window = np.full((len(layers), N_WINDOWS, *layers[0].plain.samples.shape[1:]), np.nan, np.float32)
     for number, model in enumerate(names):
         own = np.flatnonzero(entries["model"] == model)
-        samples, depths = (
-            np.array([layers[i].plain.samples for i in own.tolist()]),
-            entries["depth"].to_numpy()[own],
-        )
+        samples = np.array([layers[i].plain.samples for i in own.tolist()])
+        depths = entries["depth"].to_numpy()[own]
         matched = (p[own] <= ALPHA).any(axis=0) & after_event(times)
         for time in np.flatnonzero(matched):
             over_time[:, number, time] = _estimate(preferred_depth(samples[:, time], depths, n_objects))
@@ -59,18 +50,13 @@ def find_depths(
             by_window[own, window] = samples[:, window_of == window].mean(axis=1)
             if depth := preferred_depth(by_window[own, window], depths, n_objects):
                 rows.append((model, *1000 * times[window_of == window][[0, -1]], *_estimate(depth)))
+    courses = {name: (("model", "time"), values) for name, values in zip(_ESTIMATE, over_time, strict=True)}
+    store.write("depth", xr.Dataset(courses, {"model": names, "time": times}))
+    store.write_table("depth_windows", pd.DataFrame(rows, columns=["model", "from_ms", "to_ms", *_ESTIMATE]))
     labels = {name: ("entry", entries[name].to_numpy()) for name in ("model", "layer", "step")}
-    return Depths(
-        xr.Dataset(
-            {name: (("model", "time"), values) for name, values in zip(_ESTIMATE, over_time, strict=True)},
-            {"model": names, "time": times},
-        ),
-        pd.DataFrame(rows, columns=["model", "from_ms", "to_ms", *_ESTIMATE]),
-        xr.Dataset(
-            {"scores": (("entry", "window", "subject", "sample"), by_window)},
-            {**labels, "subject": list(recordings.subjects["subject"])},
-        ),
-    )
+    scores = {"scores": (("entry", "window", "subject", "sample"), by_window)}
+    subjects = list(recordings.subjects["subject"])
+    store.write("layer_windows", xr.Dataset(scores, {**labels, "subject": subjects}))
 
 
 def _estimate(depth: Depth | None) -> tuple[float, ...]:

@@ -40,22 +40,20 @@ def from_epochs(
     shuffle: bool = False,
 ) -> Recordings:
     """On the objects that every subject saw twice. `shuffle` relabels each subject's at random."""
-    wanted = sorted(set(stimuli["object"]))
-    tables, kinds, notes = [], [], []
+    tables, kinds, notes = {}, {}, []
     for store in stores:
         table = store.trials()
         table[["stimulus", "object"]] = shown_stimuli(store.subject, table, store.features(), stimuli)
         if n_unnamed := table["object"].isna().sum():
             notes.append(f"{store.subject}: {n_unnamed} trials were left out, because they name no stimulus.")
         table = table.dropna(subset="object")
-        kind, parts = independent_parts(table, pd.factorize(table["object"])[0])
-        tables.append(table.assign(part=parts))
-        kinds.append(kind)
-    objects = _recurring(wanted, dict(zip([store.subject for store in stores], tables, strict=True)), notes)
+        kinds[store.subject], parts = independent_parts(table, pd.factorize(table["object"])[0])
+        tables[store.subject] = table.assign(part=parts)
+    objects = _recurring(sorted(set(stimuli["object"])), tables, notes)
     times = shared_times({s.subject: np.asarray(s.array("stimulus/time")) for s in stores}, stores[0].study)
     require_room(len(stores), len(times), len(objects))
     designs, rows = [], []
-    for store, table, kind in zip(stores, tables, kinds, strict=True):
+    for store, table in zip(stores, tables.values(), strict=True):
         table = table[table["object"].isin(objects)]
         object_of, runs = pd.Index(objects).get_indexer(table["object"]), pd.factorize(table["run"])[0]
         notes += check_drift(store.subject, table, stimuli, settings.drift_terms)
@@ -67,13 +65,13 @@ def from_epochs(
         if shuffle:
             object_of = relabelled(object_of, len(objects), store.subject, settings.seed)
         designs.append(_Design(store.path, table.index.to_numpy(), object_of, runs, table["part"].to_numpy()))
-        rows.append((store.subject, len(table), kind, table["part"].nunique()))
+        rows.append((store.subject, len(table), kinds[store.subject], table["part"].nunique()))
     # Each half is cross-validated within itself, so it needs two parts of its own.
     with_halves = len(stores) == 1 and len(np.unique(designs[0].parts)) >= 4
     measure = partial(_measure, times=times, settings=settings, with_halves=with_halves)
     rdms = np.array(spread(measure, designs, "RDMs over time"))
     subjects = pd.DataFrame(rows, columns=["subject", "trials", "cross_validation", "parts"])
-    trials = pd.concat(tables)
+    trials = pd.concat(tables.values())
     # A trial that names only its object may have shown any of its images.
     unnamed = trials["object"][trials["stimulus"].isna()]
     shown = stimuli["object"][stimuli.index.isin(trials["stimulus"]) | stimuli["object"].isin(unnamed)]

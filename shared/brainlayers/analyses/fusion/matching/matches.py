@@ -31,9 +31,8 @@ _BLOCK_VALUES = 2**22
 class Match:
     target: MatchTarget
     plain: Course
-    weighted: Course | None = None
-    weighted_z: Array | None = None
-    """times × orders of the objects, the true one first."""
+    weighted: tuple[Course, Array] | None = None
+    """With its z, as times × orders of the objects, the true one first."""
 
 
 class Matcher:
@@ -42,7 +41,7 @@ class Matcher:
     def __init__(
         self, recordings: Recordings, settings: FusionSettings, ridge: RidgeSettings, *, centre: bool
     ) -> None:
-        self._recordings, self._settings, self._ridge, self._centre = recordings, settings, ridge, centre
+        self.recordings, self.settings, self._ridge, self._centre = recordings, settings, ridge, centre
         n, seed = len(recordings.objects), settings.seed
         self.counts = object_counts(n, settings.bootstraps, seed)
         self.splits = draw_splits(n, ridge.folds, ridge.repeats, seed)
@@ -55,22 +54,22 @@ class Matcher:
         self, targets: Sequence[MatchTarget], models: Sequence[LayerStore]
     ) -> tuple[list[Match], list[str]]:
         """The matches of `targets` and then of the layers of `models`, and notes on what was left out."""
-        stimuli = list(self._recordings.shown.index)
+        stimuli = list(self.recordings.shown.index)
         layers = [(store.model, layer) for store in models for layer in store.layers(stimuli)]
         self._require_memory(len(targets), layers)
         jobs: list[MatchTarget | tuple[str, Layer]] = [*targets, *layers]
         results = spread(self._match, jobs, "Matching over time")
         notes = [note for _, own in results for note in own]
-        if layers and self._settings.weighted and len(self._recordings.objects) < MIN_OBJECTS_FITTED:
+        if layers and self.settings.weighted and len(self.recordings.objects) < MIN_OBJECTS_FITTED:
             notes.append(f"Weighted matches have no intervals, which need {MIN_OBJECTS_FITTED} objects.")
         return [match for match, _ in results if match], notes
 
     def _match(self, job: MatchTarget | tuple[str, Layer]) -> tuple[Match | None, list[str]]:
-        recorded, seed, rdms, notes = self._recordings.rdms, self._settings.seed, None, []
+        recorded, seed, rdms, notes = self.recordings.rdms, self.settings.seed, None, []
         if isinstance(job, MatchTarget):
             target = job
         else:
-            object_of = pd.Index(self._recordings.objects).get_indexer(self._recordings.shown)
+            object_of = pd.Index(self.recordings.objects).get_indexer(self.recordings.shown)
             rdms = layer_rdms(job[1].blocks(_BLOCK_VALUES), object_of, centre=self._centre)
             target = MatchTarget("", job[0], job[1].name, rdms.unweighted, rdms.unweighted)
             if rdms.n_dropped:
@@ -84,22 +83,21 @@ class Matcher:
                 f"{target} has no reliable RDM of its own, so it gets no latency, even if it matches."
             )
         plain = plain_course(target.rdm, recorded, self.counts, seed)
-        if rdms is None or not self._settings.weighted:
+        if rdms is None or not self.settings.weighted:
             return Match(target, plain), notes
         ridge = ChannelRidge(rdms.channels, self.splits, rdms.plain if self._ridge.whole_layer else None)
         weighted = weighted_course(ridge, self.splits, recorded, self.counts, seed)
-        return Match(
-            target, plain, weighted, relabelled_fits(self.group, ridge, self._weighted_orders)
-        ), notes
+        z = relabelled_fits(self.group, ridge, self._weighted_orders)
+        return Match(target, plain, (weighted, z)), notes
 
     def _require_memory(self, n_others: int, layers: Sequence[tuple[str, Layer]]) -> None:
-        n_subjects, n_times, _ = self._recordings.rdms.shape
-        settings, n_targets = self._settings, n_others + len(layers)
+        n_subjects, n_times, _ = self.recordings.rdms.shape
+        settings, n_targets = self.settings, n_others + len(layers)
         for model, layer in layers:
-            require_ridge_memory(len(self._recordings.objects), layer.shape[0], f"{model}'s {layer.name}")
+            require_ridge_memory(len(self.recordings.objects), layer.shape[0], f"{model}'s {layer.name}")
         kept = (16 * n_subjects + 24) * settings.bootstraps + 16 * settings.permutations
         # One layer's fit holds a few copies of the RDMs, and its predictions for each division into folds.
-        fitting = (80 + 8 * self._ridge.repeats) * self._recordings.rdms.size * settings.weighted
+        fitting = (80 + 8 * self._ridge.repeats) * self.recordings.rdms.size * settings.weighted
         require_memory(
             n_targets * n_times * kept + fitting,
             f"Matching {n_targets} ROIs and layers at {n_times} times",

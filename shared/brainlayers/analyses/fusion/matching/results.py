@@ -9,7 +9,7 @@ import xarray as xr
 
 from brainlayers.analyses.fusion.matching.commonality import commonality, shared_p
 from brainlayers.analyses.fusion.matching.courses import Course, ceilings
-from brainlayers.analyses.fusion.matching.depths import find_depths
+from brainlayers.analyses.fusion.matching.depths import write_depths
 from brainlayers.analyses.fusion.matching.distinct import distinct_courses, distinct_parts
 from brainlayers.analyses.fusion.matching.inference import between_p, cluster_p, relabelled_matches
 from brainlayers.analyses.fusion.matching.latencies import subject_peaks
@@ -21,7 +21,7 @@ from brainlayers.analyses.fusion.recordings import Recordings
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, StoreWriter
-from brainlayers.core.trees import Metrics, Row
+from brainlayers.core.trees import Metrics
 from brainlayers.matching.settings import RidgeSettings
 from brainlayers.networks.layer_store import LayerStore
 from brainlayers.numerics.rdms.distances import square
@@ -58,18 +58,15 @@ def fuse(
     z = relabelled_matches(matcher.group, np.array([target.rdm for target in targets]), matcher.orders)
     p = cluster_p(list(z), [match.plain.by_subject for match in matches], times, settings.seed)
     parts = distinct_parts(np.array([t.unranked for t in targets]), np.array([t.model for t in targets]))
-    plain_rows = _write_plain(store, recordings, matcher, matches, parts, p, settings)
-    weighted_rows, weighted_p = _write_weighted(store, recordings, matcher, matches[n_rois:], settings.seed)
-    tested = {"unweighted": (targets, p), "weighted": (targets[n_rois:][: len(weighted_p)], weighted_p)}
+    _write_plain(store, matcher, matches, parts, p)
+    tested = {"unweighted": (targets, p)}
+    if weighted := [match.weighted for match in matches if match.weighted]:
+        tested["weighted"] = targets[n_rois:], _write_weighted(store, matcher, targets[n_rois:], weighted)
     store.write_table("clusters", cluster_table(tested, times))
-    depths = find_depths(matches[n_rois:], p[n_rois:], described, recordings)
-    store.write("depth", depths.over_time)
-    store.write("layer_windows", depths.layer_windows)
-    store.write_table("depth_windows", depths.windows)
+    write_depths(store, matches[n_rois:], p[n_rois:], described, recordings)
     if n_rois:
-        _write_shared(store, matcher, targets, parts, p, times)
+        _write_shared(store, matcher, targets, parts, p)
     _write_rdms(store, recordings)
-    enter_matches(Metrics(store.attrs), plain_rows, weighted_rows)
     store.attrs.update(
         models=described,
         centred=centre if models or not rsa else rsa.settings.get("fit_rsa", {}).get("centre", False),
@@ -81,15 +78,10 @@ def fuse(
 
 
 def _write_plain(
-    store: StoreWriter,
-    recordings: Recordings,
-    matcher: Matcher,
-    matches: Sequence[Match],
-    parts: Array,
-    p: Array,
-    settings: FusionSettings,
-) -> list[Row]:
-    """`curves`, `matches` and `layer_peaks`. Returns the rows of `matches`."""
+    store: StoreWriter, matcher: Matcher, matches: Sequence[Match], parts: Array, p: Array
+) -> None:
+    """`curves`, `matches` with their metrics, and `layer_peaks`."""
+    recordings, settings = matcher.recordings, matcher.settings
     times, targets, plain = recordings.times, [m.target for m in matches], [m.plain for m in matches]
     contrasted = distinct_courses(parts, unit_ranks(recordings.rdms), matcher.counts, settings.seed)
     # A target with no family has nothing to be set apart from.
@@ -108,34 +100,29 @@ def _write_plain(
         for target, whole, own, own_p in zip(targets, plain, distinct, p, strict=True)
     ]
     store.write_table("matches", pd.DataFrame(rows))
+    enter_matches(Metrics(store.attrs), rows)
     layers = [number for number, target in enumerate(targets) if target.model]
     peaks = [subject_peaks((distinct if of_distinct else plain)[i], 1000 * times, plain[i]) for i in layers]
     arrays: dict[str, Any] = {
         "peak_ms": (("entry", "subject", "sample"), np.array(peaks, np.float32)),
         "matched": ("entry", [rows[i]["p"] <= ALPHA for i in layers]),
     }
-    coords = {
-        **_labels([targets[i] for i in layers], "entry", "model", "layer"),
-        "subject": curves["subject"],
-    }
+    coords = _labels([targets[i] for i in layers], "entry", "model", "layer") | {"subject": curves["subject"]}
     store.write("layer_peaks", xr.Dataset(arrays, coords, {"n_objects": len(recordings.objects)}))
-    return rows
 
 
 def _write_weighted(
-    store: StoreWriter, recordings: Recordings, matcher: Matcher, layers: Sequence[Match], seed: int
-) -> tuple[list[Row], Array]:
-    """`weighted_curves` and `weighted_matches`, if layers were weighted. Returns the table's rows, and p."""
-    courses = [match.weighted for match in layers if match.weighted]
-    if not courses:
-        return [], np.empty((0, len(recordings.times)))
-    targets, z = [m.target for m in layers], [m.weighted_z for m in layers if m.weighted_z is not None]
-    p = cluster_p(z, [course.by_subject for course in courses], recordings.times, seed)
+    store: StoreWriter, matcher: Matcher, targets: Sequence[MatchTarget], fits: Sequence[tuple[Course, Array]]
+) -> Array:
+    """`weighted_curves`, and `weighted_matches` with their metrics. Returns p, layers × times."""
+    recordings, (courses, z) = matcher.recordings, zip(*fits, strict=True)
+    p = cluster_p(z, [course.by_subject for course in courses], recordings.times, matcher.settings.seed)
     ceiling = ceilings(recordings.rdms, recordings.halves, held_out_pairs(matcher.splits), matcher.counts)
     store.write("weighted_curves", _curves(recordings, targets, courses, p, ceiling))
     rows = [match_row(*own, recordings.times, ceiling[1]) for own in zip(targets, courses, p, strict=True)]
     store.write_table("weighted_matches", pd.DataFrame(rows))
-    return rows, p
+    enter_matches(Metrics(store.attrs), rows, "weighted")
+    return p
 
 
 def _curves(
@@ -160,7 +147,7 @@ def _curves(
 
 
 def _write_shared(
-    store: StoreWriter, matcher: Matcher, targets: Sequence[MatchTarget], parts: Array, p: Array, times: Array
+    store: StoreWriter, matcher: Matcher, targets: Sequence[MatchTarget], parts: Array, p: Array
 ) -> None:
     """`commonality` and `shared`, of the group's RDM: each subject's squares would be mostly noise."""
     n_rois = sum(bool(target.roi) for target in targets)
@@ -171,13 +158,10 @@ def _write_shared(
         "distinct": commonality(matcher.group, rois, parts[n_rois:], ranked=False),
         "p": shared_p(shared, p, between_p(rois, layers, matcher.orders)),
     }
-    coords = {
-        **_labels(targets[n_rois:], "entry", "model", "layer"),
-        **_labels(targets[:n_rois], "roi", "roi"),
-    }
+    coords = _labels(targets[n_rois:], "entry", "model", "layer") | _labels(targets[:n_rois], "roi", "roi")
     variance = xr.Dataset(
         {name: (("entry", "roi", "time"), values) for name, values in arrays.items()},
-        {**coords, "time": times},
+        {**coords, "time": matcher.recordings.times},
     )
     store.write("commonality", variance)
     store.write_table("shared", _shared_table(variance.isel(roi=[t.reliable for t in targets[:n_rois]])))

@@ -44,9 +44,8 @@ def match_row(
         found["distinct_ms"] = peak_time(distinct, ms, within=course)
         if peak_of_distinct:
             found["peak_ms"] = found["distinct_ms"]
-            found["peak_score"] = np.vstack([distinct.mean, distinct.band])[:, ms == found["peak_ms"][0]][
-                :, 0
-            ]
+            (peak,) = np.flatnonzero(ms == found["peak_ms"][0])
+            found["peak_score"] = np.append(distinct.mean[peak], distinct.band[:, peak])
     timed = p[after].min() <= ALPHA and target.reliable
     row: Row = _names(target)
     for name, values in found.items():
@@ -69,14 +68,12 @@ def cluster_table(measures: Mapping[str, tuple[Sequence[MatchTarget], Array]], t
     return pd.DataFrame(rows, columns=["roi", "model", "layer", "measure", "from_ms", "to_ms", "p"])
 
 
-def enter_matches(metrics: Metrics, plain: Sequence[Row], weighted: Sequence[Row]) -> None:
-    for rows, below in ((plain, []), (weighted, ["weighted"])):
-        for row in rows:
-            path = ["rois", row["roi"]] if row["roi"] else ["models", row["model"], row["layer"], *below]
-            found = {
-                name: (row[name], row[low], row[high]) for name, (low, high) in _ENDS.items() if name in row
-            }
-            metrics.enter(path, **found, p=row["p"])
+def enter_matches(metrics: Metrics, rows: Sequence[Row], *below: str) -> None:
+    """`below` continues the path of each layer."""
+    for row in rows:
+        path = ["rois", row["roi"]] if row["roi"] else ["models", row["model"], row["layer"], *below]
+        found = {name: (row[name], row[low], row[high]) for name, (low, high) in _ENDS.items() if name in row}
+        metrics.enter(path, **found, p=row["p"])
 
 
 def _names(target: MatchTarget) -> Row:
