@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from brainlayers.core.errors import InputError, gather, listing, refuse
+from brainlayers.core.errors import InputError, gather, listing, noting, refuse
 from brainlayers.core.params import read_params, user_path, validate
 from brainlayers.examples.rendering.fonts.search import font_files
 from brainlayers.matching.settings import check_partial_out
@@ -16,7 +16,7 @@ from brainlayers.plan.catalogue import ANALYSES
 from brainlayers.plan.declaration import Check, PlannedStudy, check
 from brainlayers.plan.run import studies_under, subjects_of
 from brainlayers.project.consistency import inconsistencies
-from brainlayers.project.raw_data import endangered_files
+from brainlayers.project.raw_data import endangered_files, generated_folders
 from brainlayers.project.settings import Parameters
 from brainlayers.study.files.stimuli import STIMULI_FILE, image_paths, read_stimuli
 from brainlayers.study.images import load_image
@@ -31,30 +31,33 @@ def find_problems(path: Path) -> list[str]:
         return list(error.problems)
     if problems := [f"{path}: {problem}" for problem in inconsistencies(params)]:
         return problems
-    problems = endangered_files(path.parent, map(Path, params.input_paths), params.generated_folders)
-    problems += gather(_model_checks(params, path))
+    generated = generated_folders(params.model_dump())
+    inputs = [
+        *(study.folder for study in params.studies.values()),
+        *(training.images for training in params.train_cnn.values()),
+        *(file for own in params.own_models.values() for file in (own.code, own.weights)),
+    ]
+    problems = endangered_files(path.parent, map(Path, inputs), generated)
+    problems += gather(_model_checks(params, path, generated))
     for name, study in params.studies.items():
         # What the pipeline makes from its parameters may be out of date; a download cannot be.
         downloaded = name in params.run.examples and Path(study.folder).exists()
-        if downloaded or study.folder not in params.generated_folders:
-            problems += gather([partial(_check_study, name, params)])
+        if downloaded or study.folder not in generated:
+            with noting(problems):
+                problems += gather(_study_checks(name, params))
     return list(dict.fromkeys(problems))
 
 
-def _model_checks(params: Any, path: Path) -> Iterator[Check]:
+def _model_checks(params: Any, path: Path, generated: set[str]) -> Iterator[Check]:
     for section in ("own_models", "models", "train_cnn"):
         for name, settings in getattr(params, section).items():
             yield partial(check_model, settings, f"{path}: {section}.{name}")
     for training in params.train_cnn.values():
-        if not any(map(Path(training.images).is_relative_to, params.generated_folders)):
+        if not any(map(Path(training.images).is_relative_to, generated)):
             yield partial(find_class_folders, user_path(training.images))
     yield from (partial(font_files, fonts) for fonts in params.render_fonts.values())
     scored = [*params.run.rsa_models, *params.extract_controls.models]
     yield partial(check_partial_out, params.fit_rsa.partial_out, scored)
-
-
-def _check_study(name: str, params: Any) -> None:
-    refuse(gather(_study_checks(name, params)))
 
 
 def _study_checks(name: str, params: Any) -> Iterator[Check]:

@@ -105,7 +105,7 @@ def upgrade() -> None:
 
     result = repository.upgrade(_repository())
     print(f"Updated {len(result.updated)} files. New parameters: {listing(result.new_parameters)}.")
-    for line in result.changes():
+    for line in result.changes:
         print(line)
     refuse(result.problems())
     print("Review with `git diff`, commit, then run `make`.")

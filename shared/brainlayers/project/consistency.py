@@ -59,7 +59,7 @@ def _missing(run: Run, key: str, study: str) -> list[str]:
 
 
 def _unknown_models(params: Any) -> Iterator[str]:
-    defined = params.model_names
+    defined = [*params.models, *params.own_models, *params.train_cnn]
     yield from _undefined("run.rsa_models", params.run.rsa_models, _ANY_MODEL, defined)
     yield from _undefined("run.sensor_models", params.run.sensor_models, _ANY_MODEL, defined)
     yield from _undefined(

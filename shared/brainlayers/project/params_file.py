@@ -8,20 +8,11 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from brainlayers.core.params import read_params
+from brainlayers.project.raw_data import GENERATORS
 from brainlayers.project.release import checkout
 
 # Sections whose keys are the user's own names, each with a stage of its own.
-NAMED_SECTIONS = (
-    "studies",
-    "models",
-    "own_models",
-    "train_cnn",
-    "render_objects",
-    "render_fonts",
-    "render_characters",
-    "simulate_objects",
-    "simulate_characters",
-)
+NAMED_SECTIONS = ("studies", "models", "own_models", "train_cnn", *GENERATORS)
 
 
 def load(path: Path) -> Any:
@@ -69,7 +60,7 @@ def add_missing(params: Any, defaults: Any, prefix: str = "") -> list[str]:
     return added
 
 
-def renew_defaults(params: Any, former: dict[str, object]) -> list[str]:
+def renew_defaults(params: Any, former: dict[str, str]) -> list[str]:
     """Give today's default to each `section.name` that has its `former` one, and say so."""
     defaults, renewed = without_studies(), []
     for parameter, value in former.items():

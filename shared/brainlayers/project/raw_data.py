@@ -21,7 +21,8 @@ PIPELINE_PATHS = (
     "data/dropped",
     "metrics",
 )
-_GENERATORS = (
+# The sections whose entries each write a folder in data/raw.
+GENERATORS = (
     "render_objects",
     "render_fonts",
     "render_characters",
@@ -35,7 +36,7 @@ def generated_folders(params: Mapping[str, Any]) -> set[str]:
     """The folders that the pipeline writes in data/raw, and that may therefore be absent or out of date."""
     names = [
         *params["run"].get("examples", []),
-        *(name for section in _GENERATORS for name in params[section]),
+        *(name for section in GENERATORS for name in params[section]),
     ]
     return {f"data/raw/{name}" for name in names}
 

@@ -33,18 +33,10 @@ class Upgrade:
     updated: list[str] = field(default_factory=list)
     conflicts: list[str] = field(default_factory=list)
     new_parameters: list[str] = field(default_factory=list)
-    new_defaults: list[str] = field(default_factory=list)
-    carried: dict[str, str] = field(default_factory=dict)
-    """For each edited file whose code has moved, the file that the edit was merged into."""
+    changes: list[str] = field(default_factory=list)
+    """What was done that the user might not expect."""
     unused: list[str] = field(default_factory=list)
     """Edited files that the release has dropped with their code. They are kept."""
-
-    def changes(self) -> list[str]:
-        """What was done that the user might not expect."""
-        moved = [
-            f"The code of {old} is now in {new}, and so is your edit." for old, new in self.carried.items()
-        ]
-        return [*self.new_defaults, *moved]
 
     def problems(self) -> list[str]:
         """What is left for the user to settle."""
@@ -102,9 +94,9 @@ def upgrade(folder: Path) -> Upgrade:
     _keep_pristine(folder, new)
     protect_raw_data(folder)
     result.new_parameters = params_file.add_missing(params, params_file.without_studies())
-    if _VERSION_FILE_OF_0_1 in old:
-        result.new_defaults = params_file.renew_defaults(params, _DEFAULTS_OF_0_1)
-    if result.new_parameters or result.new_defaults:
+    renewed = params_file.renew_defaults(params, _DEFAULTS_OF_0_1) if _VERSION_FILE_OF_0_1 in old else []
+    result.changes = renewed + result.changes
+    if result.new_parameters or renewed:
         params_file.save(params, folder / "params.yaml")
     # Without this, `git diff` and `git commit --all` would miss the new files.
     added = [name for name in new.keys() - old.keys() if name in result.updated]
@@ -144,9 +136,9 @@ def _merge_lines(path: Path, yours: bytes, old: bytes, new: bytes) -> bool:
 
 def _carry_edits(folder: Path, old: dict[str, bytes], new: dict[str, bytes], result: Upgrade) -> None:
     """Merge each edited file that the release lacks into the file that now holds its code, if one does."""
-    for name in [
-        name for name in result.unused if name.endswith(".py") and _is_inside(folder / name, folder)
-    ]:
+    for name in list(result.unused):
+        if not (name.endswith(".py") and _is_inside(folder / name, folder)):
+            continue
         yours = (folder / name).read_bytes()
         home = _new_home(old[name], yours, new)
         if home and (folder / home).is_file() and _is_inside(folder / home, folder):
@@ -155,7 +147,7 @@ def _carry_edits(folder: Path, old: dict[str, bytes], new: dict[str, bytes], res
                 result.conflicts.append(home)
             (folder / name).unlink()
             result.unused.remove(name)
-            result.carried[name] = home
+            result.changes.append(f"The code of {name} is now in {home}, and so is your edit.")
 
 
 def _new_home(old: bytes, yours: bytes, new: dict[str, bytes]) -> str | None:

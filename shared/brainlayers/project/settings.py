@@ -22,7 +22,6 @@ from brainlayers.networks.model_settings import ModelSettings, OwnModelSettings
 from brainlayers.plan.catalogue import ANALYSES
 from brainlayers.plan.declaration import load
 from brainlayers.plan.run import RunSettings
-from brainlayers.project.raw_data import generated_folders
 from brainlayers.report.scorecard.settings import ScorecardSettings
 
 
@@ -80,23 +79,6 @@ class _Inputs(Settings):
     """Simulated studies with fMRI and EEG, written to `data/raw/<name>`."""
     simulate_characters: dict[Name, SimulateCharacters]
     """Simulated MEG studies, written to `data/raw/<name>`."""
-
-    @property
-    def model_names(self) -> list[str]:
-        return [*self.models, *self.own_models, *self.train_cnn]
-
-    @property
-    def input_paths(self) -> list[str]:
-        """Every file and folder that the parameters name."""
-        return [
-            *(study.folder for study in self.studies.values()),
-            *(training.images for training in self.train_cnn.values()),
-            *(file for own in self.own_models.values() for file in (own.code, own.weights)),
-        ]
-
-    @property
-    def generated_folders(self) -> set[str]:
-        return generated_folders(self.model_dump())
 
 
 _SECTIONS: dict[str, Any] = {

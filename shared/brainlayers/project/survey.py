@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from brainlayers.analyses.categories.samples import has_objects_to_hold_out
 from brainlayers.core.errors import listing
 from brainlayers.plan.declaration import Holdings
 from brainlayers.study.files.stimuli import STIMULI_FILE, known_stimuli
@@ -35,7 +34,7 @@ def survey(folder: Path) -> Holdings:
         meg=subjects_with("meg", parts),
         given=[file for file in parts.get("given", []) if file.suffix != ".tsv"],
         time_rdms="time_rdms" in parts,
-        objects_to_hold_out="category" in stimuli and has_objects_to_hold_out(stimuli),
+        objects_to_hold_out="category" in stimuli and _has_objects_to_hold_out(stimuli),
         anatomy=any(file.name.endswith(("fwd.fif", "trans.fif")) for file in parts.get("anatomy", [])),
         behaviour="behaviour" in parts,
     )
@@ -70,3 +69,8 @@ def hints(folder: Path) -> list[str]:
         for meant, pattern in _NEAR_MISSES.items()
         if meant not in names and name not in read and re.fullmatch(pattern, name, re.IGNORECASE)
     ]
+
+
+def _has_objects_to_hold_out(stimuli: pd.DataFrame) -> bool:
+    """Whether at least two categories have several objects."""
+    return bool((stimuli.groupby("category")["object"].nunique() > 1).sum() > 1)
