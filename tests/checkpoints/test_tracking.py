@@ -154,11 +154,10 @@ def test_the_stage_scores_each_checkpoints_own_weights(run_stage, tmp_path):
 
 @pytest.mark.pipeline
 def test_the_last_checkpoint_scores_as_the_trained_model_does_in_fit_rsa(root):
-    layers = json.loads((root / "metrics/rsa/objects92.json").read_text())["IT"]["models"]["ventral"][
-        "layers"
-    ]
+    rsa = json.loads((root / "metrics/rsa/objects92.json").read_text())
     scores = Store(root / "data/results/objects92/checkpoints/ventral.zarr").table("scores")
     last = scores[scores["step"] == scores["step"].max()]
-    assert len(last) == 6
+    assert len(last) == 4 * 6
     for row in last.itertuples():
+        layers = rsa[row.roi]["models"]["ventral"]["layers"]
         assert row.score == pytest.approx(layers[row.layer][row.measure], abs=0.002)

@@ -9,6 +9,8 @@ from sklearn.svm import LinearSVC
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import Store, write_store
 from brainlayers.fmri.beta_store import BetaStore
+from brainlayers.fmri.betas.subject import spared_voxels
+from brainlayers.fmri.grid import Grid
 from brainlayers.fmri.summary import SubjectStores, summarise
 from brainlayers.report.page.sections.fmri import build
 from tests.helpers import drawn
@@ -144,3 +146,10 @@ def test_the_stages_decode_haxby_under_default_settings(run_stage, example, tmp_
     assert (
         cross_val_score(classifier, repeats.reshape(96, -1), np.arange(96) % 8, cv=KFold(12)).mean() >= 0.55
     )
+
+
+@pytest.mark.parametrize(("width", "spared"), [(2, 4), (5, 5), (6, None)])
+def test_an_rois_rim_stays_out_of_the_noise_pool_while_that_leaves_enough(width, spared):
+    in_roi = np.isin(np.arange(10), 2 + np.arange(width))
+    found = spared_voxels(in_roi, Grid(np.ones((10, 1, 1), bool), np.eye(4)))
+    assert (found if found is None else found.sum()) == spared

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.ndimage import binary_dilation
 
 from brainlayers.core.arrays import Array
 from brainlayers.core.errors import InputError, listing
@@ -21,6 +22,7 @@ from brainlayers.fmri.betas.glmdenoise import (
 from brainlayers.fmri.betas.hrf_delay import DELAYS, choose_delay
 from brainlayers.fmri.betas.settings import BetaSettings
 from brainlayers.fmri.bold_store import BoldStore, StoredRun
+from brainlayers.fmri.grid import Grid
 from brainlayers.fmri.nuisance import nuisance_regressors
 from brainlayers.numerics.glm.design import design_matrix, peak_response
 from brainlayers.numerics.reliability import reliability
@@ -30,6 +32,7 @@ from brainlayers.runtime.limits import require_memory
 _MIN_RESPONSE = 0.3  # Of a whole response's height: a run that ends sooner has not measured it.
 _MIN_STIMULI = 3  # For a correlation.
 _MOST_SPARED = 0.5  # Of the brain. Larger ROIs would leave too small a noise pool.
+_MOST_SPARED_WITH_RIM = 2 / 3
 
 _Denoiser = Callable[[list[StoredRun], list[Array]], Denoised]
 
@@ -57,7 +60,7 @@ def estimate_betas(bold: BoldStore, masks: xr.DataArray, settings: BetaSettings,
         raise InputError(f"The ROIs were not defined on {bold.path}. Run define_rois again.")
     in_roi = masks.any("roi").values
     runs, voxels = bold.runs("main"), np.flatnonzero(in_roi)
-    spared = in_roi if settings.rois_outside_pool and in_roi.mean() <= _MOST_SPARED else None
+    spared = spared_voxels(in_roi, bold.grid) if settings.rois_outside_pool else None
     denoise = partial(_denoise, settings.max_components, spared)
     events = pd.concat([run.events for run in runs])
     check_repeats(bold.subject, [run.events for run in runs], settings)
@@ -89,6 +92,14 @@ def estimate_betas(bold: BoldStore, masks: xr.DataArray, settings: BetaSettings,
     data = data.drop_vars("brain")
     for roi, mask in zip(masks["roi"].values, masks.values, strict=True):
         write_roi(store, str(roi), data.isel(unit=mask[voxels]))
+
+
+def spared_voxels(in_roi: Array, grid: Grid) -> Array | None:
+    """Those kept out of the noise pool: the ROIs, and the rim into which aligning the runs spreads them."""
+    if in_roi.mean() > _MOST_SPARED:
+        return None
+    with_rim = binary_dilation(grid.volume(in_roi, outside=0))[grid.mask]
+    return with_rim if with_rim.mean() <= _MOST_SPARED_WITH_RIM else in_roi
 
 
 def check_repeats(subject: str, events: list[pd.DataFrame], settings: BetaSettings) -> None:
