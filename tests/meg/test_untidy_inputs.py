@@ -259,3 +259,10 @@ def test_check_shows_epochs_of_unlike_rates(study, noise):
     save_epochs(study, noise, subject="sub-02", rate=200)
     with pytest.raises(InputError, match="different time samples"):
         check(study, ["sub-01", "sub-02"])
+
+
+def test_trigger_values_are_classes_where_they_say_more_than_the_type(tmp_path):
+    rows = EVENTS | {"value": [11, 12] * 6}
+    assert "value" not in events_of(tmp_path, rows).trials
+    found = events_of(tmp_path, rows | {"trial_type": "stimulus"}).trials
+    assert found["value"].tolist() == ["code 11", "code 12"] * 6

@@ -30,6 +30,7 @@ _MOST_MARKERS = 0.15
 # In BIDS events these describe the trigger, though in the metadata of epochs they could mean anything.
 _TRIGGER_COLUMNS = ["duration", "value", "trigger", "channel", "ch_names", "hed"]
 _TYPE_COLUMNS = ["trial_type", "value", "type", "event_type"]
+_MOST_CODES = 20
 _LONGEST_RESPONSE = 30.0
 _FILLS_THE_RUN = 0.8
 
@@ -85,6 +86,10 @@ def read_events(
         )
 
     unused = [title for title in _TRIGGER_COLUMNS if title not in naming]
+    if "value" in unused and "value" in table and _codes_conditions(table[wanted], naming):
+        # As text, since codes are classes and not amounts.
+        table["value"] = "code " + table["value"]
+        unused.remove("value")
     trials = _one_row_each(table[wanted].drop(columns=unused, errors="ignore"), naming, ignored, path)
     trials = _with_responses(trials, table[response & ~wanted])
     trials["onset"] += study.trigger_delay
@@ -94,6 +99,15 @@ def read_events(
     # A boundary's duration is how much was cut out, so only its onset counts.
     joins = np.append(spans[join, 0], spans[join & bad, 1])
     return Events(with_stimuli(trials, stimuli, path, study), spans[bad], joins, +ignored)
+
+
+def _codes_conditions(trials: pd.DataFrame, naming: list[str]) -> bool:
+    """Whether `value` tells apart trials that have the same names, as where every type is `stimulus`."""
+    names = trials.filter(naming)
+    more = len(names.join(trials["value"].dropna(), how="inner").drop_duplicates()) > len(
+        names.drop_duplicates()
+    )
+    return more and trials["value"].nunique() <= _MOST_CODES
 
 
 def counts_samples(table: pd.DataFrame, n_samples: int, rate: float, path: Path) -> bool:

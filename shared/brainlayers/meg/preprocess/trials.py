@@ -101,4 +101,4 @@ def _event_images(events: pd.Series, stimuli: pd.DataFrame) -> pd.Series:
     """MNE's event names as stimulus IDs where they are any, whole or in their last tag."""
     tags = events.str.rpartition("/")[2]
     known = identify({*events.dropna(), *tags.dropna()}, stimuli)
-    return events.map(known).fillna(tags.map(known)).fillna(events).astype("str")
+    return events.map(known).astype("str").fillna(tags.map(known).astype("str")).fillna(events).astype("str")
