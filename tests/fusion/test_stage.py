@@ -274,12 +274,12 @@ def test_epochs_sorted_by_category_are_refused_unless_drift_is_kept_and_an_unrel
     shown, data = study.trials()
     study.add_epochs(data[np.argsort(shown)], metadata=pd.DataFrame({"stimulus_id": IDS[np.sort(shown)]}))
     study.preprocess()
-    for refused in (study.fuse, lambda: check_fusion(tmp_path / "study", "sub-1", MegStudy(), 4)):
+    for refused in (study.fuse, lambda: check_fusion(tmp_path / "study", ["sub-1"], MegStudy(), 4)):
         with pytest.raises(InputError, match=r"sub-1 are ordered by their categories.*drift_terms to 0"):
             refused()
     store = study.fuse(drift_terms=0)
     assert store.attrs["metrics"]["rois"]["IT"]["peak_ms"] == pytest.approx(180, abs=10.1)
-    assert store.attrs["metrics"]["rois"]["V1"]["p"] <= 0.05
+    assert store.attrs["metrics"]["rois"]["V1"]["p"] is None
     assert store.attrs["metrics"]["rois"]["V1"]["peak_ms"] is None
     assert list(store.table("shared")["roi"]) == ["IT"]
 

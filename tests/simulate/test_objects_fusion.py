@@ -48,9 +48,10 @@ def test_nothing_matches_before_the_stimulus(fusion):
     assert fusion.table("matches")["p_before_stimulus"].min() > 0.05
 
 
-def test_the_undriven_area_matches_nothing(fusion):
+def test_no_match_is_claimed_for_the_undriven_area(fusion):
     print(fusion.attrs["metrics"]["rois"]["undriven"])
-    assert fusion.attrs["metrics"]["rois"]["undriven"]["p"] > 0.05
+    assert fusion.attrs["metrics"]["rois"]["undriven"]["p"] is None
+    assert "undriven" not in set(fusion.table("clusters")["roi"])
 
 
 def test_the_undriven_area_gets_no_latency_and_no_share(fusion):

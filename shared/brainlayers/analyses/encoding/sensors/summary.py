@@ -13,6 +13,7 @@ from brainlayers.analyses.encoding.model.summary import BOOTSTRAPS, INFLATION, r
 from brainlayers.analyses.encoding.sensors.responses import SensorTargets
 from brainlayers.core.arrays import Array
 from brainlayers.numerics.stats.bootstrap import Scores, object_counts
+from brainlayers.numerics.stats.latency import peak_samples
 from brainlayers.numerics.stats.significance import ALPHA, MaxTest
 
 _BEST = "model best_layer peak_score peak_ms share_of_ceiling p tied_layers"
@@ -53,7 +54,7 @@ def summarise_sensors(
         | {"time": sensors.times, "subject": sensors.subjects},
     )
 
-    entries, peak = np.arange(len(fits)), curves["score"].argmax(axis=1)
+    entries, peak = np.arange(len(fits)), peak_samples(curves["score"], sensors.times)
     peaks = pd.DataFrame(names | {"score": curves["score"][entries, peak], "p": p[entries, peak]})
     found = ~(peaks["p"] > ALPHA) & testable
     peaks.insert(3, "peak_ms", np.where(found, (1000 * sensors.times[peak]).round(3), np.nan))

@@ -79,9 +79,7 @@ class Matcher:
         if missing := np.isnan(target.rdm).sum():
             notes.append(f"{target} lacks {missing} of {len(target.rdm)} pairs, and is matched on the rest.")
         if not target.reliable:
-            notes.append(
-                f"{target} has no reliable RDM of its own, so it gets no latency, even if it matches."
-            )
+            notes.append(f"{target} has no reliable RDM of its own, so its match is not tested.")
         plain = plain_course(target.rdm, recorded, self.counts, seed)
         if rdms is None or not self.settings.weighted:
             return Match(target, plain), notes
@@ -93,7 +91,7 @@ class Matcher:
     def _require_memory(self, n_others: int, layers: Sequence[tuple[str, Layer]]) -> None:
         n_subjects, n_times, _ = self.recordings.rdms.shape
         settings, n_targets = self.settings, n_others + len(layers)
-        for model, layer in layers:
+        for model, layer in layers if settings.weighted else ():
             require_ridge_memory(len(self.recordings.objects), layer.shape[0], f"{model}'s {layer.name}")
         kept = (16 * n_subjects + 24) * settings.bootstraps + 16 * settings.permutations
         # One layer's fit holds a few copies of the RDMs, and its predictions for each division into folds.

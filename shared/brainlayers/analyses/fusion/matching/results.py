@@ -57,6 +57,7 @@ def fuse(
     targets, times = [match.target for match in matches], recordings.times
     z = relabelled_matches(matcher.group, np.array([target.rdm for target in targets]), matcher.orders)
     p = cluster_p(list(z), [match.plain.by_subject for match in matches], times, settings.seed)
+    p[[not target.reliable for target in targets]] = np.nan
     parts = distinct_parts(np.array([t.unranked for t in targets]), np.array([t.model for t in targets]))
     _write_plain(store, matcher, matches, parts, p)
     tested = {"unweighted": (targets, p)}

@@ -34,7 +34,7 @@ def match_row(
 ) -> Row:
     """The summary of a `course` whose p-values and `upper` ceiling are given at `times`, in seconds.
 
-    A curve that is nowhere significant has no latencies, nor has an unreliable ROI.
+    A curve that is nowhere significant has no latencies.
     """
     ms, after = (1000 * times).round(6), after_event(times)
     found = {"peak_score": peak_score(course, ms), "peak_ms": peak_time(course, ms)}
@@ -46,7 +46,7 @@ def match_row(
             found["peak_ms"] = found["distinct_ms"]
             (peak,) = np.flatnonzero(ms == found["peak_ms"][0])
             found["peak_score"] = np.append(distinct.mean[peak], distinct.band[:, peak])
-    timed = p[after].min() <= ALPHA and target.reliable
+    timed = p[after].min() <= ALPHA
     row: Row = _names(target)
     for name, values in found.items():
         kept = values if timed or name == "peak_score" else np.full(3, np.nan)
