@@ -15,6 +15,7 @@ from brainlayers.project.studies import add_study, remove_study
 
 STAGE = "stages/index_study.py"
 STIMULI = "stimulus_id,stim_file,category\na,a.png,x\nb,b.png,y\nc,a.png,x\nd,b.png,y\n"
+STIMULI += "".join(f"a{n},a.png,x\nb{n},b.png,y\n" for n in range(3))
 IMAGES = ["stimuli.tsv", "a.png", "b.png"]
 
 

@@ -320,10 +320,11 @@ def test_contradictory_stimuli_are_refused(study):
         read_brain(study.responses, mixed, RsaSettings())
 
 
-def test_too_few_permutations_for_the_number_of_rois_are_refused(study):
+def test_a_reliable_roi_passes_among_more_rois_than_the_permutations_allow_for(study):
     brain = read_brain(study.responses, study.stimuli, RsaSettings())
-    with pytest.raises(InputError, match=r"none of 12 ROIs .* at least 240"):
-        analyse(replace(brain, regions=brain.regions * 6), [], RsaSettings.model_validate(QUICK))
+    regions = [replace(region, name=str(n)) for n, region in enumerate(brain.regions * 6)]
+    tables = analyse(replace(brain, regions=regions), [], RsaSettings.model_validate(QUICK)).tables
+    assert tables["rois"]["ranked"].tolist() == [region.name == "LOC" for region in brain.regions * 6]
 
 
 def test_a_job_too_large_for_memory_is_refused(study, monkeypatch):

@@ -117,7 +117,9 @@ def read_brain(
     """
     given = {roi: store.patterns(roi) or store.rdms(roi) for roi in store.rois}
     arrays = [a for data in given.values() for a in (data.values() if isinstance(data, dict) else [data])]
-    design = _design({str(name) for a in arrays if a is not None for name in a["stimulus"].values}, stimuli)
+    design = object_table(
+        {str(name) for a in arrays if a is not None for name in a["stimulus"].values}, stimuli
+    )
     reader = _Reader(design, settings, shuffle)
     regions = []
     for roi, data in given.items():
@@ -135,14 +137,17 @@ def read_brain(
     return Brain(design, usable, reader.notes)
 
 
-def _design(shown: set[str], stimuli: pd.DataFrame | None) -> ObjectTable:
+def object_table(shown: set[str], stimuli: pd.DataFrame | None) -> ObjectTable:
     if stimuli is None:
         stimuli = pd.DataFrame({"object": sorted(shown)}, index=sorted(shown))
     require_listed(shown, stimuli.index)
     table = stimuli.loc[sorted(shown)]
     object_of, objects = pd.factorize(table["object"], sort=True)
     if len(objects) < 3:
-        raise InputError(f"RSA needs at least 3 objects, and the study has only {listing(objects)}.")
+        raise InputError(
+            f"RSA needs at least 3 objects, and the study has only {listing(objects)}. Name each image as an "
+            "object of its own, or take the study out of run.rsa and run.ceilings."
+        )
     categories = None
     if "category" in table:
         named = table.groupby("object")["category"]

@@ -23,8 +23,8 @@ def _categories(study: PlannedStudy) -> Iterator[Check]:
 
 def _trials(study: PlannedStudy) -> Iterator[Check]:
     drift_terms = study.params.fuse_modalities.drift_terms
-    for subject in [] if study.name in study.params.run.time_rdms else study.meg:
-        yield check("analyses.fusion.check:check_fusion", study.folder, subject, study.own.meg, drift_terms)
+    if study.name not in study.params.run.time_rdms:
+        yield check("analyses.fusion.check:check_fusion", study.folder, study.meg, study.own.meg, drift_terms)
 
 
 ANALYSES = (
@@ -36,7 +36,7 @@ ANALYSES = (
         settings={
             "fit_rsa": ("matching.settings:RsaSettings", "Unweighted and weighted RSA, and their tests.")
         },
-        checks=_images,
+        checks=lambda study: [*_images(study), check("project.checks:check_objects", study)],
         result="rsa",
         section="rsa",
         models="rsa_models",
@@ -46,6 +46,7 @@ ANALYSES = (
         "Studies with responses but no images: RDMs and noise ceilings only.",
         needs=("fmri|given",),
         applies=lambda has: not has.n_images,
+        checks=lambda study: [check("project.checks:check_objects", study)],
         result="rsa",
         section="rsa",
     ),
@@ -87,9 +88,7 @@ ANALYSES = (
             )
         },
         checks=lambda study: [
-            check(
-                "analyses.encoding.check:check_sensor_encoding", study.folder, subject, study.own.meg
-            )
+            check("analyses.encoding.check:check_sensor_encoding", study.folder, subject, study.own.meg)
             for subject in study.meg
         ],
         result="sensor_encoding",
@@ -141,7 +140,7 @@ ANALYSES = (
         "Studies whose subjects' decoding is summarised.",
         needs=("meg",),
         # Trials that only name their image are there for their RDMs, and have nothing to decode.
-        unasked=lambda has: has.features or not has.trials_name_images,
+        unasked=lambda has: has.decodable_trials or not has.trials_name_images,
         settings={
             "summarise_decoding": (
                 "analyses.decoding.group.settings:SummarySettings",
@@ -203,6 +202,7 @@ ANALYSES = (
         applies=lambda has: (
             has.n_images and has.features and (has.meg or not (has.responses or has.time_rdms))
         ),
+        unasked=lambda has: has.decodable_images or not has.meg,
         settings={
             "project_sensors": (
                 "analyses.virtual_sensors.layers.settings:SensorSettings",
@@ -211,11 +211,7 @@ ANALYSES = (
         },
         checks=lambda study: [
             check("project.checks:check_images", study.folder, []),
-            check(
-                "analyses.virtual_sensors.layers.feature_table:read_features",
-                study.folder,
-                study.params.project_sensors.features,
-            ),
+            check("project.checks:check_features", study.folder, study.params.project_sensors),
         ],
         result="sensors/{model}",
         section="sensors",
@@ -231,6 +227,7 @@ ANALYSES = (
                 "The single-layer, recurrent and deep toys, and the 14-edge model.",
             )
         },
+        checks=lambda study: [check("project.checks:check_characters", study.folder)],
         result="toy_models",
         section="toy_models",
     ),

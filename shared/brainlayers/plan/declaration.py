@@ -29,7 +29,11 @@ class Holdings:
     objects_to_hold_out: bool
     anatomy: bool
     behaviour: bool
+    decodable_images: bool
+    """Whether one of the `features` can be decoded from a network's layers."""
     trials_name_images: bool = False
+    decodable_trials: bool = False
+    """Whether there is more to decode from M/EEG than which image was shown."""
 
     @property
     def responses(self) -> bool:

@@ -5,9 +5,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from brainlayers.analyses.virtual_sensors.features import make_features
+from brainlayers.analyses.virtual_sensors.layers.feature_table import read_features
+from brainlayers.analyses.virtual_sensors.layers.settings import SensorSettings
+from brainlayers.analyses.virtual_sensors.toy_results import displays_of
 from brainlayers.core.errors import InputError, gather, listing, noting, refuse
 from brainlayers.core.params import read_params, user_path, validate
 from brainlayers.examples.rendering.fonts.search import font_files
+from brainlayers.fmri.preprocess.runs import describe_runs
+from brainlayers.matching.brain import object_table
 from brainlayers.matching.settings import check_partial_out
 from brainlayers.networks.check import check_model
 from brainlayers.networks.controls.animacy import why_no_animacy
@@ -18,7 +24,8 @@ from brainlayers.plan.run import studies_under, subjects_of
 from brainlayers.project.consistency import inconsistencies
 from brainlayers.project.raw_data import endangered_files, generated_folders
 from brainlayers.project.settings import Parameters
-from brainlayers.study.files.stimuli import STIMULI_FILE, image_paths, read_stimuli
+from brainlayers.study.files.stimuli import STIMULI_FILE, image_paths, known_stimuli, read_stimuli
+from brainlayers.study.given.files import read_given
 from brainlayers.study.images import load_image
 from brainlayers.study.listing.layout import find_parts, subjects_with
 
@@ -93,3 +100,25 @@ def check_images(folder: Path, controls: list[str]) -> None:
     stimuli = read_stimuli(folder)
     checks: list[Check] = [partial(load_image, path) for path in image_paths(stimuli, folder)]
     refuse(gather(checks + [partial(why_no_animacy, stimuli, folder)] * ("animacy" in controls)))
+
+
+def check_objects(study: PlannedStudy) -> None:
+    """That the stimuli which have responses make an RDM."""
+    shown: set[str] = set()
+    for subject in study.bold:
+        runs = describe_runs(study.folder, subject, study.own.bold, study.params.preprocess_fmri)
+        shown.update(*(run.events["name"] for run in runs if run.role == "main"))
+    if study.name in study.params.run.given:
+        given = read_given(study.folder)
+        shown.update(*(own.stimuli for own in given.rdms.values()))
+        shown.update(*(own.stimuli for roi in given.responses.values() for own in roi.values()))
+    if shown:
+        object_table(shown, known_stimuli(study.folder))
+
+
+def check_features(folder: Path, settings: SensorSettings) -> None:
+    make_features(read_features(folder, settings.features), settings.n_folds, settings.seed)
+
+
+def check_characters(folder: Path) -> None:
+    displays_of(read_stimuli(folder)["object"], folder / STIMULI_FILE)

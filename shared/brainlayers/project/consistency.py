@@ -67,6 +67,10 @@ def _unknown_models(params: Any) -> Iterator[str]:
     )
     yield from _undefined("score_models", params.score_models.own_names, "own_models", params.own_models)
     yield from _repeated(_ANY_MODEL, defined)
+    for name in sorted({*params.run.rsa_models} & {*params.extract_controls.models}):
+        yield f"run.rsa_models names '{name}', which is a control model's name too. Rename the network."
+    if params.run.time_rsa and not (params.run.rsa_models or params.extract_controls.models):
+        yield "run.rsa_models is empty. Name a network, or take the studies out of run.time_rsa."
 
 
 def _unknown_subjects(params: Any, run: Run) -> Iterator[str]:

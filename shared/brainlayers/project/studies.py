@@ -85,10 +85,10 @@ def _enter_recordings(entry: Any, folder: Path, found: Holdings, params: Path) -
         meg = propose(folder, found.meg, study, validate(entry.get("decode") or {}, StudyFeatures, params))
         settings = {"meg": meg.meg.model_dump(mode="json"), "decode": meg.decode.model_dump(mode="json")}
         params_file.update(entry, settings)
-        found = replace(found, meg=list(meg.subjects))
+        found = replace(found, meg=list(meg.subjects), decodable_trials=meg.decodable)
         remarks += meg.lines
         if found.n_images and not found.time_rdms:
-            obstacles = gather(partial(check_fusion, folder, subject, meg.meg) for subject in found.meg)
+            obstacles = gather([partial(check_fusion, folder, found.meg, meg.meg)])
             found = replace(found, trials_name_images=not obstacles)
             remarks += [
                 f"Not {'fused' if found.responses else 'matched with layers'}: {o}" for o in obstacles[:1]

@@ -6,8 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from brainlayers.analyses.virtual_sensors.layers.settings import SensorSettings
 from brainlayers.core.errors import listing
+from brainlayers.numerics.decoder.targets import make_targets
 from brainlayers.plan.declaration import Holdings
+from brainlayers.study.features import typed
 from brainlayers.study.files.stimuli import STIMULI_FILE, known_stimuli
 from brainlayers.study.listing.layout import find_parts, not_subjects, subjects_with
 
@@ -27,9 +30,10 @@ def survey(folder: Path) -> Holdings:
     parts = find_parts(folder)
     table = known_stimuli(folder)
     stimuli = pd.DataFrame() if table is None else table
+    features = stimuli.drop(columns=["stim_file", "object"], errors="ignore")
     return Holdings(
         n_images=len(stimuli.get("stim_file", [])),
-        features=[column for column in stimuli if column not in ("stim_file", "object")],
+        features=list(features),
         bold=subjects_with("bold", parts),
         meg=subjects_with("meg", parts),
         given=[file for file in parts.get("given", []) if file.suffix != ".tsv"],
@@ -37,6 +41,7 @@ def survey(folder: Path) -> Holdings:
         objects_to_hold_out="category" in stimuli and _has_objects_to_hold_out(stimuli),
         anatomy=any(file.name.endswith(("fwd.fif", "trans.fif")) for file in parts.get("anatomy", [])),
         behaviour="behaviour" in parts,
+        decodable_images=bool(make_targets(features.apply(typed), SensorSettings().n_folds)[0]),
     )
 
 

@@ -9,13 +9,15 @@ import mne
 import pandas as pd
 
 from brainlayers.core.errors import InputError, listing
-from brainlayers.meg.labels.settings import StudyFeatures
+from brainlayers.meg.labels.images import shown_images
+from brainlayers.meg.labels.settings import DecodeSettings, StudyFeatures
 from brainlayers.meg.preprocess.events import counts_samples
 from brainlayers.meg.preprocess.ready_epochs import read_metadata
 from brainlayers.meg.preprocess.subject import read_trials
 from brainlayers.meg.preprocess.trials import image_column, with_all_features
 from brainlayers.meg.recordings.files import all_runs, epochs_file, find_runs, read_header
 from brainlayers.meg.recordings.settings import MegStudy
+from brainlayers.numerics.decoder.targets import make_targets
 from brainlayers.study.files.stimuli import NAMING_COLUMNS, known_stimuli
 from brainlayers.study.files.tables import read_table
 from brainlayers.study.listing.participants import main_task, tasks_done, who_did
@@ -32,6 +34,8 @@ class MegEntry:
     decode: StudyFeatures
     subjects: list[str]
     """Those who did the task."""
+    decodable: bool = False
+    """Whether the trials have a feature to decode, other than the name of their image."""
     lines: list[str] = field(default_factory=list)
     """What was chosen and who was left out, for the user."""
 
@@ -80,10 +84,18 @@ def _read_columns(folder: Path, entry: MegEntry) -> None:
 
 def _choose_features(folder: Path, entry: MegEntry) -> None:
     if entry.decode.features is not None:
+        entry.decodable = bool(entry.decode.features)
         return
     trials, features = with_all_features(read_trials(folder, entry.subjects[0], entry.meg), folder)
     reasons = {name: why for name in features.columns if (why := _why_not(features[name], trials["run"]))}
-    if reasons and (others := [name for name in features.columns if name not in reasons]):
+    others = [name for name in features.columns if name not in reasons]
+    images = shown_images(trials, entry.subjects[0])
+    names = features.get("event") if images is None else images
+    entry.decodable = any(
+        names is None or not 0 < names.nunique() <= len(target.classes)
+        for target in make_targets(features[others], DecodeSettings().n_folds)[0]
+    )
+    if reasons and others:
         entry.decode = entry.decode.model_copy(update={"features": others})
         left_out = listing(f"{name} ({why})" for name, why in reasons.items())
         entry.lines.append(f"decode.features leaves out {left_out}.")

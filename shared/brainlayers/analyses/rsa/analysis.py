@@ -14,7 +14,6 @@ from brainlayers.analyses.rsa.reliability import (
     RoiReliability,
     ceiling_table,
     judge_regions,
-    require_permutations,
     roi_table,
 )
 from brainlayers.analyses.rsa.stacking import all_layers_table
@@ -54,7 +53,6 @@ class Analysis:
 
 
 def analyse(brain: Brain, models: Sequence[LayerStore], settings: RsaSettings) -> Analysis:
-    require_permutations(brain.regions, settings.permutations)
     fitter, regions = Fitter(brain, settings), brain.regions
     counts = object_counts(len(brain.design.objects), settings.bootstraps, settings.seed)
     with workers():

@@ -8,10 +8,8 @@ import numpy as np
 import pandas as pd
 
 from brainlayers.core.arrays import Array
-from brainlayers.core.errors import InputError
 from brainlayers.matching.brain import Region, distance_table
 from brainlayers.matching.settings import RsaSettings
-from brainlayers.numerics.rdms.permutation import MIN_OBJECTS_PERMUTED
 from brainlayers.numerics.stats.significance import ALPHA, holm
 from brainlayers.numerics.weighting.ceilings import (
     Ceilings,
@@ -37,21 +35,13 @@ class RoiReliability:
     """By measure."""
 
 
-def require_permutations(regions: Sequence[Region], n_permutations: int) -> None:
-    """Refuse a test so coarse that, after Holm's correction, no ROI could pass it."""
-    large = [region for region in regions if region.n_objects >= MIN_OBJECTS_PERMUTED]
-    n_tested = sum(len(region.rdms) > 1 or region.halves is not None for region in large)
-    if n_tested / (1 + n_permutations) > ALPHA:
-        raise InputError(
-            f"With {n_permutations} permutations, none of {n_tested} ROIs could have a significant noise "
-            f"ceiling. Raise fit_rsa.permutations to at least {round(n_tested / ALPHA)}."
-        )
-
-
 def judge_regions(
     regions: Sequence[Region], test_sets: Sequence[list[Array]], counts: Array, settings: RsaSettings
 ) -> list[RoiReliability]:
     """`test_sets` holds each ROI's pairs of the weighted fit's folds, and `counts` the bootstrap samples."""
+    # With fewer, no ROI of a large atlas could pass after Holm's correction.
+    enough = max(settings.permutations, round(len(regions) / ALPHA))
+    settings = settings.model_copy(update={"permutations": enough})
     # Workers need no patterns.
     jobs = [
         (replace(region, patterns=()), region.distance, own)

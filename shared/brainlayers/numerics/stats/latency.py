@@ -50,7 +50,8 @@ def order_p(first: Array, second: Array, resolution: float) -> float:
 def shared_times(grids: Mapping[str, Array], study: str | None) -> Array:
     """The samples, in seconds, that all subjects' `grids` have. None of them may have more in between."""
     common = reduce(np.intersect1d, grids.values())
-    if len(common) and all(
+    # Grids of any two rates meet at time 0.
+    if len(common) >= min(2, max(map(len, grids.values()))) and all(
         np.sum((g >= common[0]) & (g <= common[-1])) == len(common) for g in grids.values()
     ):
         return common

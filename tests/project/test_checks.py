@@ -1,0 +1,96 @@
+"""What `add` enters can run, and what cannot run, `check` shows. All data are simulated."""
+
+import mne
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from brainlayers.project import params_file
+from brainlayers.project.checks import find_problems
+from brainlayers.project.studies import add_study
+
+IDS = [f"{n:03}" for n in range(16)]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "study/epochs").mkdir(parents=True)
+    Image.new("L", (8, 8)).save(tmp_path / "study/a.png")
+    return write_stimuli(tmp_path / "study")
+
+
+def write_stimuli(folder, **columns):
+    table = pd.DataFrame({"stimulus_id": IDS, "stim_file": "a.png", **columns})
+    table.to_csv(folder / "stimuli.tsv", sep="\t", index=False)
+    return folder
+
+
+def write_epochs(folder, subject="sub-1", ids=IDS, rate=50, **columns):
+    rng = np.random.default_rng(0)
+    shown = np.concatenate([rng.permutation(ids) for _ in range(6)])
+    metadata = pd.DataFrame(
+        {"stimulus_id": shown} | {k: rng.choice(v, len(shown)) for k, v in columns.items()}
+    )
+    data, info = rng.normal(size=(len(shown), 3, 10)), mne.create_info(3, rate, "eeg")
+    mne.EpochsArray(data, info, metadata=metadata).save(folder / f"epochs/{subject}-epo.fif")
+
+
+def entered(repo, folder, **changes):
+    """The keys of `run` that `add` fills, and what `check` says after these `changes` to sections."""
+    add_study(repo, "mine", folder)
+    params = params_file.load(repo / "params.yaml")
+    keys = {key for key, entries in params["run"].items() if entries and not key.endswith("_models")}
+    for section, entries in changes.items():
+        params[section].update(entries)
+    params_file.save(params, repo / "params.yaml")
+    return keys, "\n".join(find_problems(repo / "params.yaml"))
+
+
+@pytest.mark.parametrize(
+    ("of_images", "of_trials", "more"),
+    [
+        ({"note": "same", "name": [f"thing {n}" for n in IDS]}, {}, ""),
+        ({}, {"choice": ["left", "right"]}, "decoding"),
+        ({"category": ["a", "b"] * 8}, {}, "decoding sensors order"),
+    ],
+)
+def test_decoding_is_entered_just_where_there_is_a_feature(repo, folder, of_images, of_trials, more):
+    write_epochs(write_stimuli(folder, **of_images), **of_trials)
+    assert entered(repo, folder) == ({"meg", "time_rsa", *more.split()}, "")
+
+
+def test_subjects_must_share_objects(repo, folder):
+    write_epochs(folder, "sub-1", IDS[:8])
+    write_epochs(folder, "sub-2", IDS[8:])
+    keys, problems = entered(repo, folder, run={"time_rsa": ["mine"]})
+    assert "time_rsa" not in keys and "share 0" in problems
+
+
+def test_rates_that_meet_only_at_time_zero_are_refused(repo, folder):
+    write_epochs(folder, "sub-1", rate=250)
+    write_epochs(folder, "sub-2", rate=256)
+    assert "different time samples" in entered(repo, folder)[1]
+
+
+def test_two_objects_make_no_rdm(repo, folder):
+    (write_stimuli(folder, object=["face", "house"] * 8) / "responses/sub-1").mkdir(parents=True)
+    np.save(folder / "responses/sub-1/V1.npy", np.random.default_rng(0).normal(size=(16, 5)))
+    assert "at least 3 objects, and the study has only face, house" in entered(repo, folder)[1]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"run": {"toy_models": ["mine"]}}, "the toy models see morphed characters"),
+        ({"run": {"sensors": ["mine"]}}, "note was not decoded"),
+        ({"run": {"rsa_models": []}, "extract_controls": {"models": []}}, "run.rsa_models is empty"),
+        (
+            {"run": {"rsa_models": ["pixels"]}, "models": {"pixels": {"architecture": "resnet18"}}},
+            "a control model's name",
+        ),
+    ],
+)
+def test_a_plan_that_would_fail_late_is_refused(repo, folder, changes, message):
+    write_epochs(write_stimuli(folder, note="same"))
+    assert message in entered(repo, folder, **changes)[1]
