@@ -15,10 +15,9 @@ from brainlayers.matching.brain import read_brain
 from brainlayers.matching.settings import RsaSettings
 from brainlayers.networks.layer_store import Label, LayerStore
 from brainlayers.numerics.depth.preferred import N_WINDOWS
-from brainlayers.report.page.depth import add_depth
 from brainlayers.report.page.parts import Section
+from brainlayers.report.page.rsa_additions import add_depth, add_unique_variance
 from brainlayers.report.page.sections.scorecard import build
-from brainlayers.report.page.unique_variance import add_unique_variance
 from brainlayers.report.scorecard.results import scored_results, write_scorecard
 from brainlayers.report.scorecard.settings import ScorecardSettings
 from brainlayers.study import response_store

@@ -8,10 +8,16 @@ import matplotlib
 
 from brainlayers.core.store import Store
 from brainlayers.report.page import sections
-from brainlayers.report.page.first_release import earlier_section
-from brainlayers.report.page.parts import Section
+from brainlayers.report.page.parts import Section, stored_tables
 from brainlayers.report.page.style import RC
 from brainlayers.runtime.progress import progress
+
+_EARLIER_METHODS = (
+    "Release 0.1.0 made this result, by the methods in its manual, and CHANGELOG.md says how today's differ. "
+    "`dvc repro` computes it again."
+)
+# By kind, the tables of the results whose measures have been defined anew. Today's words would misread them.
+_REDEFINED = {"fusion": ["matches", "shared", "subjects"], "order": ["scores"], "scorecard": ["scores"]}
 
 
 @dataclass
@@ -44,6 +50,17 @@ def build_chapters(results: Mapping[str, Store], ranking: Store) -> list[Chapter
 
 
 def build_section(store: Store) -> Section:
-    """By the module in `sections` that is named after the store's kind."""
-    build = import_module(f"{sections.__name__}.{store.kind}").build
-    return earlier_section(store, build) if store.provenance["release"] == "0.1.0" else build(store)
+    """By the module in `sections` that is named after the store's kind.
+
+    A stage run by hand may be given a result of release 0.1.0, which makes no claim to today's methods.
+    """
+    earlier = store.provenance["release"] == "0.1.0"
+    if earlier and store.kind in _REDEFINED:
+        finding = f"The {store.kind} result is from release 0.1.0, whose measures differ from today's."
+        tables = stored_tables(store, {name: f"The stored {name}." for name in _REDEFINED[store.kind]})
+        section = Section(store.kind.capitalize(), [finding], [*tables], store.attrs.get("notes", []))
+    else:
+        section = import_module(f"{sections.__name__}.{store.kind}").build(store)
+    if earlier:
+        section.methods = _EARLIER_METHODS
+    return section

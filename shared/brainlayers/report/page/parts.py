@@ -1,10 +1,12 @@
 """What a section of the report is made of. All text is plain: the page escapes it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import pandas as pd
 from matplotlib.figure import Figure as Canvas
+
+from brainlayers.core.store import Store
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,16 @@ class Section:
     """A paragraph built from the settings that ran. `references.py` lists the works that it may cite."""
 
 
-def filled_tables(captions: Mapping[str, str], read: Callable[[str], pd.DataFrame]) -> list[Table]:
-    """The tables named in `captions`, but for those in which `read` finds no rows."""
-    return [Table(name, rows, caption) for name, caption in captions.items() if len(rows := read(name))]
+def stored_tables(store: Store, captions: Mapping[str, str], *, skip_empty: bool = False) -> list[Table]:
+    """The store's tables named in `captions`, as they are."""
+    tables = [Table(name, store.table(name), caption) for name, caption in captions.items()]
+    return [table for table in tables if len(table.rows) or not skip_empty]
+
+
+def known_tables(captions: Mapping[str, str], tables: Mapping[str, pd.DataFrame]) -> list[Table]:
+    """Those named in `captions` that are there and have rows, without the columns that hold no value."""
+    return [
+        Table(name, tables[name].dropna(axis=1, how="all"), caption)
+        for name, caption in captions.items()
+        if len(tables.get(name, ()))
+    ]

@@ -21,8 +21,9 @@ def layer_profiles(scores: pd.DataFrame, ceilings: pd.DataFrame, rois: pd.DataFr
         if np.isfinite(ceiling["lower"]):
             axis.axhspan(ceiling["lower"], ceiling["upper"], color=style.CEILING, linewidth=0)
         draw_scores(axis, scores, roi)
-        # Limits follow the scores, or the wide intervals of very few subjects would flatten them.
-        axis.set_ylim(min(scores["score"].min(), 0) - 0.2, min(1, _highest(scores, ceilings) + 0.1))
+    # Limits follow the scores, or the wide intervals of very few subjects would flatten them.
+    highest = pd.concat([scores["score"] + 0.1, ceilings["upper"]]).max()
+    axes[0].set_ylim(min(scores["score"].min(), 0) - 0.2, min(1, highest + 0.1))
     return canvas
 
 
@@ -120,7 +121,3 @@ def _by_model(scores: pd.DataFrame, roi: str) -> Iterator[tuple[pd.DataFrame, st
     own = scores[scores["roi"] == roi].reset_index(drop=True)
     for number, (_, rows) in enumerate(own.groupby("model", sort=False)):
         yield rows, style.colour(number)
-
-
-def _highest(scores: pd.DataFrame, ceilings: pd.DataFrame) -> float:
-    return pd.concat([scores["score"] + 0.1, ceilings["upper"]]).max()

@@ -8,10 +8,16 @@ from matplotlib.figure import Figure as Canvas
 
 from brainlayers.core.store import Store
 from brainlayers.numerics.stats.significance import ALPHA
-from brainlayers.report.page.parts import Figure, Section, Table
+from brainlayers.report.page.parts import Figure, Section, stored_tables
 from brainlayers.report.page.rsa_figures import roi_titles
 from brainlayers.report.page.rsa_methods import centring, distances
 from brainlayers.report.page.style import colour, p_text, panels
+
+_TABLES = {
+    "gains": "The trained network's fit less the untrained one's, with its 95% interval. The values under p "
+    "are corrected for the number of layers and ROIs.",
+    "scores": "Each checkpoint's fit, with its 95% interval.",
+}
 
 
 def build(store: Store) -> Section:
@@ -31,15 +37,7 @@ def build(store: Store) -> Section:
         section.blocks.append(
             Figure(measure, _profiles(own, curves[curves["measure"] == measure], titles), caption)
         )
-    section.blocks += [
-        Table(
-            "gains",
-            gains,
-            "The trained network's fit less the untrained one's, with its 95% interval. The values under p "
-            "are corrected for the number of layers and ROIs.",
-        ),
-        Table("scores", scores, "Each checkpoint's fit, with its 95% interval."),
-    ]
+    section.blocks += stored_tables(store, _TABLES)
     brain = [*distances(rois, settings["pool_subjects"]), *centring(attrs.get("centre", False), rois, True)]
     section.methods = " ".join([*brain, _methods(scores["step"].nunique(), attrs, settings)])
     return section

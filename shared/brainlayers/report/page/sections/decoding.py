@@ -10,7 +10,7 @@ import xarray as xr
 from brainlayers.core.store import Store
 from brainlayers.numerics.stats.significance import ALPHA
 from brainlayers.report.page import decoding_figures as figures
-from brainlayers.report.page.parts import Section, Table
+from brainlayers.report.page.parts import Section, Table, stored_tables
 from brainlayers.report.page.style import in_words, joined, p_text
 
 _UNITS = {
@@ -19,6 +19,10 @@ _UNITS = {
     "stretch": "whole stretches of like trials",
     "image": "whole images or objects",
     "trial": "trials, stratified by class",
+}
+_LAST_TABLES = {
+    "subjects": "Each subject's scores and latencies, with 95% intervals from its folds.",
+    "quality": "What preprocessing found in each subject.",
 }
 
 
@@ -61,12 +65,7 @@ def build(store: Store) -> Section:
         section.blocks.append(figures.response_locked(store.read("response")))
     if (r2 := store.read("correlations")["r2"]).count() > len(features):
         section.blocks.append(figures.correlations(r2))
-    section.blocks += [
-        Table(
-            "subjects", subjects, "Each subject's scores and latencies, with 95% intervals from its folds."
-        ),
-        Table("quality", store.table("quality"), "What preprocessing found in each subject."),
-    ]
+    section.blocks += stored_tables(store, _LAST_TABLES)
     return section
 
 
@@ -124,9 +123,9 @@ def _eye_control(features: pd.DataFrame, eyes: pd.DataFrame) -> list[str]:
                 f"The eye channels alone decode {alone}, and eye movements may explain all of it: with them "
                 f"regressed out, the sensors no longer do ({left})."
             )
-    return sentences + [f"As a control, the eye channels alone do not decode {in_words(clear)}."] * bool(
-        clear
-    )
+    if clear:
+        sentences.append(f"As a control, the eye channels alone do not decode {in_words(clear)}.")
+    return sentences
 
 
 def _order(order: pd.DataFrame) -> list[str]:

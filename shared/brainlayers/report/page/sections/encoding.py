@@ -10,7 +10,7 @@ from matplotlib.figure import Figure as Canvas
 from brainlayers.core.store import Store
 from brainlayers.numerics.stats.bootstrap import generalises_over
 from brainlayers.report.page import style
-from brainlayers.report.page.parts import Figure, Section, Table, filled_tables
+from brainlayers.report.page.parts import Figure, Section, Table, stored_tables
 from brainlayers.report.page.rsa_figures import draw_scores, name_layers
 
 
@@ -39,7 +39,7 @@ def build(store: Store) -> Section:
         "scores": "P-values hold for these subjects, and are corrected for all layers and ROIs.",
         "layer_comparisons": f"Corrected for a model's pairs in each ROI. Under p, they hold for new {over}.",
     }
-    blocks += filled_tables(tables, store.table)
+    blocks += stored_tables(store, tables, skip_empty=True)
     findings = list(_findings(model, own, rois))
     return Section("Encoding of single voxels", findings, blocks, store.attrs["notes"], _methods(store, over))
 

@@ -11,7 +11,7 @@ from brainlayers.core.store import Store
 from brainlayers.numerics.stats.significance import ALPHA
 from brainlayers.report.page import fusion_figures as figures
 from brainlayers.report.page import style
-from brainlayers.report.page.parts import Section, Table, filled_tables
+from brainlayers.report.page.parts import Section, Table, known_tables
 from brainlayers.report.page.time_courses import FEW_TIMES
 
 _MOST_NAMED = 8
@@ -22,14 +22,12 @@ def build(store: Store) -> Section:
     matches, curves = store.table("matches"), store.read("curves")
     is_roi = matches["roi"].notna().to_numpy()
     layers, measures = matches[~is_roi], {"unweighted": curves.isel(target=~is_roi)}
-    tables = {"unweighted": layers}
     if "weighted_curves" in store:
-        tables["weighted"] = store.table("weighted_matches")
         measures["weighted"] = store.read("weighted_curves")
     model, deep = layers["model"].iloc[0], list(layers["model"][layers["model"].duplicated()].unique())
     title = "Fusion: where and when" if is_roi.any() else "Layers over time"
     section = Section(title, exclusions=store.attrs["notes"], methods=_methods(store))
-    section.findings = _findings(store, matches, tables, measures, model)
+    section.findings = _findings(store, matches, measures, model)
     section.blocks = [figures.best_layers(measures)]
     if deep:
         section.blocks.append(figures.all_layers(measures, deep))
@@ -57,7 +55,7 @@ def _tables(store: Store) -> list[Table]:
     tables = {name: store.table(name) for name in captions if name in store}
     if "shared" in tables:
         tables["shared"] = _most_shared(tables["shared"])
-    return filled_tables(captions, lambda name: tables.get(name, pd.DataFrame()).dropna(axis=1, how="all"))
+    return known_tables(captions, tables)
 
 
 def _most_shared(shared: pd.DataFrame) -> pd.DataFrame:
@@ -65,14 +63,11 @@ def _most_shared(shared: pd.DataFrame) -> pd.DataFrame:
     return best.drop_duplicates(["model", "layer"]).sort_index()
 
 
-def _findings(
-    store: Store,
-    matches: pd.DataFrame,
-    tables: dict[str, pd.DataFrame],
-    measures: dict[str, xr.Dataset],
-    model: str,
-) -> list[str]:
+def _findings(store: Store, matches: pd.DataFrame, measures: dict[str, xr.Dataset], model: str) -> list[str]:
     """About `model`, and the ROIs."""
+    tables = {"unweighted": matches[matches["roi"].isna()]}
+    if "weighted" in measures:
+        tables["weighted"] = store.table("weighted_matches")
     found = {name: rows[rows["model"] == model].dropna(subset="peak_ms") for name, rows in tables.items()}
     layers, rois = found["unweighted"], matches.dropna(subset=["roi", "peak_ms"])
     findings = [f"The MEG or EEG matches no layer of {model} at any time after the stimulus."]

@@ -8,28 +8,18 @@ import pandas as pd
 from brainlayers.core.store import Store
 from brainlayers.numerics.stats.significance import ALPHA
 from brainlayers.report.page import rsa_figures
-from brainlayers.report.page.depth import add_depth
-from brainlayers.report.page.parts import Figure, Section, Table, filled_tables
+from brainlayers.report.page.parts import Figure, Section, known_tables
+from brainlayers.report.page.rsa_additions import add_depth, add_unique_variance
 from brainlayers.report.page.rsa_methods import methods
 from brainlayers.report.page.style import in_words, interval_text, joined, p_text
-from brainlayers.report.page.unique_variance import add_unique_variance
 
-_TABLES = (
-    "rois",
-    "ceilings",
-    "scores",
-    "best",
-    "all_layers",
-    "layer_comparisons",
-    "model_comparisons",
-    "cka",
-)
 _KINDS = {"animal": "a brain area of another species", "behaviour": "behaviour, not a brain area"}
 Tables = dict[str, pd.DataFrame]
 
 
 def build(store: Store) -> Section:
-    tables = {name: store.table(name) for name in _TABLES if name in store}
+    captions = _captions(store)
+    tables = {name: store.table(name) for name in captions if name in store}
     # Stores of the first release lack these columns.
     for name, value in {"kind": "human", "description": "", "needs_runs": False}.items():
         tables["rois"][name] = tables["rois"].get(name, value)
@@ -50,7 +40,7 @@ def build(store: Store) -> Section:
         *_distance_findings(store, tables["rois"]),
         *_cautions(store, tables),
     ]
-    section.blocks += _tables(store, tables)
+    section.blocks += known_tables(captions, tables)
     return section
 
 
@@ -65,7 +55,8 @@ def _model_findings(store: Store, tables: Tables) -> Iterator[str]:
     tested = {"weighted": f"reweighted and tested on held-out {store.attrs['held_out']}"}
     for measure, own in fitting.groupby("measure", sort=False):
         how = tested.get(str(measure), measure)
-        yield " ".join([f"The best layer of {model}, {how}, is {_places(own)}.", *_ties(own)])
+        layers = in_words(_best_layer(row, in_full=len(own) <= 2) for row in own.to_dict("records"))
+        yield " ".join([f"The best layer of {model}, {how}, is {layers}.", *_ties(own)])
     if len(others):
         yield f"In {in_words(others['roi'])}, {model}'s best layer does not fit significantly."
     if "all_layers" in tables:
@@ -79,10 +70,6 @@ def _kinds(rois: pd.DataFrame) -> Iterator[str]:
     others = rois[rois["kind"] != "human"]
     if len(others):
         yield " ".join(f"{row['roi']} is {_KINDS[row['kind']]}." for row in others.to_dict("records"))
-
-
-def _places(best: pd.DataFrame) -> str:
-    return in_words([_best_layer(row, in_full=len(best) <= 2) for row in best.to_dict("records")])
 
 
 def _best_layer(row: dict[Any, Any], in_full: bool) -> str:
@@ -239,10 +226,11 @@ def _figures(store: Store, tables: Tables) -> Iterator[Figure]:
         )
 
 
-def _tables(store: Store, tables: Tables) -> list[Table]:
+def _captions(store: Store) -> dict[str, str]:
+    """Of the tables that the section reads, in the order in which it shows them."""
     paper = store.settings["fit_rsa"]["comparison"] == "steiger"
     test = "Steiger's test, uncorrected" if paper else "bootstrap, Holm-corrected"
-    captions = {
+    return {
         "best": "Each model's best layer, and the layers that cannot be told from it. Having been chosen, "
         "its score is a little optimistic.",
         "all_layers": "Each model's weighted fit from all its layers together, with its 95% interval.",
@@ -257,4 +245,3 @@ def _tables(store: Store, tables: Tables) -> list[Table]:
         "ceilings": "Noise ceilings with 95% intervals over objects. "
         "Weighted ones use the weighted fit's folds.",
     }
-    return filled_tables(captions, lambda name: tables.get(name, pd.DataFrame()).dropna(axis=1, how="all"))

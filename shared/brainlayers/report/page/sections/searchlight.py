@@ -15,9 +15,15 @@ from brainlayers.core.arrays import Array
 from brainlayers.core.store import Store
 from brainlayers.numerics.stats.significance import ALPHA
 from brainlayers.report.page import style
-from brainlayers.report.page.parts import Figure, Section, Table
+from brainlayers.report.page.parts import Figure, Section, stored_tables
 
 _SUBJECTS_SHOWN, _SLICES = 4, 6
+_TABLES = {
+    "subjects": "The median voxels in a sphere, and the z above which a centre is significant.",
+    "rois": "The share of each ROI's centres at which a layer is significant, the layer most often best "
+    "among those, and its share of them.",
+    "layers": "The centres at which each layer is significant, and its model's best; and its peak, in mm.",
+}
 
 
 def build(store: Store) -> Section:
@@ -26,52 +32,20 @@ def build(store: Store) -> Section:
     lead = layers["model"].iloc[0]
     whose = f" of the first {_SUBJECTS_SHOWN} subjects" if len(subjects) > _SUBJECTS_SHOWN else ""
     slices = f"Axial slices{whose}, with the subject's left on the left."
-    figures = [
-        Figure(
-            "r",
-            _slices(
-                store,
-                models[lead],
-                "best_r",
-                "Spearman's r",
-                vmin=0,
-                vmax=models[lead]["peak_r"].max().clip(0.1),
-            ),
-            f"The highest correlation of any layer of {lead}, significant or not. {slices}",
-        ),
-        *(
-            Figure(
-                f"best_layer_{number}",
-                _best_layers(store, own),
-                f"The best layer of {model}, where one is significant. {slices}",
-            )
-            for number, (model, own) in enumerate(models.items(), start=1)
-            if own["layer"].nunique() > 1 and own["best"].any()
-        ),
-    ]
-    tables = [
-        Table(
-            "subjects",
-            subjects,
-            "The median voxels in a sphere, and the z above which a centre is significant.",
-        ),
-        Table(
-            "rois",
-            rois,
-            "The share of each ROI's centres at which a layer is significant, the layer most often best "
-            "among those, and its share of them.",
-        ),
-        Table(
-            "layers",
-            layers,
-            "The centres at which each layer is significant, and its model's best; and its peak, in mm.",
-        ),
-    ]
+    highest = models[lead]["peak_r"].max().clip(0.1)
+    canvas = _slices(store, models[lead], "best_r", "Spearman's r", vmin=0, vmax=highest)
+    caption = f"The highest correlation of any layer of {lead}, significant or not. {slices}"
+    figures = [Figure("r", canvas, caption)]
+    for number, (model, own) in enumerate(models.items(), start=1):
+        if own["layer"].nunique() > 1 and own["best"].any():
+            caption = f"The best layer of {model}, where one is significant. {slices}"
+            figures.append(Figure(f"best_layer_{number}", _best_layers(store, own), caption))
     where = (
         f"The NIfTI maps are in {store.file('').as_posix()}, with a folder for each subject and model. In "
         "best_layer.nii.gz, layers have the numbers that the last table gives."
     )
     findings = list(_findings(lead, subjects, rois[rois["model"] == lead], store.attrs.get("p", 0)))
+    tables = stored_tables(store, _TABLES)
     return Section("Searchlight", findings, [where, *figures, *tables], store.attrs["notes"], _methods(store))
 
 

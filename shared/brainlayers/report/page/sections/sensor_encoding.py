@@ -11,7 +11,7 @@ from brainlayers.core.store import Store
 from brainlayers.numerics.stats.bootstrap import generalises_over
 from brainlayers.numerics.stats.significance import ALPHA
 from brainlayers.report.page import style
-from brainlayers.report.page.parts import Figure, Section, Table, filled_tables
+from brainlayers.report.page.parts import Figure, Section, Table, stored_tables
 
 _MOST_IN_LEGEND = 10
 
@@ -30,7 +30,7 @@ def build(store: Store) -> Section:
         "layer_comparisons": f"Of peaks, corrected for a model's pairs. Under p, they hold for new {over}.",
     }
     blocks: list[str | Figure | Table] = [Figure("time_courses", _time_courses(courses), caption)]
-    blocks += filled_tables(tables, store.table)
+    blocks += stored_tables(store, tables, skip_empty=True)
     findings = list(_findings(store, str(courses["model"].values[0]), over))
     return Section(
         "Encoding of sensors over time", findings, blocks, store.attrs["notes"], _methods(store, over)

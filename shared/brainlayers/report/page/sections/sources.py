@@ -9,12 +9,16 @@ from matplotlib.figure import Figure as Canvas
 from brainlayers.core.arrays import Array
 from brainlayers.core.store import Store
 from brainlayers.numerics.stats.significance import ALPHA
-from brainlayers.report.page.parts import Figure, Section, Table
+from brainlayers.report.page.parts import Figure, Section, stored_tables
 from brainlayers.report.page.style import SEQUENTIAL, in_words, p_text
 
 _COLUMNS, _MOST_MAPS = 4, 16
 # The two axes that each view shows, and what lies at the left and right of its panel.
 _VIEWS = (((0, 1), "LR"), ((1, 2), "PA"))
+_TABLES = {
+    "summary": "The strongest source of each map. x is right, y forward and z up.",
+    "peaks": "The same for each subject, and for the response to each class.",
+}
 
 
 def build(store: Store) -> Section:
@@ -34,18 +38,11 @@ def build(store: Store) -> Section:
             " Pale sources lie outside every significant cluster. A cluster shows that an effect exists, "
             "not how far it reaches: the estimate of a single dipole spreads widely."
         )
+    maps = Figure("maps", _draw(store.read(f"maps/{space}"), shown.head(_MOST_MAPS)), caption)
     return Section(
         "Sources",
         _findings(shown, store.attrs.get("few_images", [])),
-        [
-            Figure("maps", _draw(store.read(f"maps/{space}"), shown.head(_MOST_MAPS)), caption),
-            Table("summary", summary, "The strongest source of each map. x is right, y forward and z up."),
-            Table(
-                "peaks",
-                store.table("peaks"),
-                "The same for each subject, and for the response to each class.",
-            ),
-        ],
+        [maps, *stored_tables(store, _TABLES)],
         store.attrs["exclusions"],
         _methods(store, tested=bool(summary["p"].notna().any())),
     )
