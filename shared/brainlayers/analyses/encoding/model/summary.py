@@ -53,7 +53,7 @@ def summarise(targets: Targets, fits: Sequence[LayerEncoding], seed: int) -> dic
 
 
 def rank_layers(models: Iterable[tuple[pd.DataFrame, Scores]]) -> tuple[list[Row], list[Row]]:
-    """Each model's best layer, unless its `p` says that it predicts nothing, and all comparisons of layers.
+    """Each model's best layer, unless it predicts nothing by its score or `p`, and all comparisons.
 
     A model is a table of its layers' `score` and `p`, indexed by their places in the samples beside it.
     """
@@ -63,7 +63,7 @@ def rank_layers(models: Iterable[tuple[pd.DataFrame, Scores]]) -> tuple[list[Row
         place, choice, pairs = choose_layer(samples, layers.index.to_numpy(), layers["layer"].to_numpy())
         winner = layers.iloc[place].to_dict()
         comparisons += [winner | pair for pair in pairs]
-        if not winner["p"] > ALPHA:
+        if winner["score"] > 0 and not winner["p"] > ALPHA:
             best.append(winner | choice)
     return best, comparisons
 
