@@ -15,7 +15,7 @@ from tests.project.tools import commit_all, git, rdm_study
 
 PAGE = (Path(__file__).parents[2] / "docs/workflow.md").read_text()
 REMOTE, SHARE_RAW = re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)
-(REVIEW,) = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
+(REVIEW,) = re.findall(r"```yaml\n(.*?)\n```\n", PAGE, re.DOTALL)
 # The commands in the running text and its table, as the tests below run them.
 COMMANDS = {
     "init": "brainlayers init lab && brainlayers init shown --examples",
@@ -108,5 +108,5 @@ def test_a_folder_beside_the_repository_is_found_by_a_temporary_experiment(repo,
     params = repo / "params.yaml"
     params.write_text(params.read_text().replace(str(tmp_path), ".."))
     commit_all()
-    shell("dvc exp run --temp --name beside collect_metrics && dvc exp apply beside", repo)
+    shell("dvc exp run --temp --name beside && dvc exp apply beside", repo)
     assert ceiling(repo) > 0.5
