@@ -43,7 +43,8 @@ def study(tmp_path_factory):
     folder = tmp_path_factory.mktemp("study")
     stimuli = write_stimuli(folder, SMALL.exemplars, SMALL.views, SMALL.seed)
     rng = np.random.default_rng(0)
-    write_subject(1, folder, SMALL, stimuli, {f"pool{n}": rng.random((16, 300)) for n in (1, 2, 3)})
+    layers = {area.layer: rng.random((16, 300)) for area in SMALL.planted.values()}
+    write_subject(1, folder, SMALL, stimuli, layers)
     return folder
 
 
