@@ -580,7 +580,11 @@ stages:
         - ${index}/${item}/objects.json
         - ${subjects}/${item}/bold.json
         - stages/run_searchlight.py
-        - shared/brainlayers/analyses/searchlight
+        - shared/brainlayers/analyses/searchlight/results.py
+        - shared/brainlayers/analyses/searchlight/search.py
+        - shared/brainlayers/analyses/searchlight/settings.py
+        - shared/brainlayers/analyses/searchlight/spheres.py
+        - shared/brainlayers/analyses/searchlight/subject.py
         - shared/brainlayers/core
         - shared/brainlayers/fmri/beta_store.py
         - shared/brainlayers/fmri/bold_store.py

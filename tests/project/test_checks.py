@@ -1,6 +1,7 @@
 """What `add` enters can run, and what cannot run, `check` shows. All data are simulated."""
 
 import mne
+import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
@@ -94,3 +95,13 @@ def test_two_objects_make_no_rdm(repo, folder):
 def test_a_plan_that_would_fail_late_is_refused(repo, folder, changes, message):
     write_epochs(write_stimuli(folder, note="same"))
     assert message in entered(repo, folder, **changes)[1]
+
+
+@pytest.mark.parametrize(("radius", "refused"), [(3.0, True), (4.5, False)])
+def test_a_searchlight_too_small_for_the_voxels_is_named(repo, folder, radius, refused):
+    (run := folder / "sub-1/func").mkdir(parents=True)
+    nib.Nifti1Image(np.ones((5, 5, 5, 60)), np.diag([3, 3, 3, 1])).to_filename(run / "sub-1_task-a_bold.nii")
+    events = pd.DataFrame({"onset": 2 * np.arange(16), "duration": 1, "trial_type": IDS})
+    events.to_csv(run / "sub-1_task-a_events.tsv", sep="\t", index=False)
+    _, problems = entered(repo, folder, run={"searchlight": ["mine"]}, run_searchlight={"radius_mm": radius})
+    assert ("holds 7 voxels" in problems) == ("radius_mm" in problems) == refused

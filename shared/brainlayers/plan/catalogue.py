@@ -27,6 +27,13 @@ def _trials(study: PlannedStudy) -> Iterator[Check]:
         yield check("analyses.fusion.check:check_fusion", study.folder, study.meg, study.own.meg, drift_terms)
 
 
+def _spheres(study: PlannedStudy) -> Iterator[Check]:
+    yield check("analyses.searchlight.check:check_searchlight", study.folder)
+    settings = study.own.bold, study.params.preprocess_fmri, study.params.run_searchlight
+    for subject in study.bold:
+        yield check("analyses.searchlight.check:check_radius", study.folder, subject, *settings)
+
+
 ANALYSES = (
     Analysis(
         "rsa",
@@ -116,7 +123,7 @@ ANALYSES = (
         settings={
             "run_searchlight": ("analyses.searchlight.settings:SearchlightSettings", "Searchlight RSA.")
         },
-        checks=lambda study: [check("analyses.searchlight.check:check_searchlight", study.folder)],
+        checks=_spheres,
         result="searchlight",
         section="searchlight",
     ),

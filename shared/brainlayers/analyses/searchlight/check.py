@@ -1,21 +1,26 @@
-"""The numbers of objects that a searchlight takes, which `brainlayers check` can tell from stimuli.tsv."""
+"""What `brainlayers check` can tell of a searchlight from stimuli.tsv and the runs' headers."""
 
 from pathlib import Path
 
-from brainlayers.core.errors import InputError
-from brainlayers.numerics.rdms.permutation import MIN_OBJECTS_PERMUTED
-from brainlayers.study.files.stimuli import STIMULI_FILE, read_stimuli
+import numpy as np
 
-MAX_OBJECTS = 500
+from brainlayers.analyses.searchlight.settings import SearchlightSettings
+from brainlayers.analyses.searchlight.spheres import Spheres
+from brainlayers.analyses.searchlight.subject import check_objects, count_centres
+from brainlayers.fmri.grid import Grid
+from brainlayers.fmri.preprocess.runs import describe_runs
+from brainlayers.fmri.runs.settings import BoldStudy, PreprocessSettings
+from brainlayers.study.files.stimuli import STIMULI_FILE, read_stimuli
 
 
 def check_searchlight(folder: Path) -> None:
     check_objects(read_stimuli(folder)["object"].nunique(), str(folder / STIMULI_FILE))
 
 
-def check_objects(count: int, place: str) -> None:
-    if not MIN_OBJECTS_PERMUTED <= count <= MAX_OBJECTS:
-        raise InputError(
-            f"A searchlight takes {MIN_OBJECTS_PERMUTED} to {MAX_OBJECTS} objects, and {place} has {count}. "
-            f"Change the column `object` of {STIMULI_FILE}, or take the study out of run.searchlight."
-        )
+def check_radius(
+    folder: Path, subject: str, study: BoldStudy, first: PreprocessSettings, settings: SearchlightSettings
+) -> None:
+    image = describe_runs(folder, subject, study, first)[0].image
+    count_centres(
+        subject, Spheres(Grid(np.ones(image.shape[:3], bool), image.affine), settings.radius_mm), settings
+    )

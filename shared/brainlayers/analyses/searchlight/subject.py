@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from brainlayers.analyses.searchlight.check import check_objects
 from brainlayers.analyses.searchlight.settings import SearchlightSettings
 from brainlayers.analyses.searchlight.spheres import Spheres
 from brainlayers.core.arrays import Array
@@ -15,10 +14,13 @@ from brainlayers.core.store import Store
 from brainlayers.fmri.beta_store import BetaStore
 from brainlayers.fmri.bold_store import BoldStore
 from brainlayers.numerics.rdms.distances import average_objects, condensed, varies
+from brainlayers.numerics.rdms.permutation import MIN_OBJECTS_PERMUTED
 from brainlayers.numerics.stats.shuffles import null_order
+from brainlayers.study.files.stimuli import STIMULI_FILE
 from brainlayers.study.response_store import ResponseStore
 
 # Centres × pairs of objects × layers × permutations: some hours on one core.
+MAX_OBJECTS = 500
 MAX_PRODUCTS = 1e15
 
 
@@ -98,13 +100,27 @@ def _usable_layers(rdms: xr.DataArray, subject: str) -> tuple[pd.DataFrame, Arra
     return layers[usable].reset_index(drop=True), values[usable], notes
 
 
-def _check_size(subject: str, spheres: Spheres, model_rdms: Array, settings: SearchlightSettings) -> None:
+def check_objects(count: int, place: str) -> None:
+    if not MIN_OBJECTS_PERMUTED <= count <= MAX_OBJECTS:
+        raise InputError(
+            f"A searchlight takes {MIN_OBJECTS_PERMUTED} to {MAX_OBJECTS} objects, and {place} has {count}. "
+            f"Change the column `object` of {STIMULI_FILE}, or take the study out of run.searchlight."
+        )
+
+
+def count_centres(subject: str, spheres: Spheres, settings: SearchlightSettings) -> int:
+    """Those whose spheres are large enough. None is an error."""
     n_centres = int((spheres.sizes >= settings.min_voxels).sum())
     if not n_centres:
         raise InputError(
             f"{subject}: the largest sphere of {settings.radius_mm:g} mm holds {spheres.sizes.max()} voxels, "
             f"and run_searchlight.min_voxels is {settings.min_voxels}. Raise run_searchlight.radius_mm."
         )
+    return n_centres
+
+
+def _check_size(subject: str, spheres: Spheres, model_rdms: Array, settings: SearchlightSettings) -> None:
+    n_centres = count_centres(subject, spheres, settings)
     if (products := n_centres * model_rdms.size * settings.permutations) > MAX_PRODUCTS:
         raise InputError(
             f"{subject}: centres × pairs of objects × layers × permutations is {products:.1e}, and the limit "
