@@ -57,6 +57,7 @@ def test_a_study_at_an_output_is_refused_by_add_and_check(repo, place):
     params_file.save(params, path)
     with pytest.raises(InputError, match="which the pipeline writes"):
         add_study(repo, "mine", rdm_study(repo / place))
+    assert git("diff", ".gitignore") == ""
     params["studies"] = {"mine": {"folder": place}}
     params_file.save(params, path)
     assert "which the pipeline writes" in find_problems(path)[0]

@@ -202,3 +202,10 @@ def test_an_upgrade_keeps_parameters_and_edits(repo, monkeypatch):
     assert {"n_folds": 7, "new": 1}.items() <= read_params(repo / "params.yaml")["decode_meg"].items()
     with pytest.raises(InputError, match="Commit your changes"):
         repository.upgrade(repo)
+
+
+def test_add_asks_for_the_upgrade_of_an_earlier_repository(repo, tmp_path):
+    path = repo / "params.yaml"
+    path.write_text(path.read_text().replace("  time_rsa: []\n", ""))
+    with pytest.raises(InputError, match=r"run lacks time_rsa\. `brainlayers upgrade`"):
+        add_study(repo, "mine", study(tmp_path / "study", "behaviour.tsv"))

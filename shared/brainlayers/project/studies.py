@@ -36,7 +36,7 @@ def add_study(repository: Path, name: str, folder: Path) -> list[str]:
     found = survey(folder)
     params = _load(repository / "params.yaml")
     entry = params["studies"].setdefault(name, {})
-    entry["folder"] = _enter_folder(repository, folder)
+    entry["folder"] = _folder_parameter(repository, folder)
     found, remarks = _enter_recordings(entry, folder, found, repository / "params.yaml")
     if not _plan(params["run"], name, found):
         raise InputError(
@@ -46,6 +46,8 @@ def add_study(repository: Path, name: str, folder: Path) -> list[str]:
         if analysis.models and name in params["run"][analysis.key] and not params["run"][analysis.models]:
             params["run"][analysis.models] = on_one_line(_networks(params))
     refuse(endangered_files(repository, [folder.absolute()], generated_folders(params)))
+    if not Path(entry["folder"]).is_absolute():
+        _keep_out_of_git(repository, entry["folder"])
     params_file.save(params, repository / "params.yaml")
     return [f"Entered {name}, with:", *(f"  {line}" for line in [*describe(found), *hints(folder)]), *remarks]
 
@@ -66,10 +68,13 @@ def remove_study(repository: Path, name: str) -> None:
 
 def _load(path: Path) -> Any:
     """The parameters to edit, if the sections that name studies are sound."""
-    read_run(path)
+    keys = read_run(path)
     for section in params_file.NAMED_SECTIONS:
         read_settings(path, section, dict[Name, dict[str, Any]])
-    return params_file.load(path)
+    params = params_file.load(path)
+    if missing := [key for key in keys if key not in params["run"]]:
+        raise InputError(f"{path}: run lacks {listing(missing)}. `brainlayers upgrade` adds them.")
+    return params
 
 
 def _enter_recordings(entry: Any, folder: Path, found: Holdings, params: Path) -> tuple[Holdings, list[str]]:
@@ -143,7 +148,7 @@ def _networks(params: Any) -> list[str]:
     return [name for section in sections for name in params[section]]
 
 
-def _enter_folder(repository: Path, folder: Path) -> str:
+def _folder_parameter(repository: Path, folder: Path) -> str:
     folder, repository = folder.resolve(), repository.resolve()
     if repository.is_relative_to(folder):
         raise InputError(
@@ -151,12 +156,12 @@ def _enter_folder(repository: Path, folder: Path) -> str:
         )
     if "${" in folder.as_posix():
         raise InputError(f"DVC would read the '${{' in {folder} as a variable. Rename the folder.")
-    if not folder.is_relative_to(repository):
-        return folder.as_posix()
-    inside = folder.relative_to(repository).as_posix()
+    return (folder.relative_to(repository) if folder.is_relative_to(repository) else folder).as_posix()
+
+
+def _keep_out_of_git(repository: Path, inside: str) -> None:
     # `dvc exp run` commits every input that git does not ignore, and these are people's data.
     ignore = repository / ".gitignore"
     rules = ignore.read_text(encoding="utf-8").splitlines()
     if (rule := "/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", inside)) not in rules:
         ignore.write_text("\n".join([*rules, rule, ""]), encoding="utf-8")
-    return inside
