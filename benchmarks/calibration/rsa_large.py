@@ -22,7 +22,7 @@ from benchmarks.calibration.rsa import N_PERMUTATIONS, DataSet, Design, Outcome,
 from brainlayers.analyses.rsa.unique_nuisance import Nuisance
 from brainlayers.analyses.rsa.unique_variance import semipartial_scores
 from brainlayers.core.arrays import Array
-from brainlayers.numerics.rdms.distances import condensed, correlation_rdm, layer_rdms, square
+from brainlayers.numerics.rdms.distances import correlation_rdm, layer_rdms, square
 from brainlayers.numerics.rdms.hypotheses import hypothesis_rdms
 from brainlayers.numerics.rdms.pairs import Pairs, all_pairs, random_blocks
 from brainlayers.numerics.rdms.permutation import agreements, family_p, largest_p, permutation_p
@@ -41,6 +41,9 @@ BLOCK_DESIGNS = {
     Design(240, 1, "smooth", trait="striped"): 12,
     Design(405, 1, clustered=True): None,
 }
+# In the smallest blocks, which are too many to be permuted one by one.
+OWN_IMAGES_DESIGN = Design(1300, 4, "smooth", clustered=True)
+_SHARED_IMAGES = 100
 ATLAS_DESIGNS = (Design(40, 3, "smooth", clustered=True), Design(64, 1, "heavy-tailed"))
 # For nuisance models that are given as RDMs. The last was added with the null without a mean.
 FRESH_DESIGNS = (Design(28, 2, clustered=True), Design(80, 4, clustered=True), Design(56, 6, clustered=True))
@@ -50,16 +53,29 @@ _COMPONENTS = 3
 
 
 def block_trial(size: int | None, data: DataSet) -> Trial:
-    pairs, where = random_blocks(data.design.n_objects, 5, data.seed, size=size), "In blocks"
-    samples, brain = Samples(data.counts, pairs), _within(data.brain(), pairs)
+    return _in_blocks(data, random_blocks(data.design.n_objects, 5, data.seed, size=size), "In blocks")
+
+
+def own_images_trial(data: DataSet) -> Trial:
+    """All subjects saw a few images, and each of the rest was seen by one."""
+    n, subjects = data.design.n_objects, np.arange(data.design.n_subjects)[:, None]
+    seen_by = np.where(np.arange(n) < _SHARED_IMAGES, -1, np.arange(n) % len(subjects))
+    pairs = random_blocks(n, 5, data.seed, size=10, alike=seen_by)
+    saw = (seen_by < 0) | (seen_by == subjects)
+    gaps = np.where(saw[:, pairs.first] & saw[:, pairs.second], 0, np.nan)
+    return _in_blocks(data, pairs, "With images of their own", gaps)
+
+
+def _in_blocks(data: DataSet, pairs: Pairs, where: str, gaps: Array | float = 0) -> Trial:
+    samples, brain = Samples(data.counts, pairs), _within(data.brain(), pairs) + gaps
     yield from _weighted(data, brain, block_splits(pairs, 5), where)
     rdms = [layer_rdms([own], np.arange(len(own)), pairs=pairs).unweighted for own in (data.a, data.b)]
     yield from _comparison(fixed_scores(np.array(rdms), brain, samples), where, "fixed")
-    noise = standard_ranks(np.vstack([_within(data.brain(signal=0), pairs) for _ in range(2)]))
+    noise = standard_ranks(np.vstack([_within(data.brain(signal=0), pairs) + gaps for _ in range(2)]))
     p = permutation_p(agreements([noise], N_PERMUTATIONS, data.seed, pairs))[0]
     yield Outcome(f"{where}: the ceiling is above zero", "false positives"), p
-    yield from _unique(data, samples, where, beside="random weights on the pixels")
-    yield from _unique(data, samples, where, evenly=True)
+    yield from _unique(data, samples, where, beside="random weights on the pixels", gaps=gaps)
+    yield from _unique(data, samples, where, evenly=True, gaps=gaps)
 
 
 def atlas_trial(data: DataSet) -> Trial:
@@ -117,6 +133,7 @@ def _unique(
     beside: str = "default",
     evenly: bool = False,
     with_mean: bool = True,
+    gaps: Array | float = 0,
 ) -> Trial:
     """The brain and the first layer share only pixels and animacy. The second shares more."""
     rng, pairs, n = np.random.default_rng([data.seed, 1]), samples.pairs, data.design.n_objects
@@ -140,7 +157,7 @@ def _unique(
             own = hypothesis_rdms(square(given), np.arange(n), pairs)
         sketches = None if own.sketch is None else own.sketch[None]
         nuisance.append(Nuisance(own.unweighted[None], own.gram[None], True, pairs, sketches, bool(metric)))
-    brain = np.array([mixed(pixels, animacy, 0.5 * more) for _ in range(data.design.n_subjects)])
+    brain = np.array([mixed(pixels, animacy, 0.5 * more) for _ in range(data.design.n_subjects)]) + gaps
     layers = np.array([mixed(pixels, animacy), mixed(pixels, animacy, 0.5 * more)])
     null, planted = semipartial_scores(layers, nuisance, brain, samples, n).p_above_zero()
     yield Outcome(f"{where}: a layer explains unique variance", "false positives", beside), null
@@ -157,8 +174,7 @@ def given_nuisance_trial(data: DataSet) -> Trial:
 
 
 def _within(rdms: Array, pairs: Pairs) -> Array:
-    matrices = square(rdms)
-    return np.hstack([condensed(matrices[:, block[:, None], block]) for block in pairs.blocks])
+    return rdms[:, pairs.first * (2 * pairs.n_objects - pairs.first - 3) // 2 + pairs.second - 1]
 
 
 def groups(n_sets: int) -> Iterator[list[Cell]]:
@@ -169,6 +185,7 @@ def groups(n_sets: int) -> Iterator[list[Cell]]:
         yield design_cells(given_nuisance_trial, design, n_sets)
     for design, size in BLOCK_DESIGNS.items():
         yield design_cells(partial(block_trial, size), design, n_sets)
+    yield design_cells(own_images_trial, OWN_IMAGES_DESIGN, n_sets)
 
 
 def cells(n_sets: int = 400) -> list[Cell]:

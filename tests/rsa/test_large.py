@@ -50,15 +50,16 @@ def test_a_layers_rdms_in_blocks_are_cells_of_scipys(n_positions):
     )
 
 
-@pytest.mark.parametrize("n_channels", [4, 250])
-def test_a_permutation_in_blocks_is_a_refit_to_relabelled_objects(n_channels):
+@pytest.mark.parametrize(("n_channels", "n_bundles"), [(4, 6), (250, 6), (4, 3), (250, 4)])
+def test_a_permutation_in_blocks_is_a_refit_to_relabelled_objects(n_channels, n_bundles, monkeypatch):
+    monkeypatch.setattr("brainlayers.numerics.rdms.permutation.MOST_BUNDLES", n_bundles)
     rng, groups, splits = np.random.default_rng(0), np.arange(63) % 2, block_splits(PAIRS, 3)
     x, rdm = zscore(rng.exponential(size=(len(PAIRS), n_channels))), rng.normal(size=len(PAIRS))
     matrix = np.zeros((63, 63))
     matrix[PAIRS.first, PAIRS.second] = matrix[PAIRS.second, PAIRS.first] = standard_ranks(rdm)
     relabelling, expected = draw_relabelling(PAIRS, groups, 3, seed=0), np.zeros(4)
     for number, choices in enumerate(relabelling.choices):
-        order = relabelling.orders[choices[PAIRS.block_of], np.arange(63)]
+        order = relabelling.orders[choices[PAIRS.block_of % n_bundles], np.arange(63)]
         assert sorted(order) == [*range(63)] and (groups[order] == groups).all()
         assert (order == np.arange(63)).all() == (number == 0)
         y = matrix[order[PAIRS.first], order[PAIRS.second]]

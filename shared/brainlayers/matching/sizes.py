@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import prod
+from math import lcm, prod
 
 from brainlayers.matching.settings import RsaSettings
-from brainlayers.numerics.rdms.pairs import count_blocks
+from brainlayers.numerics.rdms.pairs import MOST_BUNDLES, count_blocks
 from brainlayers.numerics.stats.significance import ALPHA
 from brainlayers.numerics.weighting.sizes import INNER_PAIRS, ridge_bytes
 from brainlayers.runtime.costs import Sizes
@@ -96,7 +96,9 @@ class Workload:
         # Each penalty's inner predictions, and each group's products.
         groups = settings.ridge.folds * (settings.ridge.folds + 3) / 2
         per_rdm = 8 * self.n_pairs + 28 * self._inner / self.draws.repeats + 4 * groups * shape[0]
-        return ridge + self._n_rdms * per_rdm + 5 * self._blocks * self._n_rois * self._n_objects * shape[0]
+        # Three arrays of each bundle's products in its 16 orders.
+        bundles = min(self._n_objects / 40, lcm(MOST_BUNDLES, settings.ridge.folds)) * self._blocks
+        return ridge + self._n_rdms * per_rdm + 200 * bundles * self._n_rois * shape[0]
 
     @property
     def scoring_bytes(self) -> float:

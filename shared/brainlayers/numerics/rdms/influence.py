@@ -60,9 +60,8 @@ def resample(folds: Sequence[RankedFold], samples: Samples) -> tuple[Array, Arra
     for turn in range(n_turns):
         own = levels[0][:, turn % turns.clip(1), np.arange(n_objects)]
         moved = influence + turns * (own - predicted) * observed
-        resampled[:, turn::n_turns] = (
-            scores + moved.astype(np.float32) @ samples.changes[:, turn::n_turns].copy()
-        )
+        changes = np.ascontiguousarray(samples.changes[:, turn::n_turns])
+        resampled[:, turn::n_turns] = scores + moved.astype(np.float32) @ changes
     return scores[:, 0], resampled
 
 

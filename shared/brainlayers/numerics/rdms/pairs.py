@@ -16,8 +16,11 @@ from brainlayers.core.arrays import Array
 from brainlayers.numerics.stats.shuffles import OBJECTS_PER_FOLD
 
 BLOCK_OBJECTS = 160
-# Blocks shrink, down to the smallest size, once the study would have more pairs than this.
-_ENOUGH_PAIRS, _SMALLEST_BLOCK = 400_000, 40
+MOST_BUNDLES = 120
+"""Blocks whose numbers differ by a multiple of this are a bundle, which permutations treat as one block."""
+# Blocks shrink, down to the smallest size, once the study would have more pairs than this. So subjects who
+# each bring images of their own do not lengthen each other's RDMs.
+_ENOUGH_PAIRS, _SMALLEST_BLOCK = 400_000, 10
 _LANDMARKS = 256
 
 

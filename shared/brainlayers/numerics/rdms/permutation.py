@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 
 from brainlayers.core.arrays import Array
 from brainlayers.numerics.rdms.distances import measured, typical_count
-from brainlayers.numerics.rdms.pairs import Pairs, all_pairs, pairs_of
+from brainlayers.numerics.rdms.pairs import MOST_BUNDLES, Pairs, all_pairs, pairs_of
 from brainlayers.numerics.rdms.scoring import BATCH_VALUES
 from brainlayers.numerics.stats.shuffles import permutations_within
 from brainlayers.numerics.stats.significance import MaxTest
@@ -24,19 +25,19 @@ _CACHED_VALUES = 2**18
 class Relabelling:
     """The permutations of a test.
 
-    In blocks, each block has its true order and a few random ones, and a permutation picks one of them for
-    each block. Under the null hypothesis the true order is like any other of a block's, so the test is exact,
-    and thousands of permutations cost little more than the few orders.
+    In blocks, each bundle of blocks has its true order and a few random ones, and a permutation picks one of
+    them for each bundle. Under the null hypothesis the true order is like any other of a bundle's, so the
+    test is exact, and thousands of permutations cost little more than the few orders.
     """
 
     orders: Array
     """orders × objects, the true one first."""
     choices: Array
-    """(1 + permutations) × blocks: the order that each block takes."""
+    """(1 + permutations) × bundles: the order that each bundle takes."""
 
     def totals(self, by_block: Array) -> Array:
         """(1 + permutations) × …, for a statistic that is the sum of its blocks × orders × … parts."""
-        return sum((own[chosen] for own, chosen in zip(by_block, self.choices.T, strict=True)), np.zeros(()))
+        return sum((own[chosen] for own, chosen in zip(by_block, cycle(self.choices.T))), np.zeros(()))
 
 
 def draw_relabelling(
@@ -52,7 +53,7 @@ def draw_relabelling(
     # Sorting by cell and then at random shuffles every cell at once.
     keys = cells + rng.random((n_orders, len(cells)))
     orders = np.argsort(keys, axis=1)[:, np.argsort(np.argsort(cells, kind="stable"))]
-    choices = rng.integers(n_orders, size=(1 + n_permutations, len(pairs.blocks)))
+    choices = rng.integers(n_orders, size=(1 + n_permutations, min(len(pairs.blocks), MOST_BUNDLES)))
     orders[0], choices[0] = np.arange(len(cells)), 0
     return Relabelling(orders, choices)
 

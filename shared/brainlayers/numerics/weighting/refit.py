@@ -160,19 +160,19 @@ Refit = Weighted | Fixed
 def block_covariances(ridge: ChannelRidge, targets: Array, relabelling: Relabelling, moved: Array) -> Array:
     """ROIs × (1 + permutations): the same statistic, for pairs × ROIs `targets` in blocks of objects.
 
-    XᵀY is a sum over the blocks, so it is computed for each block in each of its few orders, and every
+    XᵀY is a sum over the bundles, so it is computed for each bundle in each of its few orders, and every
     permutation adds up its own choice of those. `moved` is pairs × orders, from `Pairs.relabelled`.
     """
     (split,), x, n_orders = ridge.splits, ridge.x, moved.shape[1]
-    spans = split.pairs.spans
+    bundle_of, fold_of, spans = _bundles(split, relabelling.choices.shape[1])
     products = np.empty((targets.shape[1], len(spans), n_orders, x.shape[1]), np.float32)
-    for block, span in enumerate(spans):
-        own = targets.take(moved[span], axis=0).reshape(span.stop - span.start, -1)
-        own = product(own.T.astype(x.dtype, copy=False), x[span])
-        products[:, block] = own.reshape(n_orders, -1, x.shape[1]).swapaxes(0, 1)
-    fold_of = split.fold_of[[block[0] for block in split.pairs.blocks]]
+    sums = np.empty((len(spans), x.shape[1]), x.dtype)
+    for number, span in enumerate(spans):
+        rows, own = x[span], targets.take(moved[span], axis=0).reshape(len(span), -1)
+        own, sums[number] = product(own.T.astype(x.dtype, copy=False), rows), rows.sum(axis=0)
+        products[:, number] = own.reshape(n_orders, -1, x.shape[1]).swapaxes(0, 1)
     inside, present = padded([np.flatnonzero(fold_of == fold) for fold in split.folds])
-    sums = np.array([x[span].sum(axis=0) for span in spans])[inside] * present[..., None]
+    sums = sums[inside] * present[..., None]
     means = sums.sum(axis=1) / sums[..., -1:].sum(axis=1)
     own = products.swapaxes(0, 1)[inside]
     own -= own[..., -1:] * means[:, None, None, None]
@@ -181,16 +181,26 @@ def block_covariances(ridge: ChannelRidge, targets: Array, relabelling: Relabell
     )
     tested = np.empty_like(products)
     tested.swapaxes(0, 1)[inside[present]] = hats.mT.reshape(own.shape)[present]
-    # A block is trained on by the blocks of the other folds.
+    # A bundle is trained on by the bundles of the other folds.
     apart = np.repeat(fold_of, n_orders)
-    chosen = np.eye(n_orders, dtype=np.float32)[relabelling.choices].reshape(len(relabelling.choices), -1)
+    chosen = np.eye(n_orders, dtype=np.float32)[relabelling.choices[:, bundle_of]].reshape(-1, len(apart))
     statistics = np.zeros((len(products), len(chosen)))
     for total, trained, test in zip(statistics, products, tested, strict=True):
         trained, test = trained.reshape(len(apart), -1), test.reshape(len(apart), -1)
         if len(apart) < x.shape[1]:
             total += np.vecdot(chosen @ (test @ trained.T * (apart[:, None] != apart)), chosen)
             continue
-        sums = [[chosen[:, apart == f] @ own[apart == f] for f in split.folds] for own in (trained, test)]
-        everything = sum(sums[0])
-        total += sum(np.vecdot(everything - own, hat) for own, hat in zip(*sums, strict=True))
+        parts = [[chosen[:, apart == f] @ own[apart == f] for f in split.folds] for own in (trained, test)]
+        everything = sum(parts[0])
+        total += sum(np.vecdot(everything - own, hat) for own, hat in zip(*parts, strict=True))
     return statistics
+
+
+def _bundles(split: ObjectSplit, n_bundles: int) -> tuple[Array, Array, list[Array]]:
+    """The bundles, divided where they lie in several folds: each part's bundle, its fold and its pairs."""
+    pairs = split.pairs
+    by_block = [np.arange(len(pairs.blocks)) % n_bundles, split.fold_of[pairs.padded[:, 0]]]
+    (bundle_of, fold_of), part_of = np.unique(by_block, axis=1, return_inverse=True)
+    of_pair = part_of[pairs.block_of[pairs.first]]
+    ends = np.cumsum(np.bincount(of_pair))
+    return bundle_of, fold_of, np.split(np.argsort(of_pair, kind="stable"), ends[:-1])
