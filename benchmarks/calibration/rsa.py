@@ -55,8 +55,9 @@ class Design:
     noise: Literal["white", "smooth", "heavy-tailed", "only outlying"] = "white"
     """The last only labels the design of `outlier_trial`, which makes its own noise."""
     clustered: bool = False
-    trait: Literal["", "striped", "idiosyncratic", "gaps"] = ""
-    """RDMs of uncentred patterns with a large common part; subjects who differ widely; or missing cells."""
+    trait: Literal["", "striped", "idiosyncratic", "gaps", "own images"] = ""
+    """RDMs of uncentred patterns with a large common part; subjects who differ widely; or missing cells.
+    The last only labels the design of `own_images_trial`, which makes its own gaps."""
 
     def __str__(self) -> str:
         subjects = f"{self.n_subjects} subject{'s' * (self.n_subjects > 1)}"

@@ -42,7 +42,7 @@ BLOCK_DESIGNS = {
     Design(405, 1, clustered=True): None,
 }
 # In the smallest blocks, which are too many to be permuted one by one.
-OWN_IMAGES_DESIGN = Design(1300, 4, "smooth", clustered=True)
+OWN_IMAGES_DESIGN = Design(1300, 4, "smooth", clustered=True, trait="own images")
 _SHARED_IMAGES = 100
 ATLAS_DESIGNS = (Design(40, 3, "smooth", clustered=True), Design(64, 1, "heavy-tailed"))
 # For nuisance models that are given as RDMs. The last was added with the null without a mean.
@@ -53,7 +53,7 @@ _COMPONENTS = 3
 
 
 def block_trial(size: int | None, data: DataSet) -> Trial:
-    return _in_blocks(data, random_blocks(data.design.n_objects, 5, data.seed, size=size), "In blocks")
+    return _in_blocks(data, random_blocks(data.design.n_objects, 5, data.seed, size=size), 0)
 
 
 def own_images_trial(data: DataSet) -> Trial:
@@ -63,10 +63,12 @@ def own_images_trial(data: DataSet) -> Trial:
     pairs = random_blocks(n, 5, data.seed, size=10, alike=seen_by)
     saw = (seen_by < 0) | (seen_by == subjects)
     gaps = np.where(saw[:, pairs.first] & saw[:, pairs.second], 0, np.nan)
-    return _in_blocks(data, pairs, "With images of their own", gaps)
+    return _in_blocks(data, pairs, gaps)
 
 
-def _in_blocks(data: DataSet, pairs: Pairs, where: str, gaps: Array | float = 0) -> Trial:
+def _in_blocks(data: DataSet, pairs: Pairs, gaps: Array | float) -> Trial:
+    """`gaps` is added to the subjects × pairs."""
+    where = "In blocks"
     samples, brain = Samples(data.counts, pairs), _within(data.brain(), pairs) + gaps
     yield from _weighted(data, brain, block_splits(pairs, 5), where)
     rdms = [layer_rdms([own], np.arange(len(own)), pairs=pairs).unweighted for own in (data.a, data.b)]
