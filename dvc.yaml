@@ -14,7 +14,7 @@ stages:
   prepare_run:
     cmd: >-
       ${python} stages/prepare_run.py --results ${results} --subjects ${subjects} --models ${watched}/models
-      --images ${watched}/own_images --out ${made}/studies/.ready --out ${made}/images/.ready
+      --images ${watched}/own_images --index ${index} --out ${made}/studies/.ready --out ${made}/images/.ready
     always_changed: true
     outs:
       - ${code}
@@ -121,15 +121,18 @@ stages:
         - ${made}/studies/${key}
 
   # DVC's own hash of a folder skips linked folders, fails on files that DataLad has not fetched, and reads files
-  # that no stage does. So inputs are hashed by stages that always run, and whose output changes only with them.
+  # that no stage does. So inputs are hashed by stages whose output changes only with them.
 
+  # prepare_run marks this index when a study differs from it. `persist` stops DVC from restoring an old one.
   index_study:
-    cmd: ${python} stages/index_study.py --out ${index}
-    always_changed: true
+    cmd:
+      - rm -rf ${index}
+      - ${python} stages/index_study.py --out ${index}
     deps:
       - ${made}/studies
     outs:
-      - ${index}
+      - ${index}:
+          persist: true
 
   watch_fonts:
     foreach: ${render_fonts}
@@ -735,57 +738,40 @@ stages:
       outs:
         - ${results}/${item}/fusion.zarr
 
-  # Results. DVC walks a folder several times for each stage that depends on it, so the later two depend on one
-  # hash of the results and of `run`.
+  # Results. These three always run together, and as stages of their own they would cost DVC longer than they take.
 
-  score_models:
-    cmd: >-
-      ${python} stages/score_models.py --results ${results} --out data/scorecard.zarr
-      --results-hash ${derived}/results.sha256
+  report:
+    cmd:
+      - ${python} stages/score_models.py --results ${results} --out data/scorecard.zarr
+      - >-
+        ${python} stages/collect_metrics.py --results ${results} --scorecard data/scorecard.zarr
+        --out metrics --intervals intervals.json --headline headlines.json
+      - >-
+        ${python} stages/report.py --results ${results} --scorecard data/scorecard.zarr --index ${index}
+        --out data/report
     deps:
-      - ${made}/studies/.ready
+      - ${index}
       - ${results}
+      - shared/brainlayers/version.py
+      - shared/brainlayers/report/page/page.html
       - ${code}/score_models.json
+      - ${code}/collect_metrics.json
+      - ${code}/report.json
     params:
       - score_models
       - models
       - train_cnn
       - run
+      - shuffle_labels
     outs:
       - data/scorecard.zarr
-      # This keeps the stage out of DVC's run cache, whose walks of the results take longer than it does.
-      - ${derived}/results.sha256:
-          persist: true
-
-  collect_metrics:
-    cmd: >-
-      ${python} stages/collect_metrics.py --results ${results} --scorecard data/scorecard.zarr
-      --out metrics --intervals intervals.json --headline headlines.json
-    deps:
-      - ${derived}/results.sha256
-      - data/scorecard.zarr
-      - ${code}/collect_metrics.json
-    outs:
-      - intervals.json:
-          cache: false
+      - data/report
       - metrics:
           cache: false
+      # `persist` spares DVC a search of its run cache, which walks the results again.
+      - intervals.json:
+          cache: false
+          persist: true
     metrics:
       - headlines.json:
           cache: false
-
-  report:
-    cmd: >-
-      ${python} stages/report.py --results ${results} --scorecard data/scorecard.zarr --index ${index}
-      --out data/report
-    deps:
-      - ${index}
-      - ${derived}/results.sha256
-      - data/scorecard.zarr
-      - shared/brainlayers/version.py
-      - shared/brainlayers/report/page/page.html
-      - ${code}/report.json
-    params:
-      - shuffle_labels
-    outs:
-      - data/report

@@ -15,6 +15,7 @@ from brainlayers.project.consistency import inconsistencies
 from brainlayers.project.dropped import DROPPED, pipeline_paths, set_aside_dropped
 from brainlayers.project.settings import Parameters
 from brainlayers.runtime.stage_code import CODE, write_fingerprints
+from brainlayers.study.watching.index import mark_if_outdated
 
 
 def main(
@@ -26,10 +27,11 @@ def main(
         Path, typer.Option(help="Where to fingerprint the networks that lie in local folders.")
     ],
     images: Annotated[Path, typer.Option(help="Where to fingerprint your own training images.")],
+    index: Annotated[Path, typer.Option(help="The folder from index_study, to mark if a study has changed.")],
     out: Annotated[list[Path], typer.Option(help="A file to write, for later stages to wait for.")],
     params: Params = PARAMS,
 ) -> None:
-    """Refuse a plan that cannot run, list the subjects, watch the code, and set aside unplanned stores."""
+    """Refuse a plan that cannot run, list the subjects, look for edits, and set aside unplanned stores."""
     # Stages of the user's own may have sections too.
     ours = {name: section for name, section in read_params(params).items() if name in Parameters.model_fields}
     settings = validate(ours, Parameters, params)
@@ -45,6 +47,7 @@ def main(
     watch_folders(settings.models, models)
     rendered = [f"data/raw/{name}" for name in (*settings.render_objects, *settings.render_fonts)]
     watch_own_images(settings.train_cnn, rendered, images)
+    mark_if_outdated(index, {name: Path(study.folder) for name, study in settings.studies.items()})
     planned, read = pipeline_paths()
     CODE.mkdir(parents=True, exist_ok=True)
     write_fingerprints(path for path in read if path.parent == CODE)

@@ -4,7 +4,6 @@ from typing import Annotated
 import typer
 
 from brainlayers.runtime.stage import PARAMS, Out, Params, run
-from brainlayers.core.atomic import folder_hash
 from brainlayers.core.params import Name, read_settings
 from brainlayers.core.store import write_store
 from brainlayers.networks.building.train_settings import TrainSettings
@@ -17,23 +16,16 @@ from brainlayers.report.scorecard.settings import ScorecardSettings
 def main(
     results: Annotated[Path, typer.Option(help="The folder of result stores, by study.")],
     out: Out,
-    results_hash: Annotated[
-        Path | None,
-        typer.Option(help="Where to write one hash of the results and of `run`, for later stages."),
-    ] = None,
     params: Params = PARAMS,
 ) -> None:
     """Rank each study's models on fit, on the order of their layers over areas, and on that over time."""
     settings = read_settings(params, "score_models", ScorecardSettings)
     loaded = read_settings(params, "models", dict[Name, ModelSettings])
     trained = read_settings(params, "train_cnn", dict[Name, TrainSettings])
-    plan = read_run(params)
-    studies = scored_results(open_results(results, plan))
+    studies = scored_results(open_results(results, read_run(params)))
     inputs = [result for study in studies.values() for result in study.values()]
     with write_store(out, KIND, inputs, {"score_models": settings}) as store:
         write_scorecard(store, studies, loaded | trained, settings)
-    if results_hash:
-        results_hash.write_text(folder_hash(results, plan) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ def _repeat_on_dask(repository: Path) -> None:
         return [json.loads(file.read_text()) for file in sorted((repository / "metrics").rglob("*.json"))]
 
     before = metrics()
-    script = "dvc repro --force --single-item fit_rsa fit_encoding score_models collect_metrics"
+    script = "dvc repro --force --single-item fit_rsa fit_encoding report"
     run = shell(script, repository, BRAINLAYERS_WORKERS="dask:2", PYTHONPATH=str(_DASK))
     if metrics() != before:
         raise AssertionError("The metrics differ on Dask.")

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from brainlayers.core.atomic import atomic_folder, folder_hash
+from brainlayers.core.atomic import atomic_folder
 from brainlayers.core.errors import InputError
 from brainlayers.core.store import FORMAT_VERSION, Store, write_store
 from brainlayers.study.files.parts import Part
@@ -114,12 +114,3 @@ def test_a_full_disk_is_a_short_error():
     done = subprocess.run([sys.executable, "-c", stage], capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert "No space left on device. Free some space" in done.stderr
-
-
-def test_a_folder_s_hash_follows_its_files_and_the_plan_but_no_draft(tmp_path):
-    write(tmp_path / "a.zarr")
-    first = folder_hash(tmp_path, {"rsa": ["a", "b"]})
-    write(tmp_path / ".b.zarr.partial/new")
-    assert folder_hash(tmp_path, {"rsa": ["a", "b"]}) == first != folder_hash(tmp_path, {"rsa": ["b", "a"]})
-    (tmp_path / "a.zarr/data/betas/c.0.0").write_bytes(b"other")
-    assert folder_hash(tmp_path, {"rsa": ["a", "b"]}) != first

@@ -62,7 +62,7 @@ class Lab:
             assert dvc("add", self.folders[name])
 
     def repro(self):
-        assert dvc("repro", "collect_metrics")
+        assert dvc("repro")
 
     # These three report the outputs that have not been made or pushed yet, which is no fault here.
     def checkout(self):
@@ -100,12 +100,12 @@ def test_files_stay_intact_and_results_equal_a_fresh_runs(repo, pristine, monkey
     (clone / ".venv").symlink_to(repo / ".venv")
     assert dvc("pull", "--allow-missing")
     assert contents(clone / "data/raw/shared/rdms") == lab.files["shared"]
-    assert dvc("repro", "collect_metrics")
+    assert dvc("repro")
     assert git("status", "--porcelain") == "", "the clone was out of date"
 
     monkeypatch.chdir(fresh := shutil.copytree(pristine, repo.with_name("fresh"), symlinks=True))
     for name in lab.entered:
         add_study(fresh, name, lab.folders[name])
-    assert dvc("repro", "collect_metrics")
+    assert dvc("repro")
     assert contents(fresh / "metrics") == contents(repo / "metrics")
     assert {file.stem for file in (repo / "metrics/rsa").iterdir()} == lab.entered

@@ -5,9 +5,11 @@ so a needless run also sets off all that follows it.
 """
 
 import gc
+import hashlib
 import runpy
 import shlex
 import shutil
+import subprocess
 import uuid
 from pathlib import Path
 
@@ -24,6 +26,7 @@ from brainlayers.project import params_file
 from tests.project.tools import dvc
 
 LIBRARY = Path("shared/brainlayers")
+INDEX = Path("data/derived/index_study")
 IDS = ["a", "b", "c", "d"]
 COSTLY = {
     "train_cnn@tiny",
@@ -93,8 +96,11 @@ class Lab:
     def run_stage(self, stage, **_):
         if not stage.always_changed:
             self.ran.add(stage.name)
-        if stage.always_changed or stage.name.startswith(("preprocess_meg", "watch_")):
-            _, script, *arguments = shlex.split(stage.cmd)
+        if stage.always_changed or stage.name.startswith(("index_study", "preprocess_meg", "watch_")):
+            *before, command = stage.cmd if isinstance(stage.cmd, list) else [stage.cmd]
+            for line in before:
+                subprocess.run(line, shell=True, check=True)
+            _, script, *arguments = shlex.split(command)
             app, thresholds = typer.Typer(), gc.get_threshold()
             app.command()(runpy.run_path(script)["main"])
             gc.set_threshold(*thresholds)  # Importing a script pauses the collector.
@@ -149,7 +155,22 @@ def test_an_edit_to_a_stage_s_own_code_reruns_it(lab):
 def test_a_moved_study_reruns_only_the_report_which_shows_its_images(lab):
     lab.folder.rename("../moved")
     lab.params["studies"]["mine"]["folder"] = "../moved"
-    assert lab.repro() == {"report"}
+    assert lab.repro() == {"index_study", "report"}
+
+
+def test_an_edit_that_is_taken_back_is_noticed_both_times(lab):
+    for text in ("other", "a"):
+        write(lab.folder / "a.png", text)
+        assert {"index_study"} <= lab.repro()
+        assert hashlib.sha256(text.encode()).hexdigest() in (INDEX / "mine/images.json").read_text()
+    assert lab.repro() == set()
+
+
+def test_an_outdated_index_that_was_committed_is_still_made_again(lab):
+    write(lab.folder / "b.png", "other")
+    assert dvc("repro", "--quiet", "prepare_run")
+    assert dvc("commit", "--force", "index_study")
+    assert {"index_study", "extract_layers@mine-tiny"} <= lab.repro()
 
 
 def test_a_new_column_reaches_only_the_stages_that_decode_it(lab):
@@ -157,7 +178,7 @@ def test_a_new_column_reaches_only_the_stages_that_decode_it(lab):
     ran = lab.repro()
     assert {name.partition("@")[0] for name in ran} == {
         *("decode_meg", "summarise_decoding", "project_sensors"),
-        *("score_models", "collect_metrics", "report"),
+        *("index_study", "report"),
     }
     assert lab.features()["size"].tolist() == [1, 2, 3, 4]
 

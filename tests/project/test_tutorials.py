@@ -55,8 +55,6 @@ def test_the_fmri_tutorial_from_a_wheel(root, reference, tmp_path):
 
     assert stages_run(output.partition("Reproducing experiment")[2]) == [
         "fit_rsa@objects",
-        "score_models",
-        "collect_metrics",
         "report",
     ]
     assert "objects.rsa.IT.weighted" in output
@@ -111,8 +109,6 @@ def test_the_meg_tutorial_from_a_git_url(root, reference, tmp_path):
         "preprocess_meg@pictures-sub-17",
         "decode_meg@pictures-sub-17",
         "summarise_decoding@pictures",
-        "score_models",
-        "collect_metrics",
         "report",
     ]
     report = (repository / "data/report/index.html").read_text()

@@ -26,8 +26,8 @@ SECTIONS = {name: field.annotation for name, field in Parameters.model_fields.it
 SECTIONS |= {f"studies.*.{name}": field.annotation for name, field in Study.model_fields.items()}
 
 
-def script_of(stage):
-    return ROOT / re.search(r"stages/\w+\.py", str(stage["cmd"])).group()
+def scripts_of(*stages):
+    return {ROOT / script for stage in stages for script in re.findall(r"stages/\w+\.py", str(stage["cmd"]))}
 
 
 def sections_read(script):
@@ -39,25 +39,28 @@ def sections_read(script):
     return {re.sub(r"\{.*?\}", "*", section) for section in sections}
 
 
-@pytest.mark.parametrize("name", [name for name, stage in STAGES.items() if not stage.get("always_changed")])
+# prepare_run compares the index with the parameters, the code and the files: see test_invalidation.py.
+@pytest.mark.parametrize(
+    "name",
+    [name for name, stage in STAGES.items() if name != "index_study" and not stage.get("always_changed")],
+)
 def test_a_stage_declares_what_it_reads(name):
-    stage, script = STAGES[name], script_of(STAGES[name])
+    stage, scripts = STAGES[name], scripts_of(STAGES[name])
+    read = set().union(*map(sections_read, scripts))
     declared = {re.sub(r"\$\{.*?\}", "*", section) for section in stage.get("params", [])}
     # A study's own share of these keys reaches its stages through prepare_run's lists.
     for kind, keys in {"bold": {"run.bold"}, "meg": {"run.meg", "run.time_rdms"}}.items():
         if f"${{subjects}}/${{item}}/{kind}.json" in stage["deps"]:
-            declared |= {f"run.{kind}"} | (keys & sections_read(script))
-    if "${derived}/results.sha256" in stage["deps"]:
-        declared.add("run")
-    if script.stem == "watch_inputs":  # One script for three sections.
+            declared |= {f"run.{kind}"} | (keys & read)
+    if name == "watch_training_images":  # One script for three sections.
         assert declared == {"train_cnn.*.images"}
     else:
-        assert declared == sections_read(script)
-    assert f"${{code}}/{script.stem}.json" in stage["deps"]
+        assert declared == read
+    assert {f"${{code}}/{script.stem}.json" for script in scripts} <= set(stage["deps"])
 
 
 def test_every_script_is_a_stage_and_every_section_is_declared():
-    assert {script_of(stage) for stage in STAGES.values()} == set((ROOT / "stages").glob("*.py"))
+    assert scripts_of(*STAGES.values()) == set((ROOT / "stages").glob("*.py"))
     declared = {section.split(".")[0] for stage in STAGES.values() for section in stage.get("params", [])}
     assert declared == set(Parameters.model_fields) == set(read_params(ROOT / "params.yaml"))
 
@@ -75,14 +78,12 @@ def test_params_spell_out_the_defaults():
 def test_every_parameter_is_used(section):
     """In the code of the stages that read the section, since names such as `seed` recur in others."""
     scripts = {
-        script
-        for script in map(script_of, STAGES.values())
-        if {section, f"{section}.*"} & sections_read(script)
+        script for script in scripts_of(*STAGES.values()) if {section, f"{section}.*"} & sections_read(script)
     }
     code = "".join(file.read_text() for file in scripts.union(*map(LIBRARY.imported_by, scripts)))
     # DVC's own templates, such as ${run.rsa} and ${item.weights}, use parameters too.
     for name, stage in read_params(ROOT / "dvc.yaml")["stages"].items():
-        if section == "run" or script_of(STAGES[name]) in scripts:
+        if section == "run" or scripts_of(STAGES[name]) & scripts:
             code += " ".join(re.findall(r"\$\{.*?\}", str(stage)))
     schema = TypeAdapter(SECTIONS[section]).json_schema()
     models = [schema, *schema.get("$defs", {}).values()]

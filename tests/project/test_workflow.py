@@ -66,7 +66,7 @@ def test_a_lab_runs_shares_reviews_and_tidies_a_study(repo, tmp_path, monkeypatc
     git("clone", "--quiet", lab, clone := tmp_path / "clone")
     (clone / ".venv").symlink_to(sys.prefix)
     ran = re.findall(r"Running stage '(.*)'", shell(COMMANDS["clone"], clone))
-    assert ran == ["prepare_run", "index_study"]
+    assert ran == ["prepare_run"]
     assert contents(clone / "data/raw/mine") == files
 
     assert "No conclusion changed" in shell(COMMANDS["experiment"], lab)

@@ -52,12 +52,6 @@ def require_replaceable(path: Path, marker: str = GENERATED) -> None:
             )
 
 
-def folder_hash(folder: Path, extra: object) -> str:
-    """Changes with `extra`, and with any file's name or content, but for a killed stage's drafts."""
-    finished = {name: digest for name, digest in _contents(folder).items() if ".partial/" not in name}
-    return hashlib.sha256(json.dumps([finished, extra]).encode()).hexdigest()
-
-
 def _contents(folder: Path) -> dict[str, str]:
     return {
         file.relative_to(folder).as_posix(): hashlib.sha256(file.read_bytes()).hexdigest()

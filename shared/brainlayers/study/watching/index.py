@@ -6,7 +6,8 @@ changes only when one of the part's files does, or one of the columns of stimuli
 
 import hashlib
 import os
-from collections.abc import Iterator
+import uuid
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 
@@ -20,16 +21,49 @@ from brainlayers.study.watching.memory import recall, remember
 
 # Looking over more names than this would take longer than sorting the study into parts again.
 _MOST_NAMES = 30_000
+_MARK = "outdated.txt"
 _LIBRARY = Path(__file__).parents[2]
 
 
 def write_index(study: str, folder: Path, out: Path) -> None:
     """One JSON file per part under `out`. `folder` is as the parameters give it."""
-    texts = {FOLDER_FILE: folder.as_posix(), **_texts(study, user_path(folder.as_posix()))}
+    texts = _index(study, folder)
     with atomic_folder(out) as draft:
         for name, text in texts.items():
             (draft / name).parent.mkdir(exist_ok=True)
             (draft / name).write_text(text, encoding="utf-8")
+
+
+def mark_if_outdated(index: Path, folders: Mapping[str, Path]) -> None:
+    """Add a file to `index`, so that DVC makes it again, unless it describes these studies as they are now.
+
+    DVC takes longer to record a stage than this takes to look, so the index is not simply made on every run.
+    """
+    if index.is_dir() and not _is_current(index, folders):
+        # New text each time, in case `dvc commit` has recorded an earlier mark.
+        (index / _MARK).write_text(uuid.uuid4().hex, encoding="utf-8")
+
+
+def _is_current(index: Path, folders: Mapping[str, Path]) -> bool:
+    try:
+        names = {entry.name for entry in visible_entries(index)}
+        return names == folders.keys() and all(
+            _stored(index / study) == _index(study, folder) for study, folder in folders.items()
+        )
+    except (OSError, InputError):
+        return False  # index_study reports it, unless a stage before it writes the study.
+
+
+def _stored(place: Path) -> dict[str, str]:
+    return {
+        file.relative_to(place).as_posix(): file.read_text(encoding="utf-8")
+        for file in place.rglob("[!.]*")
+        if file.is_file()
+    }
+
+
+def _index(study: str, folder: Path) -> dict[str, str]:
+    return {FOLDER_FILE: folder.as_posix(), **_texts(study, user_path(folder.as_posix()))}
 
 
 def _texts(study: str, top: Path) -> dict[str, str]:
