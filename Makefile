@@ -43,6 +43,7 @@ bench: all  ## Speed beside the peers
 
 bench-scale: environment  ## Ten times the papers' sizes, and a paper-sized subject of each kind
 	.venv/bin/python -m benchmarks.scaling
+	.venv/bin/python -m benchmarks.rsa_subjects
 	.venv/bin/python -m benchmarks.subject_fmri
 	.venv/bin/python -m benchmarks.subject_meg
 

@@ -146,6 +146,11 @@ def test_pairs_and_expected_costs_grow_no_faster_than_the_study():
     assert small.memory < 6e9 and small.seconds < large.seconds < 8 * small.seconds
 
 
+def test_subjects_who_bring_their_own_images_do_not_lengthen_each_others_rdms():
+    two, eight = (count_pairs(1000 + 9000 * n_subjects, RsaSettings()) for n_subjects in (2, 8))
+    assert eight == len(random_blocks(73_000, 5, seed=0)) <= two
+
+
 def test_a_layer_of_many_objects_never_takes_a_matrix_of_them_all():
     n, rng = 6000, np.random.default_rng(0)
     pairs, values = random_blocks(n, 5, seed=0, size=40), rng.normal(size=(n, 4, 3))
