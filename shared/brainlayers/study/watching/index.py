@@ -39,7 +39,9 @@ def mark_if_outdated(index: Path, folders: Mapping[str, Path]) -> None:
 
     DVC takes longer to record a stage than this takes to look, so the index is not simply made on every run.
     """
-    if index.is_dir() and not _is_current(index, folders):
+    if not _is_current(index, folders):
+        # Also where there is none, or `dvc repro --pull` would fetch an index of someone else's files.
+        index.mkdir(parents=True, exist_ok=True)
         # New text each time, in case `dvc commit` has recorded an earlier mark.
         (index / _MARK).write_text(uuid.uuid4().hex, encoding="utf-8")
 
