@@ -1,20 +1,28 @@
 """Encoding as a function of arrays, for notebooks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from brainlayers.analyses.encoding.cost import fit_memory
-from brainlayers.analyses.encoding.model.features import read_features
+from brainlayers.analyses.encoding.model.features import Features, read_features
 from brainlayers.analyses.encoding.model.folds import Fold
-from brainlayers.analyses.encoding.model.solvers import centred_voxels, fit_folds, fitted_batches, precision
+from brainlayers.analyses.encoding.model.solvers import (
+    Predict,
+    centred_voxels,
+    fit_folds,
+    fitted_batches,
+    precision,
+)
 from brainlayers.core.arrays import Array, slices
 from brainlayers.core.errors import InputError
 from brainlayers.runtime.limits import require_memory
-from brainlayers.runtime.threads import thread_map
+from brainlayers.runtime.threads import Each, thread_map
 
 _BLOCK_VALUES = 2**24
 _FEWEST_TRAINING, _FEWEST_TESTED = 3, 2
@@ -84,16 +92,30 @@ def encode(
     blocks = (units[:, block] for block in slices(n_units, max(1, _BLOCK_VALUES // n)))
     with thread_map() as each:
         layer = read_features(blocks, (n, n_units), components, seed, each)
-        predict = fit_folds(layer, object_of, splits, voxels.shape[1], each)
 
-        def score(batch: slice) -> Array:
+        def score(tested: list[Fold], fits: list[Predict], batch: slice) -> Array:
             own = centred_voxels(voxels[:, batch])
             own /= np.maximum(np.abs(own).max(axis=1, keepdims=True), np.finfo(own.dtype).tiny)
             own = own.astype(precision(*voxels.shape), copy=False)
-            observed = (np.take(own, fold.test, axis=1) for fold in splits)
-            return np.array([_pearson(*pair) for pair in zip(predict(own), observed, strict=True)], float)
+            observed = (np.take(own, fold.test, axis=1) for fold in tested)
+            predicted = (values for predict in fits for values in predict(own))
+            return np.array([_pearson(*pair) for pair in zip(predicted, observed, strict=True)], float)
 
-        return Encoding(np.hstack(list(each(score, fitted_batches(voxels.shape[1])))))
+        groups = _fitted(layer, object_of, splits, voxels.shape[1], each)
+        scoring = [each(partial(score, *group), fitted_batches(voxels.shape[1])) for group in groups]
+        return Encoding(np.block([[*by_batch] for by_batch in scoring]))
+
+
+def _fitted(
+    layer: Features, object_of: Array, folds: list[Fold], n_voxels: int, each: Each
+) -> Iterator[tuple[list[Fold], list[Predict]]]:
+    """The folds with their fits. The last comes apart, so that no thread is idle while it is fitted."""
+    if layer.form != "gram" or len(folds) == 1:
+        yield folds, [fit_folds(layer, object_of, folds, n_voxels, each)]
+        return
+    fits = each(lambda fold: fit_folds(layer, object_of, [fold], n_voxels), folds)
+    yield folds[:-1], list(islice(fits, len(folds) - 1))
+    yield folds[-1:], list(fits)
 
 
 def _pearson(first: Array, second: Array) -> Array:
