@@ -81,6 +81,9 @@ def _write_subject(
     forward = physics.forward_model(info)
     path = folder / f"derivatives/freesurfer/sub-{subject}/sub-{subject}-fwd.fif"
     path.parent.mkdir(parents=True)
+    # MNE records the working folder, which would make the study differ between clones.
+    for record in (forward["info"], forward["src"].info):
+        record.pop("working_dir", None)
     mne.write_forward_solution(path, forward)
 
     moments = physics.unit_moments(info, physics.normal_gain(forward))[dipoles["source"]]
