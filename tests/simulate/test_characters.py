@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import mne
 import numpy as np
 import pandas as pd
@@ -36,6 +38,11 @@ def test_it_is_an_ordinary_study_that_is_labelled_and_keeps_its_truth_apart(stud
     write_index("study", studies[0], tmp_path / "index")
     assert read_part(tmp_path / "index/sub-01/meg.json").simulated
     assert set(read_tsv(studies[0] / "behaviour.tsv")["experiment"]) == {1, 2, 3}
+
+
+def test_a_forward_model_does_not_record_where_it_was_made(studies):
+    (path,) = studies[0].rglob("*-fwd.fif")
+    assert bytes(Path.cwd()) not in path.read_bytes()
 
 
 def test_the_planted_signal_has_the_stated_peaks_and_sizes(studies):
