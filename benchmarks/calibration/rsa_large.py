@@ -69,11 +69,11 @@ def own_images_trial(data: DataSet) -> Trial:
 def _in_blocks(data: DataSet, pairs: Pairs, gaps: Array | float) -> Trial:
     """`gaps` is added to the subjects × pairs."""
     where = "In blocks"
-    samples, brain = Samples(data.counts, pairs), _within(data.brain(), pairs) + gaps
+    samples, brain = Samples(data.counts, pairs), data.brain()[:, pairs.among_all] + gaps
     yield from _weighted(data, brain, block_splits(pairs, 5), where)
     rdms = [layer_rdms([own], np.arange(len(own)), pairs=pairs).unweighted for own in (data.a, data.b)]
     yield from _comparison(fixed_scores(np.array(rdms), brain, samples), where, "fixed")
-    noise = standard_ranks(np.vstack([_within(data.brain(signal=0), pairs) + gaps for _ in range(2)]))
+    noise = standard_ranks(np.vstack([data.brain(signal=0)[:, pairs.among_all] + gaps for _ in range(2)]))
     p = permutation_p(agreements([noise], N_PERMUTATIONS, data.seed, pairs))[0]
     yield Outcome(f"{where}: the ceiling is above zero", "false positives"), p
     yield from _unique(data, samples, where, beside="random weights on the pixels", gaps=gaps)
@@ -173,10 +173,6 @@ def given_nuisance_trial(data: DataSet) -> Trial:
     where = "Beyond correlation RDMs"
     yield from _unique(data, samples, where, "correlation", beside="patterns with a mean that the RDM lacks")
     yield from _unique(data, samples, where, "correlation", with_mean=False)
-
-
-def _within(rdms: Array, pairs: Pairs) -> Array:
-    return rdms[:, pairs.first * (2 * pairs.n_objects - pairs.first - 3) // 2 + pairs.second - 1]
 
 
 def groups(n_sets: int) -> Iterator[list[Cell]]:

@@ -53,6 +53,11 @@ class Pairs:
         """Whether these are all the pairs of the objects."""
         return len(self.blocks) == 1
 
+    @property
+    def among_all(self) -> Array:
+        """Where each pair lies in the condensed RDM of all the objects."""
+        return self.first * (2 * self.n_objects - self.first - 3) // 2 + self.second - 1
+
     @cached_property
     def members(self) -> csr_array:
         """objects × pairs: 1 where the object is in the pair."""

@@ -81,7 +81,7 @@ def weighted_rsa(
     features, brain, n = features[kept], brain[:, pairs_among(kept)], int(kept.sum())
     pairs = all_pairs(n) if n <= all_pairs_up_to else random_blocks(n, 5, seed)
     require_ridge_memory(n, features.shape[1], "features", len(pairs))
-    brain = brain[:, pairs.first * (2 * n - pairs.first - 3) // 2 + pairs.second - 1]
+    brain = brain[:, pairs.among_all]
     layer = layer_rdms([features.reshape(n, features.shape[1], -1)], np.arange(n), pairs=pairs)
     if not varies(layer.channels.T).any():
         raise InputError("features are the same for every stimulus, or not finite, so nothing can be fitted.")
